@@ -3,7 +3,6 @@
 import logging
 import uuid
 from collections.abc import Callable, Generator, Iterator
-from concurrent.futures import Future
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -24,7 +23,7 @@ from streamclf.worker import catalogue
 from streamclf.worker.child import RunFailed, discover_in_child
 from streamclf.worker.metrics import Metrics, Reading
 from streamclf.worker.outputs import best_confidences
-from streamclf.worker.runtime import Runtime
+from streamclf.worker.runtime import Job, Runtime
 from streamclf.worker.subjects import Subjects, publish
 from streamclf.worker.survey import Survey
 
@@ -62,7 +61,7 @@ class Discovery:
         self._log = log
         self._metrics = metrics
         self._runtime = runtime
-        self._refreshing: Future[Subjects] | None = None
+        self._refreshing = Job[Subjects](runtime)
         self._refreshed_to = 0
         self._run: Generator[None, None, None] | None = None
         self._started_at = runtime.now_ms()
@@ -123,11 +122,12 @@ class Discovery:
             "clusters published", extra={"messages": len(ids), "clusters": len(found), "new": announced}
         )
 
-    def _in_background(self, job: Callable[[], T]) -> Generator[None, None, T]:
-        future: Future[T] = self._runtime.spawn(job)
-        while not future.done():
+    def _in_background(self, call: Callable[[], T]) -> Generator[None, None, T]:
+        job = Job[T](self._runtime)
+        job.start(call)
+        while not (ended := job.take()):
             yield
-        return future.result()
+        return ended.result()
 
     def _read(self, replica: Replica) -> _Traffic:
         size, forgotten = self._settings.discovery.window, replica.edits.forgotten
@@ -145,18 +145,15 @@ class Discovery:
         return discover_in_child(window._replace(learned=learned), previous, self._settings.discovery)
 
     def _follow_topic(self, survey: Survey) -> None:
-        if self._refreshing is not None and self._refreshing.done():
-            job, self._refreshing = self._refreshing, None
+        if ended := self._refreshing.take():
             try:
-                self.subjects = job.result()
+                self.subjects = ended.result()
             except Unavailable:
                 self._refreshed_to = 0
         end = survey.bounds[Partition(self._topic, 0)].end
-        if self._refreshing is None and end != self._refreshed_to:
+        if self._refreshing.idle and end != self._refreshed_to:
             self._refreshed_to = end
-            self._refreshing = self._runtime.spawn(
-                lambda: self.subjects.refreshed(self._transport, self._topic)
-            )
+            self._refreshing.start(lambda: self.subjects.refreshed(self._transport, self._topic))
 
     def _readings(self) -> Iterator[Reading]:
         subjects = self.subjects

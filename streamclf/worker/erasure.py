@@ -1,7 +1,6 @@
 """The leader's part in making forgotten and pruned text leave the training log's files."""
 
 import logging
-from concurrent.futures import Future
 
 from streamclf.errors import Unavailable
 from streamclf.settings import Settings
@@ -9,7 +8,7 @@ from streamclf.topics import erasure_lag
 from streamclf.training.log import TrainingLog
 from streamclf.training.records import Tick
 from streamclf.training.replica import ERASED, Applied, Replica
-from streamclf.worker.runtime import Runtime, Timer
+from streamclf.worker.runtime import Job, Runtime, Timer
 
 logger = logging.getLogger(__name__)
 
@@ -19,9 +18,8 @@ class Erasure:
 
     def __init__(self, settings: Settings, log: TrainingLog, runtime: Runtime) -> None:
         self._log = log
-        self._runtime = runtime
         self._timer = Timer(runtime, erasure_lag(settings) / 2, ring_at_once=True)
-        self._job: Future[None] | None = None
+        self._job = Job[None](runtime)
         self._swept_after_edit: int | None = None
 
     def notice(self, applied: list[Applied]) -> None:
@@ -29,17 +27,16 @@ class Erasure:
             self._swept_after_edit = None
 
     def turn(self, replica: Replica) -> None:
-        if self._job is not None and self._job.done():
-            job, self._job = self._job, None
+        if ended := self._job.take():
             try:
-                job.result()
+                ended.result()
             except Unavailable as fault:
                 logger.warning("erasure is delayed", extra={"reason": str(fault)})
                 self._swept_after_edit = None
-        if self._job is None and replica.edits.any_erasure and self._timer.rings():
+        if self._job.idle and replica.edits.any_erasure and self._timer.rings():
             sweep = self._swept_after_edit != replica.edits.last_offset
             self._swept_after_edit = replica.edits.last_offset
-            self._job = self._runtime.spawn(lambda: self._run(sweep))
+            self._job.start(lambda: self._run(sweep))
 
     def _run(self, sweep: bool) -> None:
         if sweep:

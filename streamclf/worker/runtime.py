@@ -3,9 +3,11 @@
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from streamclf.transport.background import in_background
+
+T = TypeVar("T")
 
 
 class Runtime(NamedTuple):
@@ -15,6 +17,28 @@ class Runtime(NamedTuple):
 
     def now_ms(self) -> int:
         return int(self.clock() * 1000)
+
+
+class Job(Generic[T]):
+    """One call at a time in the background. Nothing here blocks."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._spawn = runtime.spawn
+        self._future: Future[T] | None = None
+
+    @property
+    def idle(self) -> bool:
+        return self._future is None
+
+    def start(self, call: Callable[[], T]) -> None:
+        self._future = self._spawn(call)
+
+    def take(self) -> Future[T] | None:
+        """The call's outcome once it has ended, which leaves the job idle."""
+        if self._future is None or not self._future.done():
+            return None
+        ended, self._future = self._future, None
+        return ended
 
 
 class Timer:

@@ -1,14 +1,13 @@
 """A look at the cluster every two seconds, off the loop. Readiness, lag and missed labels rest on it."""
 
 import logging
-from concurrent.futures import Future
 from typing import NamedTuple
 
 from streamclf.errors import Unavailable
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, partitions_of
 from streamclf.transport.protocol import Bounds, Mark, Partition, Transport
-from streamclf.worker.runtime import Runtime, Timer
+from streamclf.worker.runtime import Job, Runtime, Timer
 
 logger = logging.getLogger(__name__)
 
@@ -40,7 +39,7 @@ class Surveyor:
         self._transport = transport
         self._runtime = runtime
         self._timer = Timer(runtime, _PERIOD_SECONDS)
-        self._job: Future[Survey] | None = None
+        self._job = Job[Survey](runtime)
         self._fault: str | None = None
         self.latest = self._take(None)
 
@@ -51,13 +50,12 @@ class Surveyor:
         return self._fault
 
     def turn(self) -> None:
-        if self._job is None and self._timer.rings():
-            self._job = self._runtime.spawn(lambda: self._take(self.latest))
-        if self._job is None or not self._job.done():
+        if self._job.idle and self._timer.rings():
+            self._job.start(lambda: self._take(self.latest))
+        if not (ended := self._job.take()):
             return
-        job, self._job = self._job, None
         try:
-            self.latest = job.result()
+            self.latest = ended.result()
         except Unavailable as fault:
             if self._fault is None:
                 logger.warning("the brokers do not answer", extra={"reason": str(fault)})
