@@ -2,13 +2,11 @@
 
 import ssl
 from dataclasses import dataclass, field
-from pathlib import Path
-
-from pydantic import SecretStr
 
 from streamclf.errors import StreamclfError
 from streamclf.settings.kafka import KafkaSettings
-from streamclf.transport.tokens import Tokens, client_credentials, msk_iam, read_secret, token_file
+from streamclf.settings.secrets import reveal
+from streamclf.transport.tokens import Tokens, client_credentials, msk_iam, token_file
 
 
 @dataclass(frozen=True)
@@ -24,8 +22,8 @@ class Security:
 
 def load_security(settings: KafkaSettings) -> Security:
     """Unreadable files and refused token requests fail here, where the cause is still plain."""
-    password = _secret(settings.password, settings.password_file, "password_file")
-    key_password = _secret(settings.key_password, settings.key_password_file, "key_password_file")
+    password = reveal(settings.password, settings.password_file, "kafka.password")
+    key_password = reveal(settings.key_password, settings.key_password_file, "kafka.key_password")
     tls = _tls_context(settings, key_password) if settings.encrypted else None
     if tokens := _tokens(settings, password):
         tokens.current()
@@ -38,12 +36,6 @@ def load_security(settings: KafkaSettings) -> Security:
         password=password,
         key_password=key_password,
     )
-
-
-def _secret(given: SecretStr | None, file: Path | None, setting: str) -> str | None:
-    if file:
-        return read_secret(file, setting)
-    return given.get_secret_value() if given else None
 
 
 def _tls_context(settings: KafkaSettings, key_password: str | None) -> ssl.SSLContext:

@@ -15,6 +15,7 @@ from urllib.request import Request, urlopen
 import msgspec
 
 from streamclf.errors import StreamclfError, Unavailable
+from streamclf.settings.secrets import read_secret
 from streamclf.transport.driver import CALL_TIMEOUT
 
 # A file says nothing of when it will be replaced, so clients are told to ask again this soon.
@@ -49,20 +50,8 @@ class Tokens:
             return self._token
 
 
-def read_secret(file: Path, setting: str) -> str:
-    try:
-        secret = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
-    except OSError as error:
-        raise StreamclfError(f"cannot read kafka.{setting} {file}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise StreamclfError(f"kafka.{setting} {file} is not UTF-8 text") from None
-    if not secret:
-        raise StreamclfError(f"kafka.{setting} {file} is empty")
-    return secret
-
-
 def token_file(file: Path) -> Token:
-    return Token(read_secret(file, "oauth_token_file").strip(), time.time() + _FILE_LIFETIME)
+    return Token(read_secret(file, "kafka.oauth_token_file").strip(), time.time() + _FILE_LIFETIME)
 
 
 class _Grant(msgspec.Struct):
@@ -88,7 +77,7 @@ def client_credentials(url: str, client: tuple[str, str], scope: str | None) -> 
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", type(error).__name__)
         raise Unavailable(f"cannot reach kafka.oauth_token_url: {cause}") from None
-    except msgspec.DecodeError:
+    except ValueError:
         raise StreamclfError("kafka.oauth_token_url answered with no access_token") from None
     return Token(grant.access_token, time.time() + grant.expires_in)
 

@@ -2,6 +2,7 @@ import base64
 import datetime
 import ipaddress
 import logging
+import os
 import socket
 import ssl
 import subprocess
@@ -104,7 +105,7 @@ def test_a_token_file_may_be_rotated(registry, tmp_path):
     (tmp_path / "token").write_text("old\n")
     decoder, batch = decoder_for(registry.url, token_file=tmp_path / "token"), batch_from(registry)
     assert "refused the credentials" in fatal(decoder, batch)
-    (tmp_path / "token").write_text("new\n")
+    (tmp_path / "token").write_text("new\r\n", "utf-8-sig")
     assert decoder.decode(batch).items == ["hello"]
 
 
@@ -116,7 +117,8 @@ def test_a_token_file_may_be_rotated(registry, tmp_path):
         ({"url": "127.0.0.1:8081"}, "expected a URL"),
         ({"password": "hunter2"}, "username goes with"),
         ({"token": "hunter2\nX: y"}, "holds spaces"),
-        ({"token_file": "no-such-file"}, "cannot read"),
+        ({"token_file": "no-such-file"}, "cannot read registry.token_file"),
+        ({"username": "me", "password_file": os.devnull}, "registry.password_file .* is empty"),
         ({"ca_file": "no-such-file"}, "cannot read registry.ca_file"),
     ],
 )

@@ -3,16 +3,15 @@
 import base64
 import re
 import ssl
-from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote
 
 import httpx
 import msgspec
-from pydantic import SecretStr
 
 from streamclf.errors import BadInput, StreamclfError, Unavailable
 from streamclf.settings.records import RegistrySettings
+from streamclf.settings.secrets import reveal
 
 T = TypeVar("T")
 
@@ -127,23 +126,13 @@ class Registry:
 
     def _authorization(self) -> dict[str, str]:
         settings = self._settings
-        if settings.username:
-            pair = f"{settings.username}:{_secret(settings.password, settings.password_file)}"
-            return {"Authorization": f"Basic {base64.b64encode(pair.encode(errors='replace')).decode()}"}
-        if settings.token or settings.token_file:
-            token = _secret(settings.token, settings.token_file).strip()
-            if not re.fullmatch(r"[!-~]+", token):
+        if password := reveal(settings.password, settings.password_file, "registry.password"):
+            pair = f"{settings.username}:{password}".encode(errors="replace")
+            return {"Authorization": f"Basic {base64.b64encode(pair).decode()}"}
+        if token := reveal(settings.token, settings.token_file, "registry.token"):
+            if not re.fullmatch(r"[!-~]+", token.strip()):
                 raise StreamclfError(
                     "the registry's token is empty, or holds spaces or characters beyond ASCII"
                 )
-            return {"Authorization": f"Bearer {token}"}
+            return {"Authorization": f"Bearer {token.strip()}"}
         return {}
-
-
-def _secret(value: SecretStr | None, file: Path | None) -> str:
-    if file is None:
-        return value.get_secret_value() if value else ""
-    try:
-        return file.read_text(encoding="utf-8", errors="replace").rstrip("\r\n")
-    except OSError as error:
-        raise StreamclfError(f"cannot read the registry's secret in {file}: {error.strerror}") from None
