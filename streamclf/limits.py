@@ -12,3 +12,10 @@ MAX_FEATURES = 20_000
 MAX_NUMBER = 1e38
 # Both are copied to the prediction, which has to fit its topic.
 MAX_KEY_BYTES = MAX_TRACING_BYTES = 16 * 1024
+
+# In a file. Room for the longest text with its escapes, and for columns that are not read.
+MAX_ROW_CHARS = 8 * MAX_RECORD_BYTES
+# Unpacked. A sheet is held whole, since its cells point into one table of strings.
+MAX_WORKBOOK_BYTES = 1 << 30
+MAX_CLUSTERED_ROWS = 2_000_000
+MAX_CLUSTERS = 10_000

@@ -188,7 +188,19 @@ def test_a_merged_label_counts_for_each_of_its_rows(read):
     assert read(content.getvalue())[1:] == (["a", "b", "c"], ["x"] * 3, [5, 6, 7], 1)
 
 
+def test_an_empty_workbook_has_no_rows(read):
+    assert read(workbook(Only=[])).items == read(workbook(One=[], Two=[])).items == []
+
+
+def test_a_sheet_that_spans_too_many_cells(read):
+    book = openpyxl.Workbook()
+    book.active["A1"] = book.active["XFD1048576"] = "text"
+    book.save(content := io.BytesIO())
+    with pytest.raises(BadInput, match="max 100000000"):
+        read(content.getvalue())
+
+
 def test_a_workbook_that_unpacks_past_the_limit(read, monkeypatch):
-    monkeypatch.setattr(workbook_reader, "MAX_UNPACKED_BYTES", 1000)
+    monkeypatch.setattr(workbook_reader, "MAX_WORKBOOK_BYTES", 1000)
     with pytest.raises(BadInput, match="the limit is 1000; save it as CSV"):
         read(workbook(Data=[["text", "label"]]))

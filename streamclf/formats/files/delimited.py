@@ -7,8 +7,9 @@ from itertools import chain
 
 from streamclf.errors import BadInput
 from streamclf.formats.files.rows import Block, Columns
-from streamclf.formats.files.source import MAX_ROW_CHARS, lines_of
+from streamclf.formats.files.source import lines_of
 from streamclf.formats.files.table import HEAD_ROWS, Row, Table, extent, filled, likely_header, named_header
+from streamclf.limits import MAX_ROW_CHARS
 
 _SEPARATORS = ",\t;|"
 # For a file of one column, where a comma is only a comma.

@@ -8,9 +8,10 @@ from itertools import chain
 from streamclf.errors import BadInput
 from streamclf.formats.cells import Faults, kind_of
 from streamclf.formats.files.rows import BATCH_ROWS, Block, loosely
-from streamclf.formats.files.source import MAX_ROW_CHARS, lines_of
+from streamclf.formats.files.source import lines_of
 from streamclf.formats.paths import Cells, Document, either, follow, is_empty, parse_path
 from streamclf.formats.wire.json import TOO_DEEP, JsonCodec, syntax_fault
+from streamclf.limits import MAX_ROW_CHARS
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
 # A list, or an object whose first line leaves it open.

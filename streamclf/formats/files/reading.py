@@ -16,7 +16,7 @@ from streamclf.formats.files.rows import Block, Columns, Rows
 from streamclf.formats.files.selection import Selection
 from streamclf.formats.files.source import Source
 
-log = logging.getLogger(__name__)
+logger = logging.getLogger(__name__)
 
 _UNSUPPORTED = {
     b"\xd0\xcf\x11\xe0": "an old Excel file or one with a password; save it as .xlsx or CSV",
@@ -33,7 +33,7 @@ def read_rows(
     *,
     labelled: bool,
     on_progress: Callable[[int, float | None], None] | None = None,
-    on_remark: Callable[[str], None] = log.warning,
+    on_remark: Callable[[str], None] = logger.warning,
 ) -> Iterator[Rows]:
     """Stream a file, or standard input for `-`. Raises BadInput, naming the file, the row and the column.
 

@@ -49,6 +49,10 @@ class Rows(NamedTuple):
     # Rows that were left out since the previous batch, because they have no label.
     unlabelled: int
 
+    def names(self) -> list[str]:
+        """The ids. A row with none goes by its number, in a form that no numeric id has."""
+        return [id_ or f"row-{number}" for id_, number in zip(self.ids, self.numbers, strict=True)]
+
 
 class Block(NamedTuple):
     """Some rows as the file has them."""

@@ -13,10 +13,7 @@ from pathlib import Path
 from typing import IO, cast
 
 from streamclf.errors import BadInput
-from streamclf.limits import MAX_RECORD_BYTES
-
-# Room for the longest text with its escapes, and for columns that are not read.
-MAX_ROW_CHARS = 8 * MAX_RECORD_BYTES
+from streamclf.limits import MAX_ROW_CHARS
 
 _CHUNK_BYTES = 256 * 1024
 _SIGNATURE_BYTES = 4
@@ -50,7 +47,8 @@ class Source:
             self._raw.seek(0)
             return self._raw
         copy = self._closing.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-        copy.writelines(self._chunks())
+        copy.write(self.head)
+        copy.writelines(self._rest())
         copy.seek(0)
         return copy
 
@@ -58,12 +56,10 @@ class Source:
         """Bytes that are not of the encoding become surrogates, so that their row and column can be named."""
         decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
         yield decoder.decode(self.head).removeprefix("\ufeff")
-        while chunk := self._read(_CHUNK_BYTES):
-            yield decoder.decode(chunk)
+        yield from map(decoder.decode, self._rest())
         yield decoder.decode(b"", final=True)
 
-    def _chunks(self) -> Iterator[bytes]:
-        yield self.head
+    def _rest(self) -> Iterator[bytes]:
         while chunk := self._read(_CHUNK_BYTES):
             yield chunk
 

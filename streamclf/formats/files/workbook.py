@@ -3,6 +3,7 @@
 import datetime
 import zipfile
 from collections.abc import Iterator
+from functools import partial
 from itertools import chain, islice
 from typing import IO
 
@@ -11,9 +12,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from streamclf.errors import BadInput
 from streamclf.formats.files.rows import Block, Columns, batch_rows, loosely
 from streamclf.formats.files.table import HEAD_ROWS, Row, Table, likely_header, named_header
-
-# A sheet is held whole, since its cells point into one table of strings.
-MAX_UNPACKED_BYTES = 1 << 30
+from streamclf.limits import MAX_WORKBOOK_BYTES
 
 
 def read_workbook(stream: IO[bytes], columns: Columns) -> Iterator[tuple[Block, float]]:
@@ -23,7 +22,7 @@ def read_workbook(stream: IO[bytes], columns: Columns) -> Iterator[tuple[Block, 
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         cause = str(error).partition("\n")[0][:100]
         raise BadInput(f"it cannot be read as a workbook ({cause}); unpack a zip, or save as CSV") from None
-    if sheet is None:
+    if sheet is None or not sheet.height:
         return
     rows = _rows(sheet)
     head = list(islice(rows, HEAD_ROWS))
@@ -41,8 +40,8 @@ def read_workbook(stream: IO[bytes], columns: Columns) -> Iterator[tuple[Block, 
 def _check_size(stream: IO[bytes]) -> None:
     with zipfile.ZipFile(stream) as archive:
         size = sum(member.file_size for member in archive.infolist())
-    if size > MAX_UNPACKED_BYTES:
-        raise BadInput(f"it unpacks to {size} bytes, and the limit is {MAX_UNPACKED_BYTES}; save it as CSV")
+    if size > MAX_WORKBOOK_BYTES:
+        raise BadInput(f"it unpacks to {size} bytes, and the limit is {MAX_WORKBOOK_BYTES}; save it as CSV")
     stream.seek(0)
 
 
@@ -55,16 +54,18 @@ def _choose(workbook: CalamineWorkbook, columns: Columns) -> CalamineSheet | Non
             raise BadInput(f"there is no sheet {columns.sheet!r}, only {[sheet.name for sheet in sheets]}")
     else:
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
-    loaded = (workbook.get_sheet_by_name(name, load_merged_cells=True) for name in names)
-    used = [sheet for sheet in loaded if sheet.height]
-    fitting = [sheet for sheet in used if _has_columns(sheet, columns)] or used
-    if len(fitting) > 1:
-        raise BadInput(f"choose one of the sheets {[sheet.name for sheet in fitting]} with --sheet")
-    return next(iter(fitting), None)
+    load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
+    if len(names) > 1:
+        # Only their heads are kept, so that memory holds one sheet at a time.
+        heads = {name: head for name in names if (head := _head(load(name)))}
+        names = [name for name in heads if named_header(heads[name], columns) is not None] or list(heads)
+    if len(names) > 1:
+        raise BadInput(f"choose one of the sheets {names} with --sheet")
+    return load(names[0]) if names else None
 
 
-def _has_columns(sheet: CalamineSheet, columns: Columns) -> bool:
-    return named_header(list(islice(_rows(sheet), HEAD_ROWS)), columns) is not None
+def _head(sheet: CalamineSheet) -> list[Row]:
+    return list(islice(_rows(sheet), HEAD_ROWS)) if sheet.height else []
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
