@@ -32,20 +32,21 @@ def fault_of(error: KafkaError, doing: str) -> StreamclfError:
     return fault(_LOCAL_CODES.get(error.code(), error.code()), doing, error.name())
 
 
+def fault_raised(raised: BaseException | None, doing: str) -> StreamclfError:
+    # confluent-kafka wraps the error of a producer that fails for good while other callbacks are due.
+    while isinstance(raised, SystemError):
+        raised = raised.__cause__
+    if isinstance(raised, KafkaException):
+        return fault_of(raised.args[0], doing)
+    return Unavailable(f"cannot {doing} just now: the client has failed")
+
+
 @contextmanager
 def translated(doing: str) -> Iterator[None]:
     try:
         yield
-    except KafkaException as raised:
-        raise fault_of(raised.args[0], doing) from None
-    except SystemError as wrapped:
-        # What confluent-kafka raises when a producer fails for good while other callbacks are due.
-        cause: BaseException | None = wrapped
-        while isinstance(cause, SystemError):
-            cause = cause.__cause__
-        if isinstance(cause, KafkaException):
-            raise fault_of(cause.args[0], doing) from None
-        raise Unavailable(f"cannot {doing} just now: the client has failed") from None
+    except (KafkaException, SystemError) as raised:
+        raise fault_raised(raised, doing) from None
 
 
 def offsets_of(marks: Mapping[Partition, Mark]) -> list[TopicPartition]:

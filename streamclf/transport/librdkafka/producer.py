@@ -1,10 +1,10 @@
 """Producing with librdkafka."""
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import repeat
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -12,10 +12,19 @@ from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport import properties
 from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT, Term
 from streamclf.transport.faults import raise_if_final
-from streamclf.transport.librdkafka.config import Clients, fault_of, look_up, offsets_of, translated
+from streamclf.transport.librdkafka.config import (
+    Clients,
+    fault_of,
+    fault_raised,
+    look_up,
+    offsets_of,
+    translated,
+)
 from streamclf.transport.protocol import Headers, Mark, Partition
 
 _BY_KEY = -1
+# Records take up the queue until their reports are served, and serving lets go of the GIL.
+_SERVE_EVERY = 1000
 
 
 class LibrdkafkaProducer:
@@ -48,6 +57,7 @@ class LibrdkafkaProducer:
             config["transaction.timeout.ms"] = config["delivery.timeout.ms"] = timeout_ms
         self._faults = faults
         self._topics: set[str] = set()
+        self._unserved = 0
         self._producer = clients.open(Producer, config)
         self._transactional = bool(transactional_id)
         self._in_transaction = False
@@ -65,22 +75,16 @@ class LibrdkafkaProducer:
         partition: int | None = None,
     ) -> None:
         look_up(self._producer, topic, self._topics)
-        produce = self._producer.produce
-        number = _BY_KEY if partition is None else partition
-        with translated(f"write to topic {topic}"):
+        try:
             self._begin()
-            for key, value, own in zip(keys, values, headers or repeat(None), strict=False):
-                try:
-                    if own:
-                        produce(topic, value, key, number, headers=own)  # type: ignore[arg-type]
-                    else:
-                        produce(topic, value, key, number)
-                except BufferError:
-                    self._when_there_is_room(partial(produce, topic, value, key, number, headers=own))  # type: ignore[arg-type]
-                except KafkaException:
-                    self._raise_final_cause()
-                    raise
-            self._producer.poll(0)
+            self._queue(topic, keys, values, headers, _BY_KEY if partition is None else partition)
+            self._unserved += len(values)
+            if self._unserved >= _SERVE_EVERY:
+                self._unserved = 0
+                self._producer.poll(0)
+        except (KafkaException, SystemError) as raised:
+            self._raise_final_cause()
+            raise fault_raised(raised, f"write to topic {topic}") from None
 
     def flush(self, timeout: float) -> bool:
         try:
@@ -111,13 +115,35 @@ class LibrdkafkaProducer:
             self._producer.purge(blocking=False)
             self._producer.poll(0)
 
-    def _when_there_is_room(self, produce: Callable[[], None]) -> None:
+    def _queue(
+        self,
+        topic: str,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        headers: Sequence[Headers | None] | None,
+        number: int,
+    ) -> None:
         deadline = time.monotonic() + CALL_TIMEOUT
-        while time.monotonic() < deadline:
+        while True:
+            # `map` runs no Python between records, and `extend` keeps the count if the queue fills.
+            queued: list[None] = []
+            columns = repeat(topic), values, keys, repeat(number)
+            try:
+                if headers:
+                    return queued.extend(map(self._produce_with_headers, *columns, headers))
+                return queued.extend(map(self._producer.produce, *columns))
+            except BufferError:
+                if done := len(queued):
+                    keys, values, headers = keys[done:], values[done:], headers and headers[done:]
+                    deadline = time.monotonic() + CALL_TIMEOUT
+                elif time.monotonic() > deadline:
+                    raise Unavailable("Kafka takes no more records just now") from None
             self.flush(0.01)
-            with suppress(BufferError):
-                return produce()
-        raise Unavailable("Kafka takes no more records just now")
+
+    def _produce_with_headers(
+        self, topic: str, value: bytes | None, key: bytes | None, number: int, headers: Any
+    ) -> None:
+        self._producer.produce(topic, value, key, number, headers=headers or None)
 
     def _raise_final_cause(self) -> None:
         """Once a producer or its transaction has failed, records say only that. These calls raise why."""
