@@ -5,11 +5,10 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from types import TracebackType
 from typing import Self
 
 import msgspec
-from xxhash import xxh3_128_hexdigest
+from xxhash import xxh3_128_intdigest
 
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.examples import Item, Label, class_key, names_of
@@ -21,6 +20,10 @@ from streamclf.training.records import Example, Origin, Rank, Stamp
 from streamclf.training.replica import Replica
 
 _RANKS = {"teach": Rank.TAUGHT, "promote": Rank.PROMOTED}
+_ID_TAKEN = (
+    "an earlier row has the same id and other content, and an id holds one example; "
+    "make the ids distinct, or rename their column to do without them"
+)
 
 
 class Refused(BadInput):
@@ -48,6 +51,8 @@ class Course:
         self._rows = 0
         self._ids: set[int] = set()
         self._repeats: Counter[str] = Counter()
+        # The hash of each id that was given: the digest of its item.
+        self._digests: dict[int, int] = {}
         # The first example of each class, by which later batches see how many classes there are by then.
         self._firsts: dict[str, Example] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
@@ -55,16 +60,19 @@ class Course:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: object, error: object, traceback: TracebackType | None) -> None:
+    def __exit__(self, *_: object) -> None:
         self._spool.close()
 
     def add_labelled(self, ids: Sequence[str | None], items: Sequence[Item], labels: Sequence[Label]) -> None:
+        """An id may come again to correct its label. With another item, one of the two would be lost."""
         examples = []
-        for id_, item, label in zip(ids, items, labels, strict=True):
+        for index, (id_, item, label) in enumerate(zip(ids, items, labels, strict=True)):
+            digest = xxh3_128_intdigest(msgspec.json.encode(item, order="sorted"))
+            if id_ and self._digests.setdefault(id_hash(id_), digest) != digest:
+                raise Refused(index, _ID_TAKEN)
             stamp = Stamp(_RANKS[self._origin], self._began, 0, self._rows)
-            examples.append(
-                Example(id_ or self._content_id(item), stamp, self._origin, label=label).about(item)
-            )
+            example = Example(id_ or self._content_id(digest), stamp, self._origin, label=label)
+            examples.append(example.about(item))
             self._rows += 1
         self.add(examples)
 
@@ -77,8 +85,9 @@ class Course:
         wanted = {index: example for index, example in enumerate(examples) if self._is_wanted(example)}
         lessons = {index: example for index, example in wanted.items() if example.label is not None}
         earlier = list(self._firsts.values())
-        for place, reason in sorted(self._replica.refusals([*earlier, *lessons.values()]).items()):
-            raise Refused(list(lessons)[place - len(earlier)], reason)
+        if reasons := self._replica.refusals([*earlier, *lessons.values()]):
+            first = min(reasons)
+            raise Refused(list(lessons)[first - len(earlier)], reasons[first])
         for index, example in wanted.items():
             example.run = self._run
             value = records.encode(example)
@@ -121,8 +130,8 @@ class Course:
             return True
         return False
 
-    def _content_id(self, item: Item) -> str:
+    def _content_id(self, digest: int) -> str:
         """Not from the label, so that teaching a mended file corrects. Repeated rows are numbered."""
-        digest = xxh3_128_hexdigest(msgspec.json.encode(item, order="sorted"))[:20]
-        self._repeats[digest] += 1
-        return digest if self._repeats[digest] == 1 else f"{digest}-{self._repeats[digest]}"
+        name = f"{digest:032x}"[:20]
+        self._repeats[name] += 1
+        return name if self._repeats[name] == 1 else f"{name}-{self._repeats[name]}"
