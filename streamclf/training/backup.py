@@ -27,6 +27,8 @@ class _Bookkeeping(msgspec.Struct, omit_defaults=True):
     published: Published | None = None
     superseded_label: Label | None = None
     forgotten: list[int] | None = None
+    # By its absence, a file shows that it was cut short.
+    last: bool = False
 
 
 class _Row(msgspec.Struct, omit_defaults=True, kw_only=True):
@@ -39,12 +41,43 @@ class _Row(msgspec.Struct, omit_defaults=True, kw_only=True):
 
 
 _decode = msgspec.json.Decoder(_Row).decode
+_decode_spooled = msgspec.json.Decoder(tuple[int, int, Example]).decode
 
 
 def write_backup(log: TrainingLog, settings: Settings, file: IO[bytes]) -> int:
     """Says how many ids have a label."""
+    labelled, rows = 0, _rows(log, settings)
+    following = next(rows, None)
+    while (row := following) is not None:
+        following = next(rows, None)
+        row.streamclf.last = following is None
+        labelled += row.label is not None or row.labels is not None
+        file.write(msgspec.json.encode(row) + b"\n")
+    return labelled
+
+
+def read_backup(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]]:
+    """Each row with its number. Only the end shows whether the file is whole, so act on none before it."""
+    whole = False
+    for number, line in enumerate(lines, 1):
+        if line.strip():
+            try:
+                row = _decode(line)
+                yield number, _stored(row)
+            except (ValueError, RecursionError) as fault:
+                raise BadInput(
+                    f"row {number} is damaged, or not from `model export` ({fault}); "
+                    "for other files use `teach`"
+                ) from None
+            whole = row.streamclf.last
+    if not whole:
+        raise BadInput("the export is cut short, since it lacks the row that is marked as its last")
+
+
+def _rows(log: TrainingLog, settings: Settings) -> Iterator[_Row]:
+    """At least one."""
+    last_offset: dict[int, int] = {}
     with tempfile.TemporaryFile() as spool:
-        last_offset: dict[int, int] = {}
 
         def keep(applied: list[Applied]) -> None:
             for one in applied:
@@ -56,30 +89,12 @@ def write_backup(log: TrainingLog, settings: Settings, file: IO[bytes]) -> int:
         if replica.frozen:
             raise StreamclfError(f"the export would be incomplete: {replica.frozen}")
         spool.seek(0)
-        labelled = 0
         for line in spool:
-            hashed_id, offset, example = msgspec.json.decode(line, type=tuple[int, int, Example])
-            final = offset == last_offset[hashed_id]
-            labelled += final and example.label is not None
-            file.write(msgspec.json.encode(_row(example, final)) + b"\n")
-    if forgotten := sorted(replica.edits.forgotten):
-        for edit in Forget.of(forgotten):
-            file.write(
-                msgspec.json.encode(_Row(streamclf=_Bookkeeping(FORMAT, forgotten=edit.id_hashes))) + b"\n"
-            )
-    return labelled
-
-
-def read_backup(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]]:
-    """Each row with its number."""
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                yield number, _stored(_decode(line))
-            except (ValueError, RecursionError) as fault:
-                raise BadInput(
-                    f"row {number} is not from `model export` ({fault}); for other files use `teach`"
-                ) from None
+            hashed_id, offset, example = _decode_spooled(line)
+            yield _row(example, final=offset == last_offset[hashed_id])
+    if replica.edits.forgotten or not last_offset:
+        for edit in Forget.of(sorted(replica.edits.forgotten)) or [Forget([])]:
+            yield _Row(streamclf=_Bookkeeping(FORMAT, forgotten=edit.id_hashes))
 
 
 def _row(example: Example, final: bool) -> _Row:
