@@ -14,6 +14,10 @@ def test_flags_beat_the_environment_which_beats_the_file(tmp_path):
     assert settings.join.max_age == 36 * 3600
 
 
+def test_a_log_level_may_be_in_capitals():
+    assert load_settings(environ={"STREAMCLF_LOG__LEVEL": "DEBUG"}).log.level == "debug"
+
+
 def test_what_kubernetes_injects_is_no_setting():
     assert load_settings(environ={"STREAMCLF_PORT": "tcp://10.0.0.1:9464"}) == load_settings(environ={})
 

@@ -5,24 +5,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from streamclf.classifier import Classifier
-from streamclf.cli.files import name_of, rows_with_progress
-from streamclf.cli.terminal import notes, printable
+from streamclf.cli.files import name_of, rows_of
+from streamclf.cli.terminal import note
 from streamclf.errors import BadInput
 from streamclf.evaluation.backtest import Backtest, Labelled, Refused
 from streamclf.formats.files import Columns
 from streamclf.models import MODELS
 from streamclf.settings import Settings
-
-_STANDARD_INPUT = Path("-")
-
-
-def check_inputs(*paths: Path | None) -> None:
-    """Refuse now what would otherwise fail after all the learning."""
-    if paths.count(_STANDARD_INPUT) > 1:
-        raise BadInput("only one of the files can be standard input")
-    for path in filter(None, paths):
-        if path != _STANDARD_INPUT and not path.exists():
-            raise BadInput(f"there is no file {path}")
 
 
 def backtests_for(settings: Settings, *, compare: bool = False, delay: int = 0) -> list[Backtest]:
@@ -45,7 +34,7 @@ def run_over(
     # A batch's predictions are many small containers with no cycles, which would set off full collections.
     gc.set_threshold(100_000)
     count = 0
-    for rows in rows_with_progress(path, columns, labelled=True, action=action):
+    for rows in rows_of(path, columns, labelled=True, action=action):
         count += len(rows.items)
         for backtest in list(backtests):
             try:
@@ -55,6 +44,6 @@ def run_over(
                     raise BadInput(f"{name_of(path)}, {refusal}") from None
                 backtests.remove(backtest)
                 if backtest.learned:
-                    notes.print(printable(f"Left out {backtest.name}: {refusal}"))
+                    note(f"Left out {backtest.name}: {refusal}")
     if not count:
         raise BadInput(f"{name_of(path)} has no labelled rows")

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 from rich.progress import Progress
 
-from streamclf.cli.terminal import notes, out, print_json
+from streamclf.cli.terminal import note, notes, print_outcome
 from streamclf.settings import Settings
 from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
 from streamclf.training.replica import Replica
+from streamclf.training.snapshots import Snapshots
 from streamclf.transport import connect
 from streamclf.transport.protocol import Transport
 from streamclf.worker.recipe import with_fleets_recipe
@@ -26,8 +27,13 @@ class Fleet(NamedTuple):
         with notes.status("Reading the training log"):
             replica = catch_up(self.log, self.settings)
         if replica.frozen:
-            notes.print(f"Learning is frozen: {replica.frozen}.")
+            note(f"Learning is frozen: {replica.frozen}.")
         return replica
+
+    def erase(self) -> None:
+        """Tombstone what the log's edits have erased, and drop this machine's snapshots of it."""
+        self.log.erase()
+        Snapshots(self.settings, self.log.manifest).drop()
 
 
 @contextmanager
@@ -37,13 +43,11 @@ def fleet_of(settings: Settings, *, create: bool = False) -> Iterator[Fleet]:
         yield Fleet(with_fleets_recipe(settings, transport), transport, log)
 
 
-def send_course(course: Course) -> None:
+def send_course(course: Course, settings: Settings, as_json: bool) -> None:
+    """And say what became of its examples."""
     with Progress(console=notes, transient=True, disable=not notes.is_terminal) as progress:
         task = progress.add_task("Sending", total=course.accepted)
         course.send(lambda sent: progress.advance(task, sent))
-
-
-def report_course(course: Course, settings: Settings, as_json: bool = False) -> None:
     cap = settings.training.max_examples
     remarks = {
         "replaced": (course.replaced, "replace an earlier example that has the same id"),
@@ -55,10 +59,6 @@ def report_course(course: Course, settings: Settings, as_json: bool = False) -> 
             f"of the oldest examples will be pushed out by the cap of {cap:,} (training.max_examples)",
         ),
     }
-    if as_json:
-        print_json({"sent": course.accepted} | {name: count for name, (count, _) in remarks.items()})
-        return
-    out.print(f"Sent {course.accepted:,} examples to {settings.fleet.name}.")
-    for count, remark in remarks.values():
-        if count:
-            out.print(f"{count:,} {remark}.", soft_wrap=True)
+    fields = {"sent": course.accepted} | {name: count for name, (count, _) in remarks.items()}
+    lines = [f"{count:,} {remark}." for count, remark in remarks.values() if count]
+    print_outcome(fields, [f"Sent {course.accepted:,} examples to {settings.fleet.name}.", *lines], as_json)

@@ -1,65 +1,112 @@
-"""Flags that several commands share, and the settings that they override."""
+"""Flags that several commands share. A group of them reaches a command as one value."""
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
+
+if TYPE_CHECKING:
+    from streamclf.formats.files import Columns
+    from streamclf.settings import Settings
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask first.")]
 
 Command = Callable[..., None]
 
-# Flag: the setting, the flag's type, its placeholder and its help.
-_FLAGS: dict[str, tuple[str, Any, str, str]] = {
-    "bootstrap": ("kafka.bootstrap", str, "HOST:PORT", "Kafka brokers."),
-    "name": ("fleet.name", str, "NAME", "The fleet, and its topics' prefix. By default streamclf."),
-    "client": ("kafka.client", str, "CLIENT", "kafka-python or librdkafka."),
-    "input": (
-        "input.topics",
-        list[str],
-        "TOPIC",
-        "A topic to classify; repeatable. By default NAME.messages.",
+
+class _Flag(NamedTuple):
+    # The setting, or the field of `Columns`, that it sets.
+    target: str
+    kind: Any
+    metavar: str | None
+    help: str
+
+
+_SETTINGS = {
+    "bootstrap": _Flag("kafka.bootstrap", str, "HOST:PORT", "Kafka brokers."),
+    "name": _Flag("fleet.name", str, "NAME", "The fleet, and its topics' prefix. By default streamclf."),
+    "client": _Flag("kafka.client", str, "CLIENT", "kafka-python or librdkafka."),
+    "input": _Flag("input.topics", list[str], "TOPIC", "Repeat it for several. By default NAME.messages."),
+    "model": _Flag("model.name", str, "MODEL", "The model. By default auto."),
+    "metrics_port": _Flag(
+        "metrics.port", int, "PORT", "For /metrics, /healthz and /readyz. By default 9464."
     ),
-    "model": ("model.name", str, "MODEL", "The model. By default auto."),
-    "metrics_port": ("metrics.port", int, "PORT", "Serves /metrics, /healthz and /readyz. By default 9464."),
+    "linkage": _Flag(
+        "discovery.linkage", str, "L", "average (default), complete, single, ward or bisecting."
+    ),
+    "min_size": _Flag("discovery.min_size", int, "ROWS", "The fewest rows in a cluster."),
+    "config": _Flag("file", Path, "FILE.toml", "Settings. Flags beat the environment, which beats this."),
 }
 FLEET = ("bootstrap", "name", "client", "input", "model")
 
-
-def with_settings(*flags: str) -> Callable[[Command], Command]:
-    """Give a command `--config` and these flags. Its first parameter, `settings`, gets the result."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(**given: Any) -> None:
-            from streamclf.models import check_model_name
-            from streamclf.settings.load import load_settings
-
-            overrides = {_FLAGS[flag][0]: given.pop(flag) for flag in flags}
-            settings = load_settings(given.pop("config"), overrides)
-            check_model_name(settings.model.name)
-            command(settings, **given)
-
-        parameters = [
-            *list(inspect.signature(command).parameters.values())[1:],
-            *(_option(flag, *_FLAGS[flag][1:]) for flag in flags),
-            _option("config", Path, "FILE.toml", "Settings. Flags beat the environment, which beats this."),
-        ]
-        wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        wrapper.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
-        return wrapper
-
-    return decorate
+_COLUMNS = {
+    "id_column": _Flag("id", str, "NAME", "By default id, if there is one."),
+    "text_column": _Flag("text", list[str], "NAME", "Repeat it to join several. By default text."),
+    "label_column": _Flag("label", str, "NAME", "By default label, or labels for several."),
+    "label_separator": _Flag("label_separator", str, "TEXT", "Splits a cell into several labels."),
+    "features": _Flag(
+        "features", bool, None, "Read all columns but the id and label as structured features."
+    ),
+    "sheet": _Flag("sheet", str, "NAME", "The sheet of a workbook."),
+    "encoding": _Flag("encoding", str, "NAME", "Such as cp1252 or utf-16. By default utf-8."),
+}
 
 
-def _option(flag: str, kind: Any, metavar: str, summary: str) -> inspect.Parameter:
-    option = typer.Option(
-        f"--{flag.replace('_', '-')}", metavar=metavar, help=summary, rich_help_panel="Settings"
-    )
-    return inspect.Parameter(
-        flag, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
-    )
+def with_settings(*names: str) -> Callable[[Command], Command]:
+    """Give a command `--config` and these flags. Its parameter `settings` gets the result."""
+    flags = {name: _SETTINGS[name] for name in (*names, "config")}
+    return lambda command: _with_flags(command, "settings", _settings, flags, "Settings")
+
+
+def with_columns(command: Command) -> Command:
+    """Give a command the flags that describe a file. Its parameter `columns` gets the result."""
+    return _with_flags(command, "columns", _columns, _COLUMNS, "File")
+
+
+def _settings(given: dict[str, Any]) -> "Settings":
+    from streamclf.models import check_model_name
+    from streamclf.settings.load import load_settings
+
+    settings = load_settings(given.pop("file"), given)
+    check_model_name(settings.model.name)
+    return settings
+
+
+def _columns(given: dict[str, Any]) -> "Columns":
+    from streamclf.formats.files import Columns
+
+    if given["features"] and given["text"]:
+        raise typer.BadParameter("pass either --features or --text-column")
+    return Columns(**{field: value for field, value in given.items() if value})
+
+
+def _with_flags(
+    command: Command,
+    parameter: str,
+    build: Callable[[dict[str, Any]], object],
+    flags: Mapping[str, _Flag],
+    panel: str,
+) -> Command:
+    """Typer sees the flags in place of the parameter, which `build` makes from their values by target."""
+
+    @functools.wraps(command)
+    def wrapper(**given: Any) -> None:
+        given[parameter] = build({flag.target: given.pop(name) for name, flag in flags.items()})
+        command(**given)
+
+    parameters = [one for one in inspect.signature(command).parameters.values() if one.name != parameter]
+    for name, (_, kind, metavar, summary) in flags.items():
+        option = typer.Option(
+            f"--{name.replace('_', '-')}", metavar=metavar, help=summary, rich_help_panel=panel
+        )
+        annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
+        parameters.append(
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+        )
+    wrapper.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {one.name: one.annotation for one in parameters}
+    return wrapper

@@ -1,7 +1,7 @@
 """Terminal output in which users' text stays text: no markup, no control characters."""
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 import typer
@@ -25,12 +25,20 @@ def printable(text: object) -> str:
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(text))
 
 
+def shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else f"{text[: most - 1]}…"
+
+
+def note(text: str) -> None:
+    notes.print(printable(text))
+
+
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]], title: str | None = None) -> Table:
     """A heading that starts with `>` is aligned right."""
     grid = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
-        justify = "right" if heading.startswith(">") else "left"
-        grid.add_column(heading.removeprefix(">"), justify=justify, overflow="fold")  # type: ignore[arg-type]
+        name = heading.removeprefix(">")
+        grid.add_column(name, justify="left" if name == heading else "right", overflow="fold")
     for row in rows:
         grid.add_row(*(Text(printable(cell)) for cell in row))
     return grid
@@ -40,9 +48,17 @@ def print_json(value: object) -> None:
     sys.stdout.buffer.write(msgspec.json.encode(value) + b"\n")
 
 
+def print_outcome(fields: Mapping[str, object], lines: Iterable[str], as_json: bool) -> None:
+    """What a command did, for a program or for a person."""
+    if as_json:
+        print_json(fields)
+    else:
+        out.print(*map(printable, lines), sep="\n", soft_wrap=True)
+
+
 def confirm(plan: str, yes: bool) -> None:
     """Show what will be done, and stop unless the user agrees."""
-    notes.print(printable(plan))
+    note(plan)
     if yes:
         return
     try:

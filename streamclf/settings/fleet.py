@@ -2,11 +2,11 @@
 
 import os
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import Field
 
-from streamclf.settings.section import Duration, Section, Share, TopicName
+from streamclf.settings.section import ANY_CASE, Duration, Section, Share, TopicName
 
 _LEGAL_IN_KAFKA = r"^[a-zA-Z0-9][a-zA-Z0-9._-]*$"
 
@@ -70,5 +70,5 @@ class SnapshotSettings(Section):
 
 
 class LogSettings(Section):
-    level: Literal["debug", "info", "warning", "error"] = "info"
+    level: Annotated[Literal["debug", "info", "warning", "error"], ANY_CASE] = "info"
     """The least severe event that is logged."""

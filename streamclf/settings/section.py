@@ -31,6 +31,10 @@ def _seconds(value: object) -> object:
     return float(match[1]) * _UNIT_SECONDS[match[2] or "s"]
 
 
+def _lowered(value: object) -> object:
+    return value.lower() if isinstance(value, str) else value
+
+
 def _listed(value: object) -> object:
     if not isinstance(value, str):
         return value
@@ -39,6 +43,7 @@ def _listed(value: object) -> object:
     return [part.strip() for part in value.split(",") if part.strip()]
 
 
+ANY_CASE = BeforeValidator(_lowered)
 Duration = Annotated[float, BeforeValidator(_seconds), Field(ge=0)]
 TopicName = Annotated[str, Field(pattern=r"^[a-zA-Z0-9._-]+$", max_length=249)]
 # In the environment, a list is JSON or comma-separated.

@@ -74,16 +74,20 @@ class TrainingLog:
     def append_examples(self, encoded: Iterable[bytes], on_progress: Callable[[int], None] | None) -> None:
         self._write(((records.example_key(), value) for value in encoded), on_progress)
 
-    def erase(self) -> int:
-        """Tombstone each forgotten or pruned example that has no tombstone yet, and say how many."""
-        end = self.end()
-        edits = self.edits(end)
-        keys: set[bytes | None] = set()
+    def erasable(self, edits: Edits, end: int) -> dict[bytes | None, str]:
+        """The key and id of each example that these edits erase, and that has no tombstone yet."""
+        found: dict[bytes | None, str] = {}
         for record, example in self.examples(0, end):
             if record.value is None:
-                keys.discard(record.key)
+                found.pop(record.key, None)
             elif example and edits.erased(record.offset, id_hash(example.id), example):
-                keys.add(record.key)
+                found[record.key] = example.id
+        return found
+
+    def erase(self) -> int:
+        """Tombstone what the log's own edits erase, and say how many examples that was."""
+        end = self.end()
+        keys = self.erasable(self.edits(end), end)
         self._write((key, None) for key in keys)
         return len(keys)
 

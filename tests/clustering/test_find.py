@@ -9,7 +9,7 @@ from typer.testing import CliRunner
 from streamclf.cli import app
 from streamclf.cli.commands import find as command
 from streamclf.cli.reports.dendrogram import Fork, Tip, draw
-from streamclf.errors import BadInput
+from streamclf.errors import StreamclfError
 from streamclf.tickets import SUBJECTS, tickets
 
 TEXTS = tickets(300)[0]
@@ -37,7 +37,7 @@ def test_json_has_an_assignment_for_each_row_in_order(find):
         (number, assignments.count(number)) for number in range(4)
     ]
     example = result["clusters"][2]["examples"][0]
-    row = int(example["id"]) - 1
+    row = int(example["id"].removeprefix("row-")) - 1
     assert (texts[row], assignments[row]) == (example["text"], 2)
     assert result["method"].startswith("ward")
     assert hierarchy.num_obs_linkage(np.array(result["tree"]["linkage"])) == len(result["tree"]["leaves"])
@@ -93,7 +93,8 @@ def test_the_dendrogram_has_a_row_for_each_cluster_and_none_for_leftovers():
 @pytest.mark.parametrize(
     ("rows", "flags", "cause"),
     [
-        (TEXTS, ["--linkage", "median"], "choose from average"),
+        (TEXTS, ["--linkage", "median"], "linkage in the command line: .*'average'"),
+        (TEXTS, ["--min-size", 0], "min_size in the command line"),
         (TEXTS, ["--clusters", 2, "--height", 1], "either"),
         (TEXTS, ["--height", "nan"], "0 or more"),
         (TEXTS, ["--report", "no/such/page.html"], "no folder"),
@@ -102,6 +103,6 @@ def test_the_dendrogram_has_a_row_for_each_cluster_and_none_for_leftovers():
     ],
 )
 def test_refusals_name_the_cause(find, monkeypatch, rows, flags, cause):
-    monkeypatch.setattr(command, "MAX_ROWS", 500)
-    with pytest.raises(BadInput, match=cause):
+    monkeypatch.setattr(command, "MAX_CLUSTERED_ROWS", 500)
+    with pytest.raises(StreamclfError, match=cause):
         find(rows, *flags)

@@ -1,6 +1,7 @@
 import random
 import string
 import tracemalloc
+from typing import get_args
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from streamclf.clustering.grouping import group
 from streamclf.clustering.neighbours import nearest
 from streamclf.clustering.summaries import EXAMPLE_CHARS, summarise
 from streamclf.clustering.vectors import fit
-from streamclf.settings.discovery import LINKAGES, DiscoverySettings
+from streamclf.settings.discovery import DiscoverySettings, Linkage
 from streamclf.tickets import SUBJECTS, tickets
 
 DEFAULTS = DiscoverySettings()
@@ -38,7 +39,7 @@ def test_neighbours_are_those_of_brute_force():
     np.testing.assert_allclose(graph.data, cosines[graph.nonzero()], atol=1e-6)
 
 
-@pytest.mark.parametrize("linkage", LINKAGES)
+@pytest.mark.parametrize("linkage", get_args(Linkage))
 def test_each_linkage_finds_the_subjects(linkage):
     texts, labels = tickets(600)
     found = group(texts, DiscoverySettings(linkage=linkage), count=len(SUBJECTS))
@@ -105,7 +106,7 @@ def test_unrelated_pairs_do_not_add_up_to_a_cluster(second):
     texts=st.lists(
         st.lists(st.sampled_from([*"abcde!退款", "the", "😀"]), max_size=4).map(" ".join), max_size=40
     ),
-    linkage=st.sampled_from(LINKAGES),
+    linkage=st.sampled_from(get_args(Linkage)),
     min_size=st.integers(1, 6),
     cut=st.sampled_from([{}, {}, {"count": 1}, {"count": 3}, {"height": 0.5}]),
 )
@@ -122,7 +123,7 @@ def test_one_template_with_many_ids_is_one_cluster():
     assert [len(members) for members in found.members] == [1000]
 
 
-@pytest.mark.parametrize("linkage", LINKAGES)
+@pytest.mark.parametrize("linkage", get_args(Linkage))
 @pytest.mark.parametrize(
     ("texts", "count", "expected"),
     [

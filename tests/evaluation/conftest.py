@@ -4,7 +4,6 @@ import pytest
 from typer.testing import CliRunner
 
 from streamclf.cli import app
-from streamclf.cli.commands import classify, evaluate  # noqa: F401
 
 
 @pytest.fixture

@@ -35,12 +35,12 @@ def test_each_row_gets_the_librarys_answer(run, train, tmp_path):
     assert {len(line["top"]) for line in lines} == {2}
 
 
-def test_a_row_with_no_id_gets_its_number_and_an_abstention_its_reason(run, train, monkeypatch):
+def test_a_row_with_no_id_gets_a_name_of_its_own_and_an_abstention_its_reason(run, train, monkeypatch):
     monkeypatch.setenv("STREAMCLF_OUTPUT__FORMAT", "avro")
-    lines = parsed(run("classify", "-", "--train", train, *BAYES, stdin='{"text": ""}\n{"text": "zzz"}\n'))
+    lines = parsed(run("classify", "-", "--train", train, *BAYES, stdin="id,text\n3,\n,zzz\n"))
     assert [(line["id"], line["label"], line["reason"]) for line in lines] == [
-        ("1", None, "no_known_words"),
-        ("2", None, "no_known_words"),
+        ("3", None, "no_known_words"),
+        ("row-3", None, "no_known_words"),
     ]
 
 

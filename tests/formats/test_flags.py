@@ -4,15 +4,16 @@ from pathlib import Path
 import typer
 from typer.testing import CliRunner
 
-from streamclf.cli.files import rows_with_progress, with_columns
+from streamclf.cli.files import rows_of
+from streamclf.cli.options import with_columns
 
 app = typer.Typer()
 
 
 @app.command()
 @with_columns
-def show(file: Path, *, columns):
-    for rows in rows_with_progress(file, columns, labelled=True, action="Reading"):
+def show(file: Path, columns):
+    for rows in rows_of(file, columns, labelled=True, action="Reading"):
         print(json.dumps(rows[:3]))
 
 

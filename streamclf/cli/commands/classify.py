@@ -2,20 +2,18 @@
 
 import os
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamclf.cli.app import app
-from streamclf.cli.files import rows_with_progress, with_columns
-from streamclf.cli.options import with_settings
+from streamclf.cli.options import with_columns, with_settings
 from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.classifier import Classifier
-    from streamclf.formats.files import Columns, Rows
+    from streamclf.formats.files import Columns
     from streamclf.settings import Settings
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows to classify. `-` is standard input.")]
@@ -31,30 +29,30 @@ Explain = Annotated[bool, typer.Option("--explain", help="Add the words that dec
 @with_columns
 def classify(
     settings: "Settings",
+    columns: "Columns",
     file: File,
     train: Train = None,
     top_k: TopK = None,
     explain: Explain = False,
-    *,
-    columns: "Columns",
 ) -> None:
     """Print one JSON prediction for each row, from a training file or the fleet's model."""
-    from streamclf.cli.backtests import check_inputs
+    from streamclf.cli.files import check_files, rows_of
     from streamclf.formats.predictions import PredictionEncoder
     from streamclf.settings import Settings
 
-    check_inputs(file, train)
+    check_files(file, train)
     classifier, version = _trained(train, columns, settings) if train else _from_fleet(settings)
     top_k = settings.output.top_k if top_k is None else top_k
     # Default settings, since the lines are JSON even where the fleet publishes Avro.
     encoder = PredictionEncoder(Settings(), topic="")
+    # Lines that may reach the terminal, even through a pipe, would break up a progress bar.
+    to_file = sys.stdout.seekable() and not sys.stdout.isatty()
     try:
-        for rows in _rows_of(file, columns):
+        for rows in rows_of(file, columns, labelled=False, action="Classifying" if to_file else None):
             predictions = classifier.predict(
                 rows.items, top_k=top_k, explain=explain or settings.output.explain
             )
-            ids = [given or str(number) for given, number in zip(rows.ids, rows.numbers, strict=True)]
-            lines = encoder.encode(ids, predictions, model_version=version)
+            lines = encoder.encode(rows.names(), predictions, model_version=version)
             sys.stdout.buffer.write(b"\n".join([*lines, b""]))
             sys.stdout.buffer.flush()
     except BrokenPipeError:
@@ -81,13 +79,3 @@ def _from_fleet(settings: "Settings") -> tuple["Classifier", str]:
     with fleet_of(settings) as fleet:
         replica = fleet.replica()
     return replica.classifier, replica.version
-
-
-def _rows_of(path: Path, columns: "Columns") -> Iterator["Rows"]:
-    from streamclf.cli.terminal import notes, printable
-    from streamclf.formats.files import read_rows
-
-    # Lines that may reach the terminal, even through a pipe, would break up a progress bar.
-    if sys.stdout.seekable() and not sys.stdout.isatty():
-        return rows_with_progress(path, columns, labelled=False, action="Classifying")
-    return read_rows(path, columns, labelled=False, on_remark=lambda remark: notes.print(printable(remark)))

@@ -59,10 +59,11 @@ def promote(
     cluster_id: Annotated[str, typer.Argument(metavar="ID", help="From `clusters list`.")],
     label: Annotated[str, typer.Argument(help="A new class or an existing one.")],
     yes: Yes = False,
+    json: Json = False,
 ) -> None:
     """Teach a cluster's messages under a label. Any label that they have or get outranks this one."""
-    from streamclf.cli.fleet import fleet_of, report_course, send_course
-    from streamclf.cli.terminal import confirm, notes, printable
+    from streamclf.cli.fleet import fleet_of, send_course
+    from streamclf.cli.terminal import confirm, note, shortened
     from streamclf.examples import clean_name
     from streamclf.ids import id_hash
     from streamclf.topics import TopicNames
@@ -84,10 +85,9 @@ def promote(
             raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")
         with Course(fleet.log, replica, "promote") as course:
             course.add_class(label, texts)
-            notes.print(printable(f"Cluster {cluster_id}: {', '.join(subject.cluster.terms)}"))
-            notes.print("From its most typical messages to its least:")
+            note(f"Cluster {cluster_id}: {', '.join(subject.cluster.terms)}")
+            note("From its most typical messages to its least:")
             for text in islice(texts.values(), 0, None, max(1, (len(texts) - 1) // (_EXAMPLES_SHOWN - 1))):
-                notes.print(f"  {printable(text[:_EXAMPLE_CHARS])}")
+                note(f"  {shortened(text, _EXAMPLE_CHARS)}")
             confirm(f"{course.accepted:,} of its {len(texts):,} messages will be taught as {label}.", yes)
-            send_course(course)
-            report_course(course, fleet.settings)
+            send_course(course, fleet.settings, json)

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamclf.cli.app import model
-from streamclf.cli.options import FLEET, Yes, with_settings
+from streamclf.cli.options import FLEET, Json, Yes, with_settings
 from streamclf.errors import StreamclfError
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 @model.command()
 @with_settings(*FLEET)
-def rename(settings: "Settings", old: str, new: str, yes: Yes = False) -> None:
+def rename(settings: "Settings", old: str, new: str, yes: Yes = False, json: Json = False) -> None:
     """Rename a class. Renaming onto an existing class merges the two."""
-    from streamclf.cli.edits import append_edits
+    from streamclf.cli.edits import append_edit
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import confirm
     from streamclf.examples import class_key, clean_name
@@ -32,18 +32,23 @@ def rename(settings: "Settings", old: str, new: str, yes: Yes = False) -> None:
         if class_key(old) not in classes:
             raise StreamclfError(f"there is no class {old}; `streamclf model status` lists the classes")
         old, count = classes.pop(class_key(old))
-        if class_key(new) in classes:
+        if merged := class_key(new) in classes:
             new, others = classes[class_key(new)]
             confirm(f"The {count:,} examples of {old} will be merged with the {others:,} of {new}.", yes)
         else:
             confirm(f"The {count:,} examples of {old} will be labelled {new}.", yes)
-        append_edits(fleet, [Rename(old, new)])
+        append_edit(
+            fleet, Rename(old, new), {"old": old, "new": new, "examples": count, "merged": merged}, json
+        )
 
 
 @model.command()
 @with_settings(*FLEET)
 def forget(
-    settings: "Settings", ids: Annotated[list[str], typer.Argument(metavar="ID...")], yes: Yes = False
+    settings: "Settings",
+    ids: Annotated[list[str], typer.Argument(metavar="ID...")],
+    yes: Yes = False,
+    json: Json = False,
 ) -> None:
     """Erase these ids' examples, as if the model had never seen them. They can never be labelled again."""
     from streamclf.cli.edits import erase
@@ -56,7 +61,13 @@ def forget(
     except UnicodeEncodeError:
         raise StreamclfError("an id is not valid UTF-8") from None
     with fleet_of(settings) as fleet:
-        erase(fleet, Forget.of(hashes), f"{len(hashes):,} ids will be forgotten for good.", yes)
+        erase(
+            fleet,
+            Forget.of(hashes),
+            f"{len(hashes):,} ids will be forgotten for good.",
+            yes=yes,
+            as_json=json,
+        )
 
 
 def _moment(text: str) -> datetime:
@@ -74,6 +85,7 @@ def prune(
     settings: "Settings",
     before: Annotated[str, typer.Option(metavar="DATE", help="ISO 8601, in UTC unless it names a zone.")],
     yes: Yes = False,
+    json: Json = False,
 ) -> None:
     """Erase the examples that were labelled before a date."""
     from streamclf.cli.edits import erase
@@ -84,14 +96,15 @@ def prune(
     cutoff = epoch_ms(_moment(before))
     with fleet_of(settings) as fleet:
         edit = Prune(cutoff, issued=epoch_ms(datetime.now(UTC)))
-        erase(fleet, [edit], f"Labels from before {iso_time(cutoff)} will be erased for good.", yes)
+        plan = f"Labels from before {iso_time(cutoff)} will be erased for good."
+        erase(fleet, [edit], plan, yes=yes, as_json=json)
 
 
 @model.command()
 @with_settings(*FLEET)
-def rollback(settings: "Settings", version: str, yes: Yes = False) -> None:
+def rollback(settings: "Settings", version: str, yes: Yes = False, json: Json = False) -> None:
     """Undo what was learned after a version, from `model status` or from any prediction."""
-    from streamclf.cli.edits import append_edits
+    from streamclf.cli.edits import append_edit
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import confirm
     from streamclf.training.records import Rollback
@@ -110,4 +123,4 @@ def rollback(settings: "Settings", version: str, yes: Yes = False) -> None:
             "rename or rollback. What was forgotten or pruned stays erased.",
             yes,
         )
-        append_edits(fleet, [Rollback(offset)])
+        append_edit(fleet, Rollback(offset), {"undone": later}, json)

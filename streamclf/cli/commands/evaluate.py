@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamclf.cli.app import app
-from streamclf.cli.files import name_of, with_columns
-from streamclf.cli.options import Json, with_settings
-from streamclf.cli.reports.destination import check_destination
+from streamclf.cli.options import Json, with_columns, with_settings
 from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
@@ -31,6 +29,7 @@ MAX_BETA = 1000
 @with_columns
 def evaluate(
     settings: "Settings",
+    columns: "Columns",
     file: File,
     test: Test = None,
     json: Json = False,
@@ -39,11 +38,8 @@ def evaluate(
     delay: Delay = 0,
     rules: Rules = False,
     beta: Beta = 1,
-    *,
-    columns: "Columns",
 ) -> None:
     """Score a model on a labelled file, with no Kafka. Each row is predicted, then learned."""
-    check_destination(report, file, test)
     if delay and test:
         raise BadInput("--delay applies to rows that are predicted and then learned; leave out --test")
     if rules and settings.model.name != "tree":
@@ -51,11 +47,12 @@ def evaluate(
     if not 0 < beta <= MAX_BETA:
         raise BadInput(f"--beta must be above 0 and at most {MAX_BETA}")
 
-    from streamclf.cli.backtests import backtests_for, check_inputs, run_over
+    from streamclf.cli.backtests import backtests_for, run_over
+    from streamclf.cli.files import check_files, name_of
     from streamclf.cli.reports.evaluation import Evaluation
     from streamclf.evaluation.backtest import Backtest
 
-    check_inputs(file, test)
+    check_files(file, test, report=report)
     backtests = backtests_for(settings, compare=compare, delay=delay)
     subject = backtests[0]
     if test is None:

@@ -1,6 +1,5 @@
 """`streamclf model status`, `export` and `import`."""
 
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,13 +7,11 @@ import typer
 
 from streamclf.cli.app import model
 from streamclf.cli.options import FLEET, Json, Yes, with_settings
-from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.settings import Settings
 
 _VERSIONS_SHOWN = 10
-_ROWS_AT_ONCE = 2000
 
 
 @model.command()
@@ -87,36 +84,11 @@ def import_(
     settings: "Settings",
     file: Annotated[Path, typer.Argument(help="A file from `model export`, or - for standard input.")],
     yes: Yes = False,
+    json: Json = False,
 ) -> None:
     """Restore an export, on any cluster. Labels that are newer than its own outrank them."""
-    from streamclf.cli.backups import reading
-    from streamclf.cli.fleet import fleet_of, report_course, send_course
-    from streamclf.cli.terminal import confirm
-    from streamclf.training.backup import read_backup
-    from streamclf.training.course import Course, Refused
-    from streamclf.training.records import Example, Forget
+    from streamclf.cli.backups import reading, restore
+    from streamclf.cli.fleet import fleet_of
 
     with reading(file) as lines, fleet_of(settings, create=True) as fleet:
-        replica, rows = fleet.replica(), read_backup(lines)
-        forgotten: set[int] = set()
-        with Course(fleet.log, replica, "import") as course:
-            while batch := list(islice(rows, _ROWS_AT_ONCE)):
-                forgotten.update(*(row.id_hashes for _, row in batch if isinstance(row, Forget)))
-                examples = {number: row for number, row in batch if isinstance(row, Example)}
-                try:
-                    course.add(list(examples.values()))
-                except Refused as refused:
-                    raise BadInput(
-                        f"row {list(examples)[refused.index]}: {refused}; nothing was sent"
-                    ) from None
-            forgotten -= replica.edits.forgotten
-            if erased := sum(replica.ledger.get(hashed_id) is not None for hashed_id in forgotten):
-                confirm(
-                    f"The export has forgotten {erased:,} ids that this fleet knows. They will be erased.",
-                    yes,
-                )
-            fleet.log.append(Forget.of(sorted(forgotten)))
-            if erased:
-                fleet.log.erase()
-            send_course(course)
-            report_course(course, fleet.settings)
+        restore(fleet, lines, yes=yes, as_json=json)

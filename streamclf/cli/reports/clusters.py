@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from streamclf.cli.reports.dendrogram import draw
-from streamclf.cli.terminal import out, print_json, table
+from streamclf.cli.terminal import out, print_json, shortened, table
 from streamclf.clustering.grouping import Grouping
 from streamclf.clustering.summaries import summarise
 
@@ -22,7 +22,12 @@ class Findings:
 
     def print(self) -> None:
         rows = [
-            (one.id, f"{one.size:,}", ", ".join(one.terms[:_TERMS_SHOWN]), _short(one.examples[0].text))
+            (
+                one.id,
+                f"{one.size:,}",
+                ", ".join(one.terms[:_TERMS_SHOWN]),
+                shortened(one.examples[0].text, _EXAMPLE_CHARS),
+            )
             for one in self._clusters[:_PRINTED]
         ]
         if rows:
@@ -65,7 +70,3 @@ class Findings:
             most_cards=_CARDS,
             tree=draw(self._grouping.tree.merges, np.where(branches < _DRAWN, branches, -1)),
         )
-
-
-def _short(text: str) -> str:
-    return text if len(text) <= _EXAMPLE_CHARS else text[: _EXAMPLE_CHARS - 1] + "…"
