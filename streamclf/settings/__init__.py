@@ -36,3 +36,8 @@ class Settings(Section):
     @property
     def group(self) -> str:
         return self.fleet.group or self.fleet.name
+
+    @property
+    def replay_group(self) -> str:
+        """Remembers which dead letters have had their try."""
+        return f"{self.group}-replay"

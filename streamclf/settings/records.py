@@ -3,7 +3,7 @@
 import re
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, SecretStr, model_validator
@@ -80,6 +80,12 @@ class InputSettings(RecordSettings):
 class FeedbackSettings(RecordSettings):
     retract_field: FieldPath = "retract"
     """The path of the flag that takes a label back."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _plain_text_goes_by_its_key(cls, given: Any) -> Any:
+        plain = isinstance(given, dict) and given.get("format") == "text"
+        return given | {"id_field": "@key"} if plain and given.get("id_field", "id") == "id" else given
 
 
 class OutputSettings(Section):

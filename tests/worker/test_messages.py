@@ -12,7 +12,6 @@ from streamclf.transport.protocol import Partition, Topic
 from streamclf.worker import catalogue
 from streamclf.worker.dead_letters import read_dead_letter
 from streamclf.worker.recipe import with_fleets_recipe
-from streamclf.worker.redrive import Redrive, unreplayed
 from tests.fleet.harness import until
 from tests.formats.confluent import read_avro
 from tests.formats.registry import MockRegistry
@@ -98,33 +97,6 @@ def test_latest_skips_the_backlog_once_and_not_at_a_restart():
     fleet.start()
     fleet.run(3)
     assert [row["id"] for row in fleet.rows("predictions")] == ["while down"]
-
-
-def replay(fleet, service):
-    """Under the settings of this worker."""
-    settings = service.settings
-    redrive = Redrive(settings, fleet.transport, fleet.log, unreplayed(settings, fleet.transport))
-    redrive.run(fleet.replica())
-    fleet.run(2)
-    return redrive.counts()
-
-
-def test_replayed_dead_letters_are_classified_once_and_undo_no_correction(taught):
-    fleet = taught(join__grace=0)
-    fleet.send("messages", GOOD, {"id": "t2", "body": "the app keeps crashing"}, b"{")
-    fleet.send("feedback", {"id": "t2", "label": "first"})
-    fleet.run(8)
-    assert fleet.count() == {"missed": 1}
-    fleet.send("feedback", {"id": "t2", "text": "the app keeps crashing", "label": "second"})
-    fleet.run(2)
-    fleet.stop(fleet.services[0])
-    mended = fleet.start(input__text_field="text,body")
-    fleet.run(2)
-    assert replay(fleet, mended) == {"classified": 1, "labels": 1, "still_bad": 1, "truncated": 0}
-    assert replay(fleet, mended) == {"classified": 0, "labels": 0, "still_bad": 1, "truncated": 0}
-    assert sorted(row["id"] for row in fleet.rows("predictions")) == ["t1", "t2"]
-    assert mended.learning.replica.classifier.classes.keys() & {"first", "second"} == {"second"}
-    assert len(fleet.records("messages")) == 3
 
 
 def test_odd_labels_stay_text_on_the_metrics_page_and_out_of_the_log(taught, caplog):

@@ -1,5 +1,6 @@
 """`streamclf check`."""
 
+import shlex
 from contextlib import closing
 from typing import TYPE_CHECKING
 
@@ -19,10 +20,11 @@ def check(settings: "Settings", json: Json = False) -> None:
     """Check the connection, topics and newest messages, and list the topics and ACLs that are needed."""
     from rich.text import Text
 
+    from streamclf.cli.acls import permissions
+    from streamclf.cli.preflight import Finding, Preflight
     from streamclf.cli.terminal import out, print_json, printable
     from streamclf.topics import owned_topics
     from streamclf.transport import client_name, connect
-    from streamclf.worker.preflight import Finding, Preflight, permissions
 
     with closing(connect(settings.kafka, settings.group)) as transport:
         connection = Finding(
@@ -51,7 +53,9 @@ def check(settings: "Settings", json: Json = False) -> None:
         for acl in acls:
             operations = " ".join(f"--operation {operation}" for operation in acl.operations)
             pattern = " --resource-pattern-type prefixed" * acl.prefixed
-            out.print(printable(f"  --{acl.resource} {acl.name}{pattern} {operations}"), soft_wrap=True)
+            out.print(
+                printable(f"  --{acl.resource} {shlex.quote(acl.name)}{pattern} {operations}"), soft_wrap=True
+            )
         out.print("  and --operation Create on each topic that streamclf is to create itself")
     if failed := [finding for finding in findings if finding.status == "failed"]:
         raise StreamclfError(

@@ -11,6 +11,10 @@ if TYPE_CHECKING:
     from streamclf.settings import Settings
 
 _REASONS_SHOWN = 20
+_REPLAYED = (
+    "Classified {classified:,} messages and passed on {labels:,} labels.",
+    "{still_bad:,} are dead letters again, {truncated:,} were truncated and {erased:,} had been erased.",
+)
 
 
 @dead_letters.command("list")
@@ -18,10 +22,10 @@ _REASONS_SHOWN = 20
 def list_(settings: "Settings", json: Json = False) -> None:
     """Count the dead letters that have not been replayed, by reason."""
     from streamclf.cli.fleet import fleet_of
+    from streamclf.cli.redrive import unreplayed
     from streamclf.cli.terminal import out, print_json, table
     from streamclf.scan import scan
     from streamclf.worker.dead_letters import reason_of
-    from streamclf.worker.redrive import unreplayed
 
     with fleet_of(settings) as fleet:
         letters = chain.from_iterable(scan(fleet.transport, unreplayed(settings, fleet.transport)))
@@ -38,9 +42,9 @@ def list_(settings: "Settings", json: Json = False) -> None:
 def replay(settings: "Settings", yes: Yes = False, json: Json = False) -> None:
     """Try the dead letters again, once their cause is mended. Give it the workers' settings."""
     from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.terminal import confirm, out, print_json
+    from streamclf.cli.redrive import Redrive, unreplayed
+    from streamclf.cli.terminal import confirm, print_outcome
     from streamclf.scan import scan
-    from streamclf.worker.redrive import Redrive, unreplayed
 
     with fleet_of(settings) as fleet:
         stretches = unreplayed(settings, fleet.transport)
@@ -50,11 +54,4 @@ def replay(settings: "Settings", yes: Yes = False, json: Json = False) -> None:
         if pending:
             redrive.run(fleet.replica())
     counts = redrive.counts()
-    if json:
-        print_json(counts)
-    else:
-        out.print(
-            f"Classified {counts['classified']:,} messages and passed on {counts['labels']:,} labels. "
-            f"{counts['still_bad']:,} are dead letters again, and {counts['truncated']:,} were truncated.",
-            soft_wrap=True,
-        )
+    print_outcome(counts, [line.format_map(counts) for line in _REPLAYED], json)

@@ -1,24 +1,29 @@
 """Giving dead letters another try, the way a worker would and under the present settings.
 
 Nothing is written to the topics that they came from, which other programs may read. A label keeps its
-stamp, so it cannot undo a correction that came after it.
+stamp, so it cannot undo a correction that came after it. What was forgotten or pruned is left to expire,
+since any record written for it would keep its text past the deadline for erasure.
 """
 
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import closing
+from typing import get_args
 
 from streamclf.errors import Unavailable
+from streamclf.formats.mapping import FieldMap
 from streamclf.formats.messages import MessageDecoder
+from streamclf.ids import id_hash
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, partitions_of
+from streamclf.training.edits import Edits
 from streamclf.training.log import TrainingLog
 from streamclf.training.replica import Replica
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import Bounds, Group, Mark, Member, Partition, Record, Transport
 from streamclf.worker import catalogue
-from streamclf.worker.dead_letters import read_dead_letter
+from streamclf.worker.dead_letters import Kind, read_dead_letter
 from streamclf.worker.metrics import Metrics
 from streamclf.worker.outputs import Outputs
 from streamclf.worker.runtime import Runtime
@@ -27,14 +32,9 @@ _BATCH = 2000
 _PATIENCE_SECONDS = 90
 
 
-def replay_group(settings: Settings) -> str:
-    return f"{settings.group}-replay"
-
-
 def unreplayed(settings: Settings, transport: Transport) -> dict[Partition, Bounds]:
-    """A consumer group remembers which dead letters have had their try."""
     partitions = partitions_of(transport.describe([TopicNames.of(settings).dead_letters]))
-    committed = transport.committed(replay_group(settings), partitions)
+    committed = transport.committed(settings.replay_group, partitions)
     return {
         partition: Bounds(max(start, committed.get(partition, Mark(0)).offset), end)
         for partition, (start, end) in transport.bounds(partitions).items()
@@ -54,13 +54,15 @@ class Redrive:
         self._log = log
         self._topic = TopicNames.of(settings).dead_letters
         self._decoder = MessageDecoder(settings)
+        self._message_fields = FieldMap(settings.input, settings.registry, "text", ())
+        self._feedback_fields = FieldMap(settings.feedback, settings.registry, "label", ())
         self._metrics = Metrics()
         self._counts: Counter[str] = Counter()
         # Those that fail again land past these ends, for the next replay.
         self._ends = {partition: end for partition, (_, end) in stretches.items()}
 
     def run(self, replica: Replica) -> None:
-        group = replay_group(self._settings)
+        group = self._settings.replay_group
         exactly_once = self._settings.kafka.delivery == "exactly-once"
         seat = Group(group, read=[self._topic], held=[], transactional_id=group if exactly_once else None)
         with closing(self._transport.member(seat, self)) as member:
@@ -91,6 +93,7 @@ class Redrive:
             "labels": self._counts["label"] + self._counts["feedback"] - feedback["invalid"],
             "still_bad": messages["dead_lettered"] + feedback["invalid"],
             "truncated": self._counts["truncated"],
+            "erased": self._counts["erased"],
         }
 
     def before_revoke(self) -> None:
@@ -111,12 +114,7 @@ class Redrive:
         member.commit({}, _PATIENCE_SECONDS)
 
     def _retry(self, letters: list[Record], outputs: Outputs, replica: Replica) -> None:
-        originals: dict[str, list[Record]] = {"message": [], "label": [], "feedback": [], "truncated": []}
-        for letter in letters:
-            read = read_dead_letter(letter)
-            kind, record = read if read and read.kind in originals else ("truncated", letter)
-            originals[kind].append(record)
-            self._counts[kind] += 1
+        originals = self._originals(letters, replica.edits)
         outputs.route_feedback(originals["feedback"])
         if originals["message"]:
             batch = RecordBatch(originals["message"])
@@ -130,3 +128,32 @@ class Redrive:
             for index, reason in messages.bad:
                 outputs.dead_letters.send(batch.record(index), "label", reason)
                 self._metrics.count(catalogue.FEEDBACK, "invalid")
+
+    def _originals(self, letters: list[Record], edits: Edits) -> dict[str, list[Record]]:
+        """The records that may be tried again, by kind."""
+        originals: dict[str, list[Record]] = {kind: [] for kind in get_args(Kind)}
+        for read in map(read_dead_letter, letters):
+            if read is None or read.kind not in originals:
+                self._counts["truncated"] += 1
+            else:
+                originals[read.kind].append(read.original)
+        for kind, records in originals.items():
+            if records and edits.any_erasure:
+                originals[kind] = list(self._unerased(kind, records, edits))
+            self._counts[kind] += len(originals[kind])
+            self._counts["erased"] += len(records) - len(originals[kind])
+        return originals
+
+    def _unerased(self, kind: str, records: list[Record], edits: Edits) -> Iterator[Record]:
+        batch = RecordBatch(records)
+        # A record that is still bad may well have a good id.
+        fields = self._feedback_fields if kind == "feedback" else self._message_fields
+        ids = dict(enumerate(fields.ids(fields.read(batch.values, {})[0], batch, {})))
+        if kind != "feedback":
+            # A good message that has none goes by its position.
+            messages = self._decoder.decode(batch)
+            ids.update(zip(messages.rows, messages.ids, strict=True))
+        for record, id_ in zip(records, ids.values(), strict=True):
+            pruned = kind != "message" and record.timestamp < edits.pruned_before
+            if not (pruned or (id_ and id_hash(id_) in edits.forgotten)):
+                yield record

@@ -1,11 +1,12 @@
 """What a worker with these settings would meet on this cluster. It changes nothing."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from datetime import datetime
 from itertools import chain
 from typing import Literal, NamedTuple
 
+from streamclf.cli.terminal import shortened
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
@@ -17,7 +18,6 @@ from streamclf.topics import TopicNames, erasure_seconds, owned_topics, partitio
 from streamclf.training.log import TrainingLog
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import Bounds, Record, Topic, Transport
-from streamclf.worker.redrive import replay_group
 
 _SAMPLES = 20
 _SAMPLES_SHOWN = 3
@@ -29,32 +29,6 @@ class Finding(NamedTuple):
     status: Literal["ok", "warning", "failed"]
     subject: str
     detail: str
-
-
-class Permission(NamedTuple):
-    resource: Literal["topic", "group", "transactional-id"]
-    name: str
-    operations: list[str]
-    prefixed: bool = False
-
-
-def permissions(settings: Settings) -> list[Permission]:
-    """Read and Write imply Describe. Create is needed only for topics that do not exist yet."""
-    names = TopicNames.of(settings)
-    read_only = (*names.inputs, names.feedback)
-    topics = [
-        Permission(
-            "topic",
-            topic,
-            ["Read"] * (topic != names.predictions)
-            + ["Write"] * (topic not in read_only)
-            + ["DescribeConfigs"],
-        )
-        for topic in names.all
-    ]
-    groups = [Permission("group", group, ["Read"]) for group in (settings.group, replay_group(settings))]
-    transactions = [Permission("transactional-id", f"{settings.group}-", ["Write"], prefixed=True)]
-    return topics + groups + transactions * (settings.kafka.delivery == "exactly-once")
 
 
 class Preflight:
@@ -92,7 +66,7 @@ class Preflight:
             yield Finding("warning", name, f"it may keep forgotten text for ever; {remedy}")
         elif (
             name == self._names.join
-            and (kept := _retention(found[name].config)) < self._settings.join.max_age
+            and (kept := int(found[name].config["retention.ms"]) / 1000) < self._settings.join.max_age
         ):
             yield Finding(
                 "warning", name, f"it keeps {kept:,.0f} s, less than join.max_age; raise its retention.ms"
@@ -141,9 +115,8 @@ class Preflight:
         decoder = MessageDecoder(self._settings)
         messages = decoder.decode(RecordBatch(records))
         for id_, item in list(zip(messages.ids, messages.items, strict=True))[-_SAMPLES_SHOWN:]:
-            yield Finding(
-                "ok", topic, f"id {id_} has {'text' if isinstance(item, str) else 'features'} {_short(item)}"
-            )
+            kind = "text" if isinstance(item, str) else "features"
+            yield Finding("ok", topic, f"id {id_} has {kind} {shortened(repr(item), _TEXT_SHOWN)}")
         positions = {f"{topic}-{record.partition.number}-{record.offset}" for record in records}
         if unnamed := len(positions.intersection(messages.ids)):
             detail = f"{unnamed} of the newest {len(records)} have no id, so feedback cannot name them"
@@ -187,12 +160,3 @@ class Preflight:
         }
         records = chain.from_iterable(scan(self._transport, tails))
         return sorted(records, key=lambda record: record.timestamp)[-_SAMPLES:]
-
-
-def _retention(config: Mapping[str, str]) -> float:
-    return int(config["retention.ms"]) / 1000
-
-
-def _short(item: object) -> str:
-    shown = repr(item)
-    return shown if len(shown) <= _TEXT_SHOWN else f"{shown[:_TEXT_SHOWN]}…"

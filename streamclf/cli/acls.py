@@ -1,0 +1,32 @@
+"""What a fleet's workers and commands must be allowed on a cluster."""
+
+from typing import Literal, NamedTuple
+
+from streamclf.settings import Settings
+from streamclf.topics import TopicNames
+
+
+class Permission(NamedTuple):
+    resource: Literal["topic", "group", "transactional-id"]
+    name: str
+    operations: list[str]
+    prefixed: bool = False
+
+
+def permissions(settings: Settings) -> list[Permission]:
+    """Read and Write imply Describe. Create is needed only for topics that do not exist yet."""
+    names = TopicNames.of(settings)
+    read_only = (*names.inputs, names.feedback)
+    topics = [
+        Permission(
+            "topic",
+            topic,
+            ["Read"] * (topic != names.predictions)
+            + ["Write"] * (topic not in read_only)
+            + ["DescribeConfigs"],
+        )
+        for topic in names.all
+    ]
+    groups = [Permission("group", group, ["Read"]) for group in (settings.group, settings.replay_group)]
+    transactions = [Permission("transactional-id", f"{settings.group}-", ["Write"], prefixed=True)]
+    return topics + groups + transactions * (settings.kafka.delivery == "exactly-once")
