@@ -33,7 +33,7 @@ class Example(msgspec.Struct, frozen=True):
 
 
 class Run(msgspec.Struct, frozen=True):
-    """The run that a record is from: when it ended (epoch ms), how many records it wrote, what it read."""
+    """The run that a record is from: when it ended (epoch ms), how many clusters it found, what it read."""
 
     id: str
     time: int

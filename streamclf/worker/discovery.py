@@ -11,7 +11,7 @@ import numpy as np
 from streamclf.classifier import Predictions
 from streamclf.clustering.records import MAX_CHARS, Found, Run, Window
 from streamclf.errors import BadInput, Unavailable
-from streamclf.ids import id_hash, id_hashes
+from streamclf.ids import id_hash
 from streamclf.join.window import newest_blocks, texts_in
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
@@ -98,28 +98,39 @@ class Discovery:
     def _steps(self, replica: Replica) -> Generator[None, None, None]:
         """One run. Each `yield` gives the loop back to classification."""
         traffic = yield from self._in_background(lambda: self._read(replica))
-        if not traffic.texts or (traffic.newest_block, replica.version) == self._clustered:
-            return
         clustered = traffic.newest_block, replica.version
+        if clustered == self._clustered:
+            return
+        previous = yield from self._in_background(self._refreshed)
+        found = (yield from self._cluster(traffic.texts, replica, previous)) if traffic.texts else []
+        run = Run(uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches)
+        if found or previous.newest:
+            publish(self._sender, self._topic, run, found, list(traffic.texts))
+        self._clustered, self._tried_at = clustered, run.time
+        if traffic.texts:
+            self._count(found, len(traffic.texts))
+
+    def _cluster(
+        self, messages: dict[str, str], replica: Replica, previous: Subjects
+    ) -> Generator[None, None, list[Found]]:
         # By the model of today, since a subject that has been learned since is no longer new.
-        ids, texts, parts = list(traffic.texts), list(traffic.texts.values()), []
+        texts, parts = list(messages.values()), []
         for start in range(0, len(texts), _PREDICTED_EACH_TURN):
             parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_TURN]))
             yield
-        found = yield from self._in_background(lambda: self._cluster(_window(ids, texts, parts), replica))
-        run = Run(uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches)
-        hashes = id_hashes(ids)
-        for one in found:
-            one.cluster.run = run
-        publish(
-            self._sender, self._topic, [one.cluster for one in found], [hashes[one.members] for one in found]
-        )
-        self._clustered, self._tried_at = clustered, run.time
+
+        def discover() -> list[Found]:
+            window = _window(messages, parts)._replace(learned=recent_texts(self._log, replica, MAX_CHARS))
+            return discover_in_child(window, previous.known, self._settings.discovery)
+
+        return (yield from self._in_background(discover))
+
+    def _count(self, found: list[Found], messages: int) -> None:
         announced = [one.cluster.id for one in found if one.cluster.new]
         self._metrics.count(catalogue.DISCOVERY_RUNS, "published")
         self._metrics.count(catalogue.NEW_SUBJECTS, amount=len(announced))
         logger.info(
-            "clusters published", extra={"messages": len(ids), "clusters": len(found), "new": announced}
+            "clusters published", extra={"messages": messages, "clusters": len(found), "new": announced}
         )
 
     def _in_background(self, call: Callable[[], T]) -> Generator[None, None, T]:
@@ -139,10 +150,8 @@ class Discovery:
         stretches = [(read[partition].start, read[partition].end) for partition in self._partitions]
         return _Traffic(newest, stretches, (blocks[-1].partition, blocks[-1].offset) if blocks else None)
 
-    def _cluster(self, window: Window, replica: Replica) -> list[Found]:
-        previous = self.subjects.refreshed(self._transport, self._topic).known
-        learned = recent_texts(self._log, replica, MAX_CHARS)
-        return discover_in_child(window._replace(learned=learned), previous, self._settings.discovery)
+    def _refreshed(self) -> Subjects:
+        return self.subjects.refreshed(self._transport, self._topic)
 
     def _follow_topic(self, survey: Survey) -> None:
         if ended := self._refreshing.take():
@@ -153,7 +162,7 @@ class Discovery:
         end = survey.bounds[Partition(self._topic, 0)].end
         if self._refreshing.idle and end != self._refreshed_to:
             self._refreshed_to = end
-            self._refreshing.start(lambda: self.subjects.refreshed(self._transport, self._topic))
+            self._refreshing.start(self._refreshed)
 
     def _readings(self) -> Iterator[Reading]:
         subjects = self.subjects
@@ -162,10 +171,10 @@ class Discovery:
         yield Reading(catalogue.DISCOVERY_TIME, subjects.run.time / 1000 if subjects.run else None)
 
 
-def _window(ids: list[str], texts: list[str], parts: list[Predictions]) -> Window:
+def _window(messages: dict[str, str], parts: list[Predictions]) -> Window:
     return Window(
-        ids,
-        texts,
+        list(messages),
+        list(messages.values()),
         [label for part in parts for label in part.labels],
         [guess for part in parts for guess in part.guesses],
         [confidence for part in parts for confidence in best_confidences(part)],

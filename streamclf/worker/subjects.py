@@ -7,14 +7,15 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from streamclf.clustering.records import Cluster, Run
-from streamclf.ids import Hashes, id_hash
+from streamclf.clustering.records import Cluster, Found, Run
+from streamclf.ids import id_hash, id_hashes
 from streamclf.join.window import message_blocks, texts_in
 from streamclf.scan import scan
 from streamclf.transport.protocol import Bounds, Headers, Partition, Record, Sender, Transport
 
 # Beside the JSON, which stays readable: the hashes of the members' ids, most typical first.
 _MEMBERS = "streamclf-members"
+_NO_CLUSTER = -1
 _MAX_MEMBERS = 50_000
 _RECORDS_READ_BACK = 20_000
 _IDS_REMEMBERED = 5000
@@ -32,36 +33,40 @@ class Subjects(NamedTuple):
     """Only finished runs count. A refresh gives a new one, so threads can share it."""
 
     position: int = 0
+    # The newest run, and its clusters.
+    run: Run | None = None
     newest: tuple[Subject, ...] = ()
     # The last record of each cluster id, oldest first.
     known: tuple[Cluster, ...] = ()
-
-    @property
-    def run(self) -> Run | None:
-        return self.newest[0].run if self.newest else None
 
     def refreshed(self, transport: Transport, topic: str) -> "Subjects":
         partition = Partition(topic, 0)
         first, end = transport.bounds([partition])[partition]
         start = position = max(first, self.position, end - _RECORDS_READ_BACK)
-        newest, known = self.newest, {cluster.id: cluster for cluster in self.known}
+        run, newest, known = self.run, self.newest, {cluster.id: cluster for cluster in self.known}
         runs: dict[str, dict[int, Subject]] = {}
         for record in chain.from_iterable(scan(transport, {partition: Bounds(start, end)})):
             if (subject := _subject(record)) is None:
                 continue
-            run = runs.setdefault(subject.run.id, {})
-            run[subject.cluster.id] = subject
-            if len(run) == subject.run.clusters:
-                newest, position = tuple(runs.pop(subject.run.id).values()), record.offset + 1
+            so_far = runs.setdefault(subject.run.id, {})
+            if subject.cluster.id != _NO_CLUSTER:
+                so_far[subject.cluster.id] = subject
+            if len(so_far) == subject.run.clusters:
+                run, position = subject.run, record.offset + 1
+                newest = tuple(runs.pop(run.id).values())
                 for cluster, _, _ in newest:
                     known.pop(cluster.id, None)
                     known[cluster.id] = cluster
-        return Subjects(position, newest, tuple(known.values())[-_IDS_REMEMBERED:])
+        return Subjects(position, run, newest, tuple(known.values())[-_IDS_REMEMBERED:])
 
 
-def publish(sender: Sender, topic: str, clusters: list[Cluster], members: list[Hashes]) -> None:
+def publish(sender: Sender, topic: str, run: Run, found: list[Found], ids: list[str]) -> None:
+    """`ids` are the window's. A run that found nothing says so in a record of the usual shape."""
+    hashes = id_hashes(ids).astype("<u8")
+    found = found or [Found(Cluster(id=_NO_CLUSTER, size=0, novelty=0), np.empty(0, int))]
+    clusters = [msgspec.structs.replace(one.cluster, run=run) for one in found]
     headers: list[Headers | None] = [
-        [(_MEMBERS, base64.b64encode(hashes[:_MAX_MEMBERS].astype("<u8").tobytes()))] for hashes in members
+        [(_MEMBERS, base64.b64encode(hashes[one.members[:_MAX_MEMBERS]].tobytes()))] for one in found
     ]
     keys = [str(cluster.id).encode() for cluster in clusters]
     sender.send(topic, keys, list(map(msgspec.json.encode, clusters)), headers=headers, partition=0)

@@ -52,6 +52,23 @@ def test_a_run_covers_the_newest_of_the_whole_fleet_but_no_forgotten_id_and_is_n
     assert set(members) <= {f"new{number}" for number in range(1, 301)}
 
 
+@pytest.mark.parametrize("cause", ["unrelated texts", "no texts"])
+def test_a_run_that_finds_nothing_replaces_the_one_before_and_keeps_its_ids(taught, cause):
+    fleet = taught(discovery__period=5, discovery__window=100)
+    send_tickets(fleet, 100, "first")
+    fleet.run(10)
+    before = Subjects().refreshed(fleet.transport, "streamclf.clusters")
+    if cause == "no texts":
+        fleet.log.append(Forget.of([id_hash(f"first{number}") for number in range(100)]))
+    else:
+        fleet.send("messages", *({"text": ""} for _ in range(100)))
+    fleet.run(15)
+    after = Subjects().refreshed(fleet.transport, "streamclf.clusters")
+    assert (len(before.newest) > 1, after.newest, after.known) == (True, (), before.known)
+    assert gauge(fleet.services[0], catalogue.CLUSTERS) == 0
+    assert [(row["id"], row["size"]) for row in fleet.rows("clusters")[len(before.newest) :]] == [(-1, 0)]
+
+
 @pytest.mark.parametrize("count", [1, 40, 1000])
 def test_the_window_reaches_back_far_enough_through_blocks_of_one(taught, count):
     fleet = taught()

@@ -36,6 +36,8 @@ def list_(settings: "Settings", json: Json = False) -> None:
         print_json(found)
     elif subjects.run is None:
         out.print("No discovery run has found clusters yet. A worker runs one every discovery.period.")
+    elif not found:
+        out.print(f"No discovery run has found clusters since {iso_time(subjects.run.time)}.")
     else:
         rows = (
             (
