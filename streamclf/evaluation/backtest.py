@@ -11,7 +11,7 @@ from streamclf.errors import BadInput
 from streamclf.evaluation.scorecard import Scorecard, Scores
 from streamclf.examples import Item, Label
 
-# Break-even points rank each row's best few classes. The others tie for last place.
+# Break-even points rank each row's best few classes. The others count as missed.
 RANKED_CLASSES = 5
 RANKED_CLASSES_IF_MULTI_LABEL = 20
 # Late labels arrive in groups, which makes each up to a twentieth later than asked, at batch speed.

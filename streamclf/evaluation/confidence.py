@@ -85,11 +85,11 @@ class Rankings:
         columns = 1 / (1 + np.exp(-log_odds[used])), answers[used] / total, hits[used] / answers[used]
         return [Cut(*cut) for cut in np.transpose(columns).tolist()]
 
-    def break_even(self, group: int | None, positives: int, total: int) -> float | None:
+    def break_even(self, group: int | None, positives: int) -> float | None:
         """Precision at the threshold where it equals recall, which lets `positives` answers through.
 
-        Of the `total` cases, those that were never added tie for last place. Ties are interpolated.
+        A case that was never added is never found. Ties are interpolated.
         """
         answers, hits = self._surest_first(group)
-        found = np.interp(positives, np.r_[0, answers, total], np.r_[0, hits, positives])
+        found = np.interp(positives, np.r_[0, answers], np.r_[0, hits])
         return ratio(float(found), positives)

@@ -137,8 +137,7 @@ class Scorecard:
             spelled[class_key(name)]: _class_scores(table, beta, self._break_even(class_key(name), table))
             for name, table in self.tally.tables().items()
         }
-        cases = total * len(self._groups.keys() | map(class_key, per_class))
-        pooled = _class_scores(micro, beta, self._by_class.break_even(None, micro.support, cases))
+        pooled = _class_scores(micro, beta, self._by_class.break_even(None, micro.support))
         averages: dict[str, Any] = {}
         for measure in ("precision", "recall", "f1", "f_beta", "fallout", "break_even"):
             averages[f"micro_{measure}"] = getattr(pooled, measure)
@@ -163,7 +162,7 @@ class Scorecard:
     def _break_even(self, key: str, table: Table) -> float | None:
         if key not in self._groups:
             return 0.0 if table.support else None
-        return self._by_class.break_even(self._groups[key], table.support, self.tally.total)
+        return self._by_class.break_even(self._groups[key], table.support)
 
 
 def _class_scores(table: Table, beta: float, break_even: float | None) -> ClassScores:

@@ -4,7 +4,7 @@ from sklearn import metrics
 from sklearn.calibration import calibration_curve
 
 from streamclf.classifier import Predictions
-from streamclf.evaluation.confidence import Calibration, Rankings
+from streamclf.evaluation.confidence import Calibration
 from streamclf.evaluation.curve import LearningCurve
 from streamclf.evaluation.scorecard import Confusion, Scorecard
 
@@ -103,11 +103,12 @@ def test_calibration_equals_scikit_learns(random):
     assert calibration.error() == pytest.approx(np.average(np.abs(accuracy - confidence), weights=sizes))
 
 
-def test_cases_that_were_never_ranked_tie_for_last():
-    rankings = Rankings()
-    rankings.add(0, [1.0], [True])
-    # After the sure hit, the second of two picks is one of five cases that hold one positive.
-    assert rankings.break_even(0, positives=2, total=6) == pytest.approx((1 + 1 / 5) / 2)
+def test_cases_that_were_never_ranked_are_missed():
+    scorecard = Scorecard()
+    scorecard.add(["a"], predictions_of([None], [None], [0.0]))
+    assert scorecard.scores().micro_break_even == 0
+    scorecard.add(["a"], predictions_of(["a"], ["a"], [0.9]))
+    assert scorecard.scores().micro_break_even == scorecard.scores().macro_break_even == 0.5
 
 
 def test_classes_are_spelled_as_the_model_learned_them():
