@@ -8,7 +8,7 @@ import numpy as np
 
 from streamclf.clustering.fusion import fused
 from streamclf.clustering.grouping import group
-from streamclf.clustering.novelty import Survey, survey
+from streamclf.clustering.novelty import Assessment, assess
 from streamclf.clustering.records import Cluster, Found, Window
 from streamclf.clustering.summaries import summarise
 from streamclf.clustering.tracking import track
@@ -33,10 +33,10 @@ def discover(window: Window, previous: Sequence[Cluster], settings: DiscoverySet
     """
     if not window.texts:
         return []
-    surveyed = survey(window)
-    suspects, suspects_method = _clustered(window, surveyed.novelty >= SUSPECT, settings)
-    pieces = list(compress(suspects, _novel(suspects, surveyed)))
-    novel = fused(pieces, window.texts, surveyed)
+    assessed = assess(window)
+    suspects, suspects_method = _clustered(window, assessed.novelty >= SUSPECT, settings)
+    pieces = list(compress(suspects, _novel(suspects, assessed)))
+    novel = fused(pieces, window.texts, assessed)
     remaining = np.ones(len(window.texts), bool)
     for some in pieces:
         remaining[some] = False
@@ -44,8 +44,8 @@ def discover(window: Window, previous: Sequence[Cluster], settings: DiscoverySet
 
     members = novel + others
     clusters = summarise(window.ids, window.texts, members, method)
-    for cluster, some, is_novel in zip(clusters, members, _novel(members, surveyed).tolist(), strict=True):
-        cluster.novelty = round(float(surveyed.novelty[some].mean()), 3)
+    for cluster, some, is_novel in zip(clusters, members, _novel(members, assessed).tolist(), strict=True):
+        cluster.novelty = round(float(assessed.novelty[some].mean()), 3)
         cluster.label_mix = _label_mix(window, some)
         cluster.novel = is_novel
     for cluster in clusters[: len(novel)]:
@@ -60,13 +60,13 @@ def _clustered(window: Window, chosen: Array, settings: DiscoverySettings) -> tu
     return [rows[some] for some in grouping.members], grouping.method
 
 
-def _novel(clusters: list[Array], surveyed: Survey) -> Array:
+def _novel(clusters: list[Array], assessed: Assessment) -> Array:
     """Whether each cluster is a subject that the classes do not cover."""
     sizes = np.array([len(members) for members in clusters])
-    novelty = np.array([surveyed.novelty[members].mean() for members in clusters])
-    doubt = np.array([surveyed.doubt[members].mean() for members in clusters])
+    novelty = np.array([assessed.novelty[members].mean() for members in clusters])
+    doubt = np.array([assessed.doubt[members].mean() for members in clusters])
     error = np.sqrt(novelty * (1 - novelty) / sizes)
-    hangs_together = surveyed.links(clusters).diagonal() >= LEAST_COHESION
+    hangs_together = assessed.links(clusters).diagonal() >= LEAST_COHESION
     uncovered = (novelty - error >= NOVEL) & (doubt >= LEAST_DOUBT)
     return np.asarray(uncovered & (hangs_together | (novelty >= PLAINLY_NOVEL)))
 

@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, vstack
 
 from streamclf.clustering import cuts
 from streamclf.clustering.linkage import linkage
-from streamclf.clustering.novelty import Survey
+from streamclf.clustering.novelty import Assessment
 from streamclf.clustering.vectors import unit_rows
 from streamclf.features.jit import Array
 
@@ -24,28 +24,28 @@ STRAY = 0.5
 _PROFILED = 200
 
 
-def fused(pieces: list[Array], texts: list[str], surveyed: Survey) -> list[Array]:
+def fused(pieces: list[Array], texts: list[str], assessed: Assessment) -> list[Array]:
     """Lists of members, most typical first. The largest list is first. Strays are in none."""
     if len(pieces) > 1:
-        pieces = _joined(pieces, _by_words(pieces, texts, surveyed))
-        pieces = _joined(pieces, _by_neighbours(pieces, surveyed))
-    return sorted((_without_strays(members, surveyed) for members in pieces), key=len, reverse=True)
+        pieces = _joined(pieces, _by_words(pieces, texts, assessed))
+        pieces = _joined(pieces, _by_neighbours(pieces, assessed))
+    return sorted((_without_strays(members, assessed) for members in pieces), key=len, reverse=True)
 
 
-def _without_strays(members: Array, surveyed: Survey) -> Array:
+def _without_strays(members: Array, assessed: Assessment) -> Array:
     """Promotion would teach them under the wrong label."""
-    inside = surveyed.neighbours[members] @ np.isin(surveyed.sample, members)
+    inside = assessed.neighbours[members] @ np.isin(assessed.sample, members)
     kept: Array = members[inside >= STRAY * np.median(inside)]
     return kept
 
 
-def _by_words(pieces: list[Array], texts: list[str], surveyed: Survey) -> Array:
+def _by_words(pieces: list[Array], texts: list[str], assessed: Assessment) -> Array:
     def mean_vector(members: Array) -> csr_array:
-        vectors = surveyed.lexicon.vectors([texts[i] for i in members[:: -(-len(members) // _PROFILED)]])
+        vectors = assessed.lexicon.vectors([texts[i] for i in members[:: -(-len(members) // _PROFILED)]])
         return csr_array(np.ones((1, vectors.shape[0])) / vectors.shape[0]) @ vectors
 
     # The products of the means less the background, which would be dense, and then points that have them.
-    means, background = vstack([mean_vector(members) for members in pieces]), surveyed.background
+    means, background = vstack([mean_vector(members) for members in pieces]), assessed.background
     offsets = means @ background
     products = (means @ means.T).toarray() - offsets - offsets[:, None] + background @ background
     squares, axes = np.linalg.eigh(products)
@@ -53,8 +53,8 @@ def _by_words(pieces: list[Array], texts: list[str], surveyed: Survey) -> Array:
     return cuts.by_height(cuts.Tree.over(linkage(points, "average"), np.ones(len(points))), 1 - SAME_WORDS, 1)
 
 
-def _by_neighbours(pieces: list[Array], surveyed: Survey) -> Array:
-    links, subjects = surveyed.links(pieces), np.arange(len(pieces))
+def _by_neighbours(pieces: list[Array], assessed: Assessment) -> Array:
+    links, subjects = assessed.links(pieces), np.arange(len(pieces))
     for i in range(1, len(pieces)):
         larger = links[i, :i].argmax()
         if len(pieces[i]) < SMALL and links[i, larger] > NEXT_DOOR * links[i, i]:

@@ -31,7 +31,7 @@ EXAMPLES_PER_MESSAGE = 4
 _ALWAYS_KEPT = 50
 
 
-class Survey(NamedTuple):
+class Assessment(NamedTuple):
     novelty: Array  # by message, 0 to 1
     doubt: Array  # by message: 1 less the model's belief
     lexicon: Lexicon  # of traffic and examples together
@@ -48,7 +48,7 @@ class Survey(NamedTuple):
         return np.asarray((means @ self.neighbours @ means[:, self.sample].sign().T).toarray())
 
 
-def survey(window: Window) -> Survey:
+def assess(window: Window) -> Assessment:
     texts, text_of = folded(window.texts)
     copies, first = np.bincount(text_of), np.unique(text_of, return_index=True)[1]
     guessed = np.array([guess is not None for guess in window.guesses])
@@ -79,7 +79,9 @@ def survey(window: Window) -> Survey:
     learned = {text for text, _ in window.learned}
     novelty[[text in learned for text in texts]] = 0
     novelty = np.clip(novelty, 0, 1)
-    return Survey(novelty[text_of], doubt, lexicon, vectors.mean(axis=0), neighbours[text_of], first[sample])
+    return Assessment(
+        novelty[text_of], doubt, lexicon, vectors.mean(axis=0), neighbours[text_of], first[sample]
+    )
 
 
 def _examples(window: Window, traffic: Counter[str]) -> tuple[list[str], Counter[str]]:

@@ -15,7 +15,7 @@ from streamclf.features.text import KIND_BITS, WORD, spelled, tokenize, words
 TERMS, EXAMPLES, SIGNATURE_WORDS = 8, 5, 24
 EXAMPLE_CHARS, TERM_CHARS = 240, 40
 # Words are counted in the openings of this many members, from the most typical to the least.
-_SURVEYED, _SURVEYED_CHARS = 150, 1000
+_SAMPLED, _SAMPLED_CHARS = 150, 1000
 _CANDIDATES = 100
 _RARE = 0.01
 _DULL = frozenset(stemmed(FUNCTION_WORDS).split())
@@ -23,10 +23,10 @@ _DULL = frozenset(stemmed(FUNCTION_WORDS).split())
 
 def summarise(ids: Sequence[str], texts: Sequence[str], members: list[Array], method: str) -> list[Cluster]:
     """A record for each list of members, most typical first, numbered from 0."""
-    surveyed = [[texts[i][:_SURVEYED_CHARS] for i in some[:: -(-len(some) // _SURVEYED)]] for some in members]
+    sampled = [[texts[i][:_SAMPLED_CHARS] for i in some[:: -(-len(some) // _SAMPLED)]] for some in members]
     newest = len(texts) * 3 // 4
     clusters = []
-    for number, (some, openings, scores) in enumerate(zip(members, surveyed, _scores(surveyed), strict=True)):
+    for number, (some, openings, scores) in enumerate(zip(members, sampled, _scores(sampled), strict=True)):
         joined = "\n".join(openings)
         stems = words(stemmed(joined))
         ranked = {stems[key]: score for key, score in scores if len(stems[key]) <= TERM_CHARS}
@@ -43,10 +43,10 @@ def summarise(ids: Sequence[str], texts: Sequence[str], members: list[Array], me
     return clusters
 
 
-def _scores(surveyed: list[list[str]]) -> list[list[tuple[int, float]]]:
+def _scores(sampled: list[list[str]]) -> list[list[tuple[int, float]]]:
     """Each cluster's best word hashes by p log(p / q): the shares that use a word, here and elsewhere."""
     used = []
-    for openings in surveyed:
+    for openings in sampled:
         hashes = tokenize([stemmed(text) for text in openings]).hashes
         hashes, counts = np.unique(hashes[hashes & KIND_BITS == WORD], return_counts=True)
         used.append((hashes, counts / len(openings)))
