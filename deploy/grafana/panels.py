@@ -44,11 +44,11 @@ def figure(title, about, query, unit=COUNT, *, red_from=None, red_below=None):
     )
 
 
-def lines(title, about, queries, unit=COUNT, *, span=8, stacked=False):
+def lines(title, about, queries, unit=COUNT, *, stacked=False):
     legend = VizLegendOptions().show_legend(True).display_mode(common.LegendDisplayMode.LIST)
     tooltip = VizTooltipOptions().mode(common.TooltipDisplayMode.MULTI).sort(common.SortOrder.DESCENDING)
     panel = (
-        _panel(timeseries.Panel(), title, about, unit, span=span, height=8)
+        _panel(timeseries.Panel(), title, about, unit, span=8, height=8)
         .targets([target.range() for target in _targets(queries)])
         .legend(legend.placement(common.LegendPlacement.BOTTOM))
         .tooltip(tooltip)
@@ -59,9 +59,9 @@ def lines(title, about, queries, unit=COUNT, *, span=8, stacked=False):
     return panel if unit == SHARE else panel.min(0)
 
 
-def bars(title, about, queries, unit=COUNT, *, span=8):
+def bars(title, about, queries):
     return (
-        _panel(bargauge.Panel(), title, about, unit, span=span, height=8)
+        _panel(bargauge.Panel(), title, about, COUNT, span=8, height=8)
         .targets([target.instant() for target in _targets(queries)])
         .reduce_options(_LAST)
         .orientation(common.VizOrientation.HORIZONTAL)

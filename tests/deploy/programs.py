@@ -1,8 +1,7 @@
 """The programs that these tests drive. `.ci/install-tools` installs them."""
 
-import socket
 import subprocess
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -45,9 +44,3 @@ def server(name, *arguments, log):
     finally:
         process.kill()
         process.wait()
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server(("127.0.0.1", 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]

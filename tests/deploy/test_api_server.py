@@ -9,8 +9,9 @@ import pytest
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
+from tests.broker.local import free_ports
 from tests.deploy.charts import FULL
-from tests.deploy.programs import CHART, free_ports, needs, run, server
+from tests.deploy.programs import CHART, needs, run, server
 from tests.fleet.harness import until
 
 programs = needs("helm", "kubectl", "kube-apiserver", "etcd")

@@ -9,8 +9,9 @@ import yaml
 
 from streamclf.settings.load import load_settings
 from streamclf.worker.signals import _EXIT_WITHIN_SECONDS
+from tests.broker.local import free_ports
 from tests.deploy.charts import FULL, RELEASE, Rendered, template
-from tests.deploy.programs import CHART, ROOT, free_ports, needs, run
+from tests.deploy.programs import CHART, ROOT, needs, run
 from tests.fleet.harness import WorkerProcess
 
 programs = needs("helm", "promtool")

@@ -13,8 +13,9 @@ import pytest
 
 from streamclf.tickets import SUBJECTS, tickets
 from streamclf.worker.catalogue import METRICS
+from tests.broker.local import free_ports
 from tests.deploy.charts import Rendered
-from tests.deploy.programs import ROOT, free_ports, needs, run, server
+from tests.deploy.programs import ROOT, needs, run, server
 from tests.fleet.harness import until
 
 programs = needs("prometheus", "promtool", "helm")

@@ -13,13 +13,8 @@ from sklearn.preprocessing import MultiLabelBinarizer
 from xxhash import xxh64
 
 from streamclf import Classifier
+from tests.classics.tables import trained
 from tests.models.generated import accuracy, answers, categorical, numeric, saved, texts, word
-
-
-def trained(items, labels, **options):
-    classifier = Classifier(**options)
-    classifier.learn(items, labels)
-    return classifier
 
 
 def test_learns_what_naive_bayes_cannot():
@@ -33,13 +28,13 @@ def test_learns_what_naive_bayes_cannot():
         return [f"{slip} {word(rng)} {item}" for slip, item in zip(slips, items, strict=True)], labels
 
     train, test = examples(2000, random.Random(0)), examples(1000, random.Random(1))
-    assert accuracy(trained(*train, model="naive-bayes"), *test) < 0.93
-    assert accuracy(trained(*train), *test) > 0.97
+    assert accuracy(trained("naive-bayes", *train), *test) < 0.93
+    assert accuracy(trained("auto", *train), *test) > 0.97
 
 
 @pytest.mark.parametrize("on_subject", [0.25, 0.4])
 def test_confidence_is_the_chance_of_being_right(on_subject):
-    classifier = trained(*texts(4000, classes=12, on_subject=on_subject))
+    classifier = trained("auto", *texts(4000, classes=12, on_subject=on_subject))
     items, labels = texts(4000, classes=12, on_subject=on_subject, seed=1)
     result = classifier.predict(items)
     confidences = np.array(result.confidences)
@@ -48,10 +43,10 @@ def test_confidence_is_the_chance_of_being_right(on_subject):
 
 
 def test_a_correction_takes_the_wrong_label_out_of_every_member():
-    classifier = trained(*texts(300))
+    classifier = trained("auto", *texts(300))
     for label in ["class 0", "class 0", "class 1"]:
         classifier.learn(["quite another matter"], [label], ids=["t1"])
-    direct = trained(*texts(300))
+    direct = trained("auto", *texts(300))
     direct.learn(["quite another matter"], ["class 1"])
     expected = dict(direct.predict(["quite another matter"], top_k=4).top[0])
     assert dict(classifier.predict(["quite another matter"], top_k=4).top[0]) == pytest.approx(
@@ -62,7 +57,7 @@ def test_a_correction_takes_the_wrong_label_out_of_every_member():
 def test_follows_a_change_of_meaning():
     items, labels = texts(3000)
     swapped = [{"class 0": "class 1", "class 1": "class 0"}.get(label, label) for label in labels]
-    classifier = trained(items[:1000], labels[:1000], max_examples=800)
+    classifier = trained("auto", items[:1000], labels[:1000], max_examples=800)
     classifier.learn(items[1000:2500], swapped[1000:2500])
     assert accuracy(classifier, items[2500:], swapped[2500:]) > 0.85
 
@@ -80,7 +75,7 @@ def several(count, seed):
 
 
 def test_several_labels():
-    classifier, (items, labels) = trained(*several(2000, seed=0)), several(500, seed=1)
+    classifier, (items, labels) = trained("auto", *several(2000, seed=0)), several(500, seed=1)
     result = classifier.predict([*items, "zzz"], top_k=2, explain=True)
     binary = MultiLabelBinarizer().fit(labels).transform
     assert classifier.multi_label
@@ -109,7 +104,7 @@ def test_several_labels_however_they_are_batched():
 
 def test_several_labels_meet_a_target_precision():
     classifier, (items, labels) = (
-        trained(*several(2000, seed=0), target_precision=0.98),
+        trained("auto", *several(2000, seed=0), target_precision=0.98),
         several(1000, seed=1),
     )
     pairs = zip(classifier.predict(items).labels, labels, strict=True)
@@ -122,7 +117,7 @@ def test_categories_interact():
     rng = random.Random(0)
     items = [{name: rng.choice("xy") for name in "abcd"} for _ in range(500)]
     labels = [str(item["a"] == item["b"]) for item in items]
-    classifier = trained(items[:400], labels[:400])
+    classifier = trained("auto", items[:400], labels[:400])
     assert accuracy(classifier, items[400:], labels[400:]) == 1
 
 
@@ -131,7 +126,7 @@ def test_a_band_of_a_number_at_any_scale(scale):
     values = np.random.default_rng(0).uniform(0, 10, (800, 2))
     items = [{"size": size * scale, "noise": noise} for size, noise in values.tolist()]
     labels = [str(3 < size < 7) for size in values[:, 0]]
-    assert accuracy(trained(items[:600], labels[:600]), items[600:], labels[600:]) > 0.95
+    assert accuracy(trained("auto", items[:600], labels[:600]), items[600:], labels[600:]) > 0.95
 
 
 def test_embeddings():
@@ -139,21 +134,21 @@ def test_embeddings():
     labels = rng.integers(5, size=500)
     vectors = rng.normal(size=(5, 384))[labels] * 0.2 + rng.normal(size=(500, 384))
     items, labels = [dict(enumerate(vector)) for vector in vectors / 20], labels.astype(str)
-    assert accuracy(trained(items[:300], labels[:300]), items[300:], labels[300:]) > 0.9
+    assert accuracy(trained("auto", items[:300], labels[:300]), items[300:], labels[300:]) > 0.9
 
 
 def test_texts_and_records_in_one_stream():
     pairs = [pair for kind in (texts, numeric, categorical) for pair in zip(*kind(300), strict=True)]
     random.Random(0).shuffle(pairs)
     items, labels = zip(*pairs, strict=True)
-    classifier = trained(items[:700], labels[:700])
+    classifier = trained("auto", items[:700], labels[:700])
     assert accuracy(classifier, items[700:], labels[700:]) > 0.85
     assert "a0=v1" in classifier.predict([{"a0": "v1", "a1": "v1"}], explain=True).words[0]
 
 
 def fingerprint():
     items, labels = texts(1500, classes=40)
-    classifier = trained(items, labels, max_examples=1000, target_precision=0.9)
+    classifier = trained("auto", items, labels, max_examples=1000, target_precision=0.9)
     digest = xxh64(repr(answers(classifier, items)).encode())
     for array in classifier.state().values():
         digest.update(array.tobytes())
@@ -173,5 +168,5 @@ def test_another_cpu_and_hash_seed_learn_the_same_bits():
 def test_is_no_worse_for_having_evicted_examples():
     items, labels = texts(10_000, classes=20, on_subject=0.3)
     test = texts(3000, classes=20, on_subject=0.3, seed=1)
-    newest = trained(items[-1000:], labels[-1000:])
-    assert accuracy(trained(items, labels, max_examples=1000), *test) > accuracy(newest, *test)
+    newest = trained("auto", items[-1000:], labels[-1000:])
+    assert accuracy(trained("auto", items, labels, max_examples=1000), *test) > accuracy(newest, *test)
