@@ -12,7 +12,6 @@ from pathlib import Path
 from benchmarks.results import Result, at_least, at_most, parser_for, report
 from tests.broker import LocalBroker
 from tests.broker.fixtures import CLIENTS
-from tests.broker.jars import CRASH_SAFE_VERSION
 from tests.chaos.audit import harmless
 from tests.chaos.faults import Faults
 from tests.chaos.storm import storm
@@ -41,7 +40,7 @@ _WORDING = {
 }
 
 
-def measure(client, delivery, messages, seed, kafka):
+def measure(client, delivery, messages, seed):
     episodes = random.Random(seed).sample(_EPISODES, len(_EPISODES))
     plan = [Faults.scale_up, *(fault for episode in episodes for fault in episode)]
     run, began, folder = (
@@ -54,7 +53,7 @@ def measure(client, delivery, messages, seed, kafka):
     def announce(fault):
         print(f"{time.monotonic() - began:5.0f} s  {fault.__name__.replace('_', ' ')}", file=sys.stderr)
 
-    with LocalBroker(heap="1g", version=kafka) as broker, ExitStack() as at_the_end:
+    with LocalBroker(heap="1g") as broker, ExitStack() as at_the_end:
         at_the_end.callback(shutil.copy, broker.folder / "output.log", Path(folder) / "broker.log")
         findings = storm(
             broker, Path(folder), client, delivery, messages=messages, plan=plan, seed=seed, on_fault=announce
@@ -75,14 +74,9 @@ def main():
     parser.add_argument("--delivery", choices=DELIVERIES, nargs="+", default=DELIVERIES)
     parser.add_argument("--messages", type=int, default=500_000)
     parser.add_argument("--seed", type=int, default=0, help="of the messages and the order of the faults")
-    parser.add_argument("--kafka", default=CRASH_SAFE_VERSION, help="the broker's version")
     given = parser.parse_args()
     runs = product(given.client, given.delivery)
-    sys.exit(
-        report(
-            "Chaos", (one for run in runs for one in measure(*run, given.messages, given.seed, given.kafka))
-        )
-    )
+    sys.exit(report("Chaos", (one for run in runs for one in measure(*run, given.messages, given.seed))))
 
 
 if __name__ == "__main__":

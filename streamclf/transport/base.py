@@ -3,7 +3,7 @@
 from abc import abstractmethod
 
 from streamclf.transport.background import Spawn, in_background
-from streamclf.transport.driver import Consumer, OnLeave, Producer, Seat
+from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.fetcher import SweepingFetcher
 from streamclf.transport.member import GroupMember
 from streamclf.transport.output import Output, PlainWriter
@@ -33,6 +33,9 @@ class BaseTransport(Transport):
     @abstractmethod
     def _producer(self, group: Group | None) -> Producer: ...
 
+    def _markers(self, group: Group) -> Markers:
+        return Markers()
+
     def writer(self) -> Writer:
         return PlainWriter(lambda: self._producer(None), self._spawn)
 
@@ -44,13 +47,20 @@ class BaseTransport(Transport):
 
     def member(self, group: Group, listener: Listener) -> Member:
         self._require(*group.read, *group.held)
+        markers = self._markers(group)
+
+        def open_producer() -> Producer:
+            markers.restore()
+            return self._producer(group)
+
         return GroupMember(
             self,
             group,
             listener,
             take_seat=lambda on_leave: self._seat(group, on_leave),
             reader=PartitionReader(self, self._consumer(random_access=False), self._spawn, listener.on_gap),
-            output=Output(lambda: self._producer(group), self._spawn),
+            output=Output(open_producer, self._spawn),
+            markers=markers,
             spawn=self._spawn,
         )
 

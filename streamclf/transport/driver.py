@@ -67,6 +67,19 @@ class Producer(Sender, Protocol):
         """Abort the open transaction, if brokers answer, and let go of what is queued."""
 
 
+class Markers:
+    """Sees that each transaction of a group ends in every partition. This one leaves it to the brokers."""
+
+    # Records that the member stamped up to this time, in epoch milliseconds, are committed.
+    committed_until = -1.0
+
+    def restore(self) -> None:
+        """For the member's own id, before a producer takes it up."""
+
+    def patrol(self) -> None:
+        """For all ids, since a worker may be idle or gone. Never waits. Only one member may call it."""
+
+
 class RecordBatch:
     """A `Batch` over records that already exist."""
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 
 from streamclf.errors import Unavailable
 from streamclf.transport.background import Spawn, await_goodbyes
-from streamclf.transport.driver import OnLeave, RecordBatch, Seat, Term
+from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term
 from streamclf.transport.output import Output
 from streamclf.transport.protocol import Batch, Group, Headers, Listener, Mark, Partition, Rewound, Transport
 from streamclf.transport.reader import PartitionReader
@@ -31,6 +31,7 @@ class GroupMember:
         take_seat: Callable[[OnLeave], Seat],
         reader: PartitionReader,
         output: Output,
+        markers: Markers,
         spawn: Spawn,
     ) -> None:
         self._transport = transport
@@ -38,6 +39,7 @@ class GroupMember:
         self._listener = listener
         self._reader = reader
         self._output = output
+        self._markers = markers
         self._spawn = spawn
         # Set while reading: from when the start offsets are known until a rebalance or a rewind.
         self._term: Term | None = None
@@ -55,6 +57,8 @@ class GroupMember:
                 # The caller sees `assignment()` as None between any two terms.
                 self._just_left = False
                 return RecordBatch([])
+            if term and Partition(self._group.read[0], 0) in term.partitions:
+                self._markers.patrol()
             patience = min(max(deadline - time.monotonic(), 0), _ATTEND_EVERY)
             if term and (self._term or self._begin(term, patience)):
                 batch = self._reader.poll_batch(limit, patience)
@@ -120,6 +124,7 @@ class GroupMember:
             self._seat.commit(marks, max(deadline - time.monotonic(), 0))
 
     def _commit_transaction(self, marks: Mapping[Partition, Mark], deadline: float) -> None:
+        began = time.time() * 1000
         try:
             # 1. Every output is acknowledged, and still hidden from readers.
             if not self._term:
@@ -130,6 +135,7 @@ class GroupMember:
             self._output.commit(marks, self._term, deadline)
         except Unavailable as fault:
             raise self._rewound(fault) from fault
+        self._markers.committed_until = began
 
     def _news(self, held: Mapping[Partition, Mark], *, read: bool) -> dict[Partition, Mark]:
         """The marks of this member's partitions that differ from the committed ones."""

@@ -59,8 +59,10 @@ class Group(NamedTuple):
     held: Sequence[str]
     # Where a read partition with no committed offset begins. A number is a timestamp.
     start: Literal["earliest", "latest"] | int = "earliest"
-    # With one, a member's sends and its commit are one transaction.
+    # With one, a member's sends and its commit are one transaction. It starts with `name` and a hyphen.
     transactional_id: str | None = None
+    # The topics that transactions write to.
+    written: Sequence[str] = ()
 
 
 class Batch(Protocol):

@@ -10,7 +10,6 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import connect
 from streamclf.transport.memory import MemoryTransport
 from tests.broker import LocalBroker, NoBroker, any_broker
-from tests.broker.jars import CRASH_SAFE_VERSION
 from tests.broker.secured import MODES, SecuredBroker
 
 CLIENTS = ["kafka-python", "librdkafka"]
@@ -36,7 +35,7 @@ def broker():
 @pytest.fixture
 def own_broker():
     """A `LocalBroker` that the test may stop, kill and start."""
-    with _or_skip(lambda: LocalBroker(version=CRASH_SAFE_VERSION)) as local:
+    with _or_skip(LocalBroker) as local:
         yield local
 
 

@@ -8,8 +8,6 @@ from contextlib import suppress
 from pathlib import Path
 
 KAFKA_VERSION = "4.4.0"
-# For brokers that are killed. Later ones then fail to abort open transactions: see docs/guarantees.md.
-CRASH_SAFE_VERSION = "4.1.2"
 
 
 class NoBroker(Exception):
@@ -22,23 +20,23 @@ def program(name: str) -> str:
     raise NoBroker(f"a local Kafka broker needs Java 17 and Maven, and `{name}` is not on the PATH")
 
 
-def kafka_jars(version: str = KAFKA_VERSION) -> Path:
+def kafka_jars() -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "streamclf-tests"
-    jars = cache / f"kafka-{version}"
+    jars = cache / f"kafka-{KAFKA_VERSION}"
     if not jars.is_dir():
         cache.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=cache) as folder:
-            _download(Path(folder), version)
+            _download(Path(folder))
             # Another process may have got there first.
             with suppress(OSError):
                 (Path(folder) / "libs").rename(jars)
     return jars
 
 
-def _download(folder: Path, kafka_version: str) -> None:
+def _download(folder: Path) -> None:
     artifacts = [
-        ("org.apache.kafka", "kafka_2.13", kafka_version),
-        ("org.apache.kafka", "kafka-tools", kafka_version),
+        ("org.apache.kafka", "kafka_2.13", KAFKA_VERSION),
+        ("org.apache.kafka", "kafka-tools", KAFKA_VERSION),
         ("org.slf4j", "slf4j-simple", "1.7.36"),
     ]
     dependencies = "".join(
@@ -53,4 +51,4 @@ def _download(folder: Path, kafka_version: str) -> None:
     command = [program("mvn"), "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=libs"]
     done = subprocess.run(command, cwd=folder, capture_output=True, text=True)
     if done.returncode:
-        raise NoBroker(f"Maven could not fetch Kafka {kafka_version}: {(done.stdout or done.stderr)[:500]}")
+        raise NoBroker(f"Maven could not fetch Kafka {KAFKA_VERSION}: {(done.stdout or done.stderr)[:500]}")

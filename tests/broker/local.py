@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from tests.broker.jars import KAFKA_VERSION, NoBroker, kafka_jars, program
+from tests.broker.jars import NoBroker, kafka_jars, program
 
 HOST = "127.0.0.1"
 # One node that reacts at once, so that tests of rebalances, compaction and retention need not wait.
@@ -42,9 +42,10 @@ def free_ports(count: int) -> list[int]:
 class LocalBroker:
     """A context manager. Its data and ports outlive `stop` and `kill`, and go when it exits."""
 
-    def __init__(self, *, port: int | None = None, heap: str = "512m", version: str = KAFKA_VERSION) -> None:
+    def __init__(self, *, port: int | None = None, heap: str = "512m") -> None:
         free_port, controller = free_ports(2)
         self.bootstrap = f"{HOST}:{port or free_port}"
+        self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
         self.properties = {
             **QUICK_SINGLE_NODE,
             "process.roles": "broker,controller",
@@ -57,7 +58,7 @@ class LocalBroker:
             "broker.heartbeat.interval.ms": "500",
             "broker.session.timeout.ms": "6000",
         }
-        classpath = os.pathsep.join([str(kafka_jars(version) / "*"), "."])
+        classpath = os.pathsep.join([str(kafka_jars() / "*"), "."])
         self._java = [program("java"), f"-Xmx{heap}", "-XX:+UseSerialGC", "-cp", classpath]
         self.process: subprocess.Popen[bytes] | None = None
 
@@ -77,8 +78,7 @@ class LocalBroker:
     def prepare(self, *format_options: str) -> None:
         lines = [f"{name}={value}\n" for name, value in self.properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
-        cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
-        command = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id}", *format_options]
+        command = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", *format_options]
         if self._run("-XX:TieredStopAtLevel=1", *command, "-c", "server.properties").wait():
             raise NoBroker(f"Kafka could not format its storage: {self._output()[-1000:]}")
 
@@ -115,3 +115,16 @@ class LocalBroker:
 
     def _output(self) -> str:
         return (self.folder / "output.log").read_text(errors="replace")
+
+
+class SecondBroker(LocalBroker):
+    """Node 2 of the cluster of `first`, which stays the only controller."""
+
+    def __init__(self, first: LocalBroker) -> None:
+        super().__init__()
+        self.cluster_id = first.cluster_id
+        self.properties = first.properties | {
+            "process.roles": "broker",
+            "node.id": "2",
+            "listeners": f"PLAINTEXT://{self.bootstrap}",
+        }

@@ -6,15 +6,19 @@ from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
 from kafka.admin import ConfigResource
 
 from streamclf.settings.kafka import KafkaSettings
-from streamclf.transport.driver import Consumer, OnLeave, Producer, Seat
+from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.faults import Code, fault
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.consumer import KafkaPythonConsumer
+from streamclf.transport.kafka_python.markers import DroppedMarkers
 from streamclf.transport.kafka_python.offsets import KafkaPythonOffsets
 from streamclf.transport.kafka_python.producer import KafkaPythonProducer
 from streamclf.transport.kafka_python.seat import KafkaPythonSeat
 from streamclf.transport.protocol import Group, Partition, Topic
 from streamclf.transport.remote import GroupOffsets, RemoteTransport, When
+
+# The admin client learns only by this timer of a broker that is back.
+_BROKER_LIST_AGE_MS = 2000
 
 
 class KafkaPythonTransport(RemoteTransport):
@@ -22,7 +26,9 @@ class KafkaPythonTransport(RemoteTransport):
         super().__init__(settings)
         self._clients = Clients(settings, self._diagnosis)
         self._admin = self._ask(
-            lambda: self._clients.open(KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS)
+            lambda: self._clients.open(
+                KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS, metadata_max_age_ms=_BROKER_LIST_AGE_MS
+            )
         )
 
     def close(self) -> None:
@@ -39,6 +45,9 @@ class KafkaPythonTransport(RemoteTransport):
 
     def _producer(self, group: Group | None) -> Producer:
         return KafkaPythonProducer(self._clients, group.transactional_id if group else None, self._require)
+
+    def _markers(self, group: Group) -> Markers:
+        return DroppedMarkers(self, self._clients, group) if group.transactional_id else Markers()
 
     def _partition_counts(self, topics: list[str]) -> dict[str, int]:
         with translated("describe topics"):

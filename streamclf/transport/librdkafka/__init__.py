@@ -1,5 +1,6 @@
 """The transport on confluent-kafka, which wraps librdkafka."""
 
+import logging
 from collections.abc import Mapping
 
 from confluent_kafka import (
@@ -11,7 +12,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from streamclf.settings.kafka import KafkaSettings
-from streamclf.transport.driver import CALL_TIMEOUT, Consumer, OnLeave, Producer, Seat
+from streamclf.transport.driver import CALL_TIMEOUT, Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.faults import Code
 from streamclf.transport.librdkafka.config import Clients, fault_of, translated
 from streamclf.transport.librdkafka.consumer import LibrdkafkaConsumer
@@ -21,10 +22,13 @@ from streamclf.transport.librdkafka.seat import LibrdkafkaSeat
 from streamclf.transport.protocol import Group, Partition, Topic
 from streamclf.transport.remote import GroupOffsets, RemoteTransport, When
 
+log = logging.getLogger(__name__)
+
 
 class LibrdkafkaTransport(RemoteTransport):
     def __init__(self, settings: KafkaSettings, group: str) -> None:
         super().__init__(settings)
+        self._settings = settings
         self._group = group
         self._clients = Clients(settings, self._diagnosis)
         self._admin = self._clients.open(AdminClient, {})
@@ -38,6 +42,18 @@ class LibrdkafkaTransport(RemoteTransport):
 
     def _producer(self, group: Group | None) -> Producer:
         return LibrdkafkaProducer(self._clients, group.transactional_id if group else None)
+
+    def _markers(self, group: Group) -> Markers:
+        """With kafka-python, since librdkafka cannot ask how a transaction ended."""
+        if not group.transactional_id:
+            return Markers()
+        if any(name.startswith(("sasl.", "security.", "ssl.")) for name in self._settings.properties):
+            log.warning("with security in kafka.properties, transactions that brokers leave open stay open")
+            return Markers()
+        from streamclf.transport.kafka_python import config, markers
+
+        settings = self._settings.model_copy(update={"properties": {}})
+        return markers.DroppedMarkers(self, config.Clients(settings, self._diagnosis), group)
 
     def _hear_complaints(self) -> None:
         self._admin.poll(0)

@@ -1,0 +1,85 @@
+"""A transaction that writes nothing but its markers. No producer can make one, so these are its requests."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kafka.errors import ConcurrentTransactionsError
+from kafka.net import KafkaConnectionManager, NetworkSelector
+from kafka.protocol.producer import (
+    AddOffsetsToTxnRequest,
+    AddPartitionsToTxnRequest,
+    EndTxnRequest,
+    InitProducerIdRequest,
+)
+
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT
+from streamclf.transport.faults import fault
+from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients
+from streamclf.transport.protocol import Partition
+
+# Later versions leave it to a record to add a partition.
+_VERSION = 3
+_PAUSE = 0.01
+
+
+class _Connections(KafkaConnectionManager):  # type: ignore[misc]
+    def __init__(self, **options: object) -> None:
+        self.selector = NetworkSelector()
+        super().__init__(self.selector, **options)
+
+
+class Coordinator:
+    """The broker `node`, which coordinates the transactions of `transactional_id`."""
+
+    def __init__(self, clients: Clients, transactional_id: str, node: int) -> None:
+        self._connections = clients.open(_Connections, request_timeout_ms=CALL_TIMEOUT_MS)
+        self._id = transactional_id
+        self._node = node
+        self._producer: dict[str, object] = {}
+
+    def take_over(self) -> None:
+        """Fence the id's producer, and wait until its last transaction has ended."""
+        self._connections.bootstrap(CALL_TIMEOUT_MS)
+        answer = self._ask(
+            InitProducerIdRequest(
+                transactional_id=self._id,
+                transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
+                max_version=_VERSION,
+            )
+        )
+        self._producer = {
+            "transactional_id": self._id,
+            "producer_id": answer.producer_id,
+            "producer_epoch": answer.producer_epoch,
+        }
+
+    def add_offsets(self, group: str) -> None:
+        self._ask(AddOffsetsToTxnRequest(**self._producer, group_id=group, max_version=_VERSION))
+
+    def add_partition(self, partition: Partition) -> None:
+        topic = AddPartitionsToTxnRequest.AddPartitionsToTxnTopic(
+            name=partition.topic, partitions=[partition.number]
+        )
+        fields = {f"v3_and_below_{name}": value for name, value in self._producer.items()}
+        self._ask(
+            AddPartitionsToTxnRequest(**fields, v3_and_below_topics=[topic], max_version=_VERSION),
+            lambda answer: (
+                answer.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error_code
+            ),
+        )
+
+    def end(self, *, commit: bool) -> None:
+        self._ask(EndTxnRequest(**self._producer, committed=commit, max_version=_VERSION))
+
+    def close(self) -> None:
+        self._connections.close()
+        self._connections.selector.close()
+
+    def _ask(self, request: Any, error_of: Callable[[Any], int] = lambda answer: answer.error_code) -> Any:
+        deadline = time.monotonic() + CALL_TIMEOUT
+        while code := error_of(answer := self._connections.run(self._connections.send, request, self._node)):
+            if code != ConcurrentTransactionsError.errno or time.monotonic() > deadline:
+                raise fault(code, f"use transactional id {self._id}", f"error {code}")
+            time.sleep(_PAUSE)
+        return answer
