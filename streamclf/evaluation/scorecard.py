@@ -104,7 +104,9 @@ class Scorecard:
         self._guessed += len(hits)
         self.calibration.add(confidences, hits)
         self._guesses.add(0, confidences, hits)
-        self._by_class.add(*self._flattened(predictions.top or best, wanted))
+        # Classes with no chance fill up a short ranking, even those that the model has yet to learn.
+        ranked = [[scored for scored in row if scored[1] > 0] for row in predictions.top or best]
+        self._by_class.add(*self._flattened(ranked, wanted))
 
     def _count_confusions(self, truth: _Frozen, guess: _Frozen, count: int) -> None:
         for name in (*_names(truth), *_names(guess)):

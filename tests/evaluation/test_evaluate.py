@@ -181,3 +181,8 @@ def test_the_weather_table_gives_its_rules_everywhere(run, tmp_path):
     )
     assert (result["accuracy"], result["rules"]) == (1, weather.RULES)
     assert weather.RULES[0] in Page(report).text
+
+
+def test_one_row_is_all_missed(run, write):
+    scores = json.loads(run("evaluate", write("one.jsonl", ["hello"], ["a"]), "--json"))
+    assert scores["accuracy"] == scores["micro_break_even"] == scores["macro_break_even"] == 0
