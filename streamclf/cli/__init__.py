@@ -1,6 +1,7 @@
 """The `streamclf` command."""
 
 import importlib
+import io
 import sys
 
 from streamclf.cli.app import app
@@ -25,6 +26,9 @@ for _module in _COMMAND_MODULES:
 
 
 def main() -> None:
+    # Users' text may not fit the terminal's encoding. Standard error does this already.
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         app(prog_name="streamclf")
     except StreamclfError as error:

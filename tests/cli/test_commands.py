@@ -29,6 +29,12 @@ def test_it_says_its_release():
     assert subprocess.check_output([*STREAMCLF, "--version"], text=True).strip() == version("streamclf")
 
 
+def test_text_that_the_terminal_cannot_encode_is_escaped(monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "cp1252")
+    command = [*STREAMCLF, "evaluate", "-", "--model", "naive-bayes"]
+    assert b"\\u9000" in subprocess.check_output(command, input="text,label\nhello,退\n".encode())
+
+
 def test_the_library_loads_no_kafka_client():
     loaded = loaded_by("from streamclf import Classifier; Classifier()")
     assert "streamclf.classifier" in loaded
