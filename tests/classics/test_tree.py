@@ -2,13 +2,18 @@ from itertools import product
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy.stats import entropy
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.tree import DecisionTreeClassifier
 
 from streamclf import Classifier
-from streamclf.models.tree.branching import Reached, branch_out
-from streamclf.models.tree.growth import sample_of
-from streamclf.models.tree.splits import CRITERIA, ENTRY, SPLIT
+from streamclf.models.stored.entries import bags_of, names_in
+from streamclf.models.tree.branching import score_all
+from streamclf.models.tree.impurity import CRITERIA
+from streamclf.models.tree.root import root_of
+from streamclf.models.tree.splits import SPLIT
 from tests.classics.tables import clouds, records, trained
 from tests.classics.weather import ATTRIBUTES, CLASSES, DAYS, RULES
 from tests.models.generated import accuracy, answers, probabilities, saved, texts
@@ -17,11 +22,9 @@ from tests.models.generated import accuracy, answers, probabilities, saved, text
 def root_splits(items, labels, criterion="gain"):
     """By feature, the best split of all the examples."""
     tree = trained("tree", items, labels, criterion=criterion)._model
-    sample, entries = sample_of(tree.store, tree.settings)
-    examples, splits = np.array([(0, i, 0) for i in range(len(items))], ENTRY), np.zeros(100, SPLIT)
-    branch_out(sample, Reached(examples, np.ones(len(items)), entries, tree.store.members * 1.0), splits, 0.0)
-    hashes = tree.store.vocabulary.hashes[entries["row"]].tolist()
-    return {tree._names[hashes[split["start"]]]: split for split in splits if split["end"]}
+    splits = np.zeros(100, SPLIT)
+    splits = splits[: score_all(*root_of(tree.store, tree.settings), False, splits)]
+    return {tree._names[int(tree.store.vocabulary.hashes[split["row"]])]: split for split in splits}
 
 
 def gains(items, labels):
@@ -71,6 +74,46 @@ def test_thresholds_equal_scikit_learns(ours, theirs):
     assert len(classifier.rules()) == peer.get_n_leaves()
 
 
+@pytest.mark.parametrize("criterion", CRITERIA)
+def test_each_test_on_a_word_is_the_best_for_the_texts_that_reach_it(criterion):
+    items, labels = texts(300, classes=5, length=6)
+    labels = np.array(labels)
+    labels[::7] = labels[::-7]  # noise makes the tree deep
+    tree = trained("tree", items, labels, criterion=criterion, prune=False)._model
+    vectorizer = CountVectorizer(binary=True, analyzer=str.split)
+    has, classes = vectorizer.fit_transform(items).toarray(), 1.0 * (labels[:, None] == np.unique(labels))
+
+    def impurity(counts):
+        sizes = counts.sum(axis=-1)
+        if criterion == "gini":
+            return sizes - (counts**2).sum(axis=-1) / sizes
+        return sizes * entropy(counts, base=2, axis=-1)
+
+    table, reaching = tree.nodes.table, {0: np.arange(len(items))}
+    for at in np.flatnonzero(table["width"]):
+        here, first = reaching[at], table["first"][at]
+        words = np.flatnonzero(np.ptp(has[here], axis=0))
+        whole, inside = classes[here].sum(axis=0), has[here][:, words].T @ classes[here]
+        merits = gain = (impurity(whole) - impurity(inside) - impurity(whole - inside)) / len(here)
+        word = vectorizer.vocabulary_[tree._names[int(tree.store.vocabulary.hashes[table["row"][at]])]]
+        rivals = np.ones(len(words), bool)
+        if criterion == "gain-ratio":
+            merits = gain / entropy([inside.sum(axis=1), len(here) - inside.sum(axis=1)], base=2)
+            rivals = gain > gain.mean() - 1e-6
+        assert merits[words == word] == pytest.approx(merits[rivals].max(), abs=1e-4)
+        reaching[first], reaching[first + 1] = here[has[here, word] == 1], here[has[here, word] == 0]
+    assert len(reaching) > 50
+
+
+def test_texts_and_records_grow_one_tree():
+    (items, labels), (points, classes) = texts(200, length=6), clouds(200)
+    classifier = trained("tree", items + records(points), [*labels, *classes], prune=False)
+    table, counts = classifier._model.nodes
+    assert counts[table["width"] == 0].sum(axis=0) == pytest.approx(counts[0], abs=1)
+    assert accuracy(classifier, items, labels) > 0.9
+    assert accuracy(classifier, records(points), classes) > 0.9
+
+
 def test_an_item_that_lacks_a_feature_goes_down_every_branch():
     classifier = trained("tree", DAYS, CLASSES)
     day = {"humidity": "high", "windy": "false"}
@@ -118,6 +161,22 @@ def test_a_column_of_both_numbers_and_text():
     seats = [{"seats": value} for value in (2, 4, "more")]
     classifier = trained("tree", seats * 5, ["small", "medium", "large"] * 5)
     assert classifier.predict(seats).labels == ["small", "medium", "large"]
+
+
+def test_a_value_may_be_spelled_like_its_attribute():
+    classifier = trained("tree", [{"spam": "spam"}, {"spam": "ham"}] * 3, ["bin", "keep"] * 3)
+    assert classifier.rules() == ["if spam = spam then bin (3 of 3)", "if spam = ham then keep (3 of 3)"]
+
+
+def test_rules_keep_the_first_spelling():
+    items = [{"Sky": "Clear"}, {"sky": "clear", "id": 1}, {"SKY": "Grey"}, {"sky": "GREY"}]
+    rules = trained("tree", items, ["walk", "walk", "drive", "drive"]).rules()
+    assert rules == ["if Sky = Clear then walk (2 of 2)", "if Sky = Grey then drive (2 of 2)"]
+
+
+@given(st.lists(st.text() | st.text("a 信用カー\u0301\u200dΣ😀"), min_size=1))
+def test_every_word_of_a_batch_has_a_name(items):
+    assert names_in(items).keys() == set(bags_of(items).hashes.tolist())
 
 
 def test_words_give_readable_rules_that_survive_a_snapshot():

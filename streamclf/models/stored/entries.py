@@ -1,7 +1,9 @@
 """Texts and records in one form: bags of tokens, each with a value."""
 
+import struct
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
 from itertools import chain, compress, repeat
 from typing import cast
@@ -33,17 +35,22 @@ def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = 
     if not any(is_text):
         return records
     both = joined([records, tokenize(cast(list[str], list(compress(items, is_text))))])
-    return chosen(both, np.argsort(np.argsort(is_text, kind="stable")))
+    order = np.argsort(np.argsort(is_text, kind="stable"))
+    lengths = np.diff(both.bounds)[order]
+    entries = spread(both.bounds[order], lengths)
+    return Bags(both.hashes[entries], both.counts[entries], np.append(0, lengths.cumsum()))
 
 
-def names_in(item: Item) -> dict[int, str]:
-    """For each token of an item, its word, its feature's name or, if it is a CATEGORY, the value."""
-    if isinstance(item, str):
-        return words(item)
-    names = chain.from_iterable(
-        (value if isinstance(value, str) else name, name) for name, value in item.items()
-    )
-    return dict(zip(bags_of([item], attributes=True).hashes.tolist(), names, strict=True))
+def names_in(items: Sequence[Item]) -> dict[int, str]:
+    """For each token, as first spelled: its word, its feature's name or, if it is a CATEGORY, the value."""
+    names = words("\n".join(item for item in items if isinstance(item, str)))
+    if records := [item for item in items if not isinstance(item, str)]:
+        features = chain.from_iterable(map(dict.items, records))
+        pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
+        tokens = bags_of(records, attributes=True).hashes.tolist()
+        for token, name in zip(tokens, chain.from_iterable(pairs), strict=True):
+            names.setdefault(token, name)
+    return names
 
 
 def kinds(hashes: Array) -> Array:
@@ -56,37 +63,42 @@ def joined(parts: Sequence[Bags]) -> Bags:
     return Bags(np.concatenate(hashes), np.concatenate(counts), lengths.cumsum())
 
 
-def chosen(bags: Bags, indices: Array) -> Bags:
-    lengths = np.diff(bags.bounds)[indices]
-    entries = spread(bags.bounds[indices], lengths)
-    return Bags(bags.hashes[entries], bags.counts[entries], np.append(0, lengths.cumsum()))
-
-
 def _record_bags(records: Sequence[Features], attributes: bool, numbers: bool) -> Bags:
-    bounds = np.array([0, *map(len, records)]).cumsum()
-    values = list(chain.from_iterable(map(dict.values, records)))
+    bounds = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1).cumsum()
     names = _name_digests(records)
-    types = set(map(type, values))
-    if numbers and str not in types:
-        tokens, amounts = names | uint64(NUMBER), np.fromiter(values, float32, len(values))
-    elif numbers and float in types:
-        is_number = np.fromiter(map(isinstance, values, repeat(float)), bool, len(values))
-        tokens, amounts = names | uint64(NUMBER), np.ones(len(values), float32)
-        tokens[~is_number] = _categories(names[~is_number], list(compress(values, (~is_number).tolist())))
-        amounts[is_number] = list(compress(values, is_number.tolist()))
-    else:
-        tokens, amounts = _categories(names, values), np.ones(len(values), float32)
-    if attributes:
-        return Bags(
-            np.column_stack([tokens, names | uint64(ATTRIBUTE)]).ravel(), amounts.repeat(2), 2 * bounds
-        )
-    return Bags(tokens, amounts, bounds)
+    tokens, amounts = _features(names, list(chain.from_iterable(map(dict.values, records))), numbers)
+    if not attributes:
+        return Bags(tokens, amounts, bounds)
+    names |= uint64(ATTRIBUTE)
+    return Bags(
+        np.column_stack([tokens, names]).ravel(), np.column_stack([amounts, amounts]).ravel(), 2 * bounds
+    )
+
+
+def _features(names: Array, values: list[float | str], numbers: bool) -> tuple[Array, Array]:
+    """The token and the amount of each."""
+    if numbers:
+        with suppress(struct.error):  # at the first text
+            return names | uint64(NUMBER), _floats(values)
+    amounts = np.ones(len(values), float32)
+    if not numbers or float not in set(map(type, values)):
+        return _categories(names, values), amounts
+    is_number = np.fromiter(map(isinstance, values, repeat(float)), bool, len(values))
+    tokens = names | uint64(NUMBER)
+    tokens[~is_number] = _categories(names[~is_number], list(compress(values, (~is_number).tolist())))
+    amounts[is_number] = _floats(list(compress(values, is_number.tolist())))
+    return tokens, amounts
+
+
+def _floats(values: list[float | str]) -> Array:
+    """Quicker than numpy, which would also read a number out of a text."""
+    return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values)).astype(float32)
 
 
 def _name_digests(records: Sequence[Features]) -> Array:
-    first = tuple(records[0])
-    if all(map(first.__eq__, map(tuple, records))):
-        return np.tile(_layout_digests(first), len(records))
+    first = list(records[0])
+    if all(map(first.__eq__, map(list, records))):
+        return np.tile(_layout_digests(tuple(first)), len(records))
     return np.concatenate(list(map(_layout_digests, map(tuple, records))))
 
 

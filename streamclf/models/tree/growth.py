@@ -2,18 +2,17 @@
 
 import numpy as np
 
-from streamclf.features.jit import Array
-from streamclf.features.vocabulary import ROWS
-from streamclf.models.linear.model import spread
-from streamclf.models.stored.entries import ATTRIBUTE, CATEGORY, NUMBER, kinds
-from streamclf.models.stored.store import CLASS, FIRST, LENGTH, Store
-from streamclf.models.tree.branching import Reached, branch_out
+from streamclf.features.jit import Array, inlined, kernel
+from streamclf.models.stored.entries import ATTRIBUTE
+from streamclf.models.stored.store import Store
+from streamclf.models.tree.branching import Reached, branch_out, score_all
+from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, Sample
 from streamclf.models.tree.nodes import NODE, Nodes
-from streamclf.models.tree.splits import CRITERIA, ENTRY, GAIN_RATIO, GINI, ROUNDING, SPLIT, Sample
+from streamclf.models.tree.root import root_of
+from streamclf.models.tree.splits import PRESENCE, SPLIT, best_of
+from streamclf.models.tree.words import EXAMPLES, Census, subtract
 from streamclf.settings.model import ModelSettings
 
-# An attribute with more values than this, and under two examples for each, is taken for an identifier.
-_FEW_VALUES = 20
 # The normal deviate of C4.5's confidence level, 25%.
 _PESSIMISM = 0.6745
 
@@ -23,66 +22,62 @@ def grow(store: Store, settings: ModelSettings) -> Nodes:
 
     Many branches read well, but can scatter the examples too thinly. The tree that should err less is kept.
     """
-    sample, entries = sample_of(store, settings)
-    ways = [sample]
-    if sample.criterion == GAIN_RATIO and (sample.kinds[entries["row"]] == ATTRIBUTE).any():
+    sample, census, root = root_of(store, settings)
+    ways, trees = [sample], []
+    if sample.criterion == GAIN_RATIO and (sample.kinds[root.entries["row"]] == ATTRIBUTE).any():
         ways.append(sample._replace(multiway=False))
-    trees = [_grown(way, entries, store.members.astype(float), settings) for way in ways]
+    for way in ways:
+        table, counts = _induce(way, census, root, np.empty(len(way.kinds), SPLIT), settings.max_depth or -1)
+        trees.append(Nodes(np.array(table, NODE), np.array(counts)))
     errors = [_expected_errors(tree, settings.prune) for tree in trees]
     return trees[-1] if errors[-1] < errors[0] - ROUNDING else trees[0]
 
 
-def _grown(sample: Sample, entries: Array, members: Array, settings: ModelSettings) -> Nodes:
-    examples = np.zeros(len(sample.classes), ENTRY)
-    examples["example"] = np.arange(len(examples))
-    splits = np.zeros(len(sample.kinds) + 1, SPLIT)
-    # Each row of the table is a NODE. Children are neighbours, and come after their parent.
-    table, counts = [(0, 0.0, 0, 0, 0, 0)], [members[None]]
-    root = Reached(examples, np.ones(len(examples)), entries, members)
-    impure = [(0, 0, root)] if np.count_nonzero(members) > 1 else []
-    while impure:
-        node, depth, reached = impure.pop()
-        if depth == settings.max_depth or not (
-            branches := branch_out(sample, reached, splits, float(settings.min_gain))
-        ):
+@kernel
+def _induce(
+    sample: Sample, census: Census, root: Reached, splits: Array, max_depth: int
+) -> tuple[list[tuple[int, float, int, int, int, int]], list[Array]]:
+    """Each node as a NODE, and its counts. Children are neighbours, and come after their parent."""
+    table, counts = [(0, 0.0, 0, 0, 0, 0)], [root.counts]
+    waiting = [(0, 0, root)]
+    heir = -1  # the node that has inherited the census
+    while waiting:
+        node, depth, reached = waiting.pop()
+        if depth == max_depth or not _is_mixed(reached.counts):
             continue
-        first = len(table)
-        table[node] = (*table[node][:2], branches.row, branches.test, first, len(branches.values))
-        table += [(node, value, 0, 0, 0, 0) for value in branches.values.tolist()]
-        counts.append(branches.counts)
-        # The largest is grown last, so that few nodes' entries are in memory at once.
-        mixed = sorted(branches.mixed(), key=lambda branch: -len(branch[1].entries))
-        impure += [(first + i, depth + 1, part) for i, part in mixed]
-    return Nodes(np.array(table, NODE), np.concatenate(counts))
+        best = best_of(sample, splits[: score_all(sample, census, reached, node == heir, splits)])
+        if best < 0:
+            continue
+        split, first, largest = splits[best], len(table), 0
+        values, parts = branch_out(sample, census, reached, split)
+        table[node] = (table[node][0], table[node][1], split.row, split.test, first, len(parts))
+        for branch, part in enumerate(parts):
+            table.append((node, values[branch], 0, 0, 0, 0))
+            counts.append(part.counts)
+            if len(part.examples) > len(parts[largest].examples):
+                largest = branch
+        # A census that is mostly of texts that have left is slower than a new one.
+        if split.test == PRESENCE and 2 * len(parts[largest].examples) > census.totals[EXAMPLES]:
+            heir, other = first + largest, parts[1 - largest]
+            subtract(sample, census, other.examples, parts[largest].counts)
+            # As views, these would keep all of the parent's in memory while they wait.
+            other = Reached(other.examples.copy(), other.weights, other.entries.copy(), other.counts)
+            waiting.append((first + 1 - largest, depth + 1, other))
+            waiting.append((heir, depth + 1, parts[largest]))
+        else:
+            # The largest is grown last, so that few nodes' entries are in memory at once.
+            for turn in range(len(parts)):
+                branch = (largest + turn) % len(parts)
+                waiting.append((first + branch, depth + 1, parts[branch]))
+    return table, counts
 
 
-def sample_of(store: Store, settings: ModelSettings) -> tuple[Sample, Array]:
-    """The examples, and the root's entries. An ATTRIBUTE's value is the row of the token before it."""
-    slots = store.slots[store.slots[:, FIRST] > 0]
-    places = spread(slots[:, FIRST], slots[:, LENGTH])
-    kind_of = kinds(store.vocabulary.hashes[: store.vocabulary.tally[ROWS]])
-    rows, values = store.rows[places], store.values[places]
-    attributes = np.flatnonzero(kind_of[rows] == ATTRIBUTE)
-    values[attributes] = rows[attributes - 1]
-    values[kind_of[rows] < NUMBER] = 1
-
-    owners = np.zeros(len(kind_of), np.intp)
-    owners[rows[attributes - 1]] = rows[attributes]
-    choices = np.bincount(owners, minlength=len(kind_of))
-    identifiers = (choices > _FEW_VALUES) & (2 * choices > store.vocabulary.documents[: len(kind_of)])
-    useless = (kind_of == CATEGORY) | ((kind_of == ATTRIBUTE) & ((choices < 2) | identifiers))
-    kept = np.flatnonzero(~useless[rows])
-    kept = kept[np.lexsort((values[kept], rows[kept]))]
-    entries = np.empty(len(kept), ENTRY)
-    entries["row"], entries["value"] = rows[kept], values[kept]
-    entries["example"] = np.repeat(np.arange(len(slots)), slots[:, LENGTH])[kept]
-
-    by_example = slots[:, CLASS].astype(np.uint32), np.ones(len(slots)), np.zeros(len(slots), np.int32)
-    by_class = np.zeros(len(store.members)), np.zeros(len(store.members))
-    criterion = CRITERIA.index(settings.criterion)
-    return Sample(
-        kind_of, *by_example, *by_class, criterion, float(settings.min_leaf), criterion != GINI
-    ), entries
+@inlined
+def _is_mixed(counts: Array) -> bool:
+    classes = 0
+    for count in counts:
+        classes += count > 0
+    return classes > 1
 
 
 def _expected_errors(nodes: Nodes, prune: bool) -> float:

@@ -7,12 +7,12 @@ from functools import cached_property
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, grown
-from streamclf.features.text import KIND_BITS, Bags
-from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
+from streamclf.features.jit import Array, grown, lean_kernel
+from streamclf.features.text import Bags
+from streamclf.features.vocabulary import TOKENS, UNKNOWN, Vocabulary, empty_vocabulary, find, hold, with_room
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.models.stored import store as stores
-from streamclf.models.stored.entries import ATTRIBUTE, NUMBER, bags_of, chosen, joined, kinds, names_in
+from streamclf.models.stored.entries import bags_of, joined, names_in
 from streamclf.models.stored.store import Changes, looked_up
 from streamclf.models.tree.growth import grow
 from streamclf.models.tree.nodes import Nodes, descend, rules
@@ -20,7 +20,6 @@ from streamclf.settings.model import ModelSettings
 
 # Every change is due at once until this many features have been learned. A word counts for two.
 ALWAYS_CURRENT = 10_000
-_COST_BY_KIND = np.array([2 if kind < NUMBER else int(kind != ATTRIBUTE) for kind in range(KIND_BITS + 1)])
 # From then on, changes wait until they number this fraction of the examples.
 REFIT_FRACTION = 32
 
@@ -58,14 +57,12 @@ class Tree(Model):
 
     def learn(self, lesson: Lesson) -> None:
         bags = bags_of(lesson.items, attributes=True)
-        self._change(stores.additions(lesson, bags))
-        tokens, first = np.unique(bags.hashes, return_index=True)
-        unnamed = first[[token not in self._names for token in tokens.tolist()]]
-        for i in np.unique(np.searchsorted(bags.bounds, unnamed, side="right") - 1).tolist():
-            self._names |= names_in(lesson.items[i])
+        lengths, is_text = np.diff(bags.bounds), [isinstance(item, str) for item in lesson.items]
+        self._change(stores.additions(lesson, bags), np.where(is_text, 2 * lengths, lengths // 2))
+        self._name_new_tokens(lesson.items, bags)
 
     def forget(self, slots: Array) -> None:
-        self._change(stores.removals(slots))
+        self._change(stores.removals(slots), np.zeros(len(slots), np.int64))
 
     def predict(self, items: Sequence[Item]) -> Beliefs:
         return self._descend(items, self.members)[0]
@@ -84,7 +81,7 @@ class Tree(Model):
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """The item's words and features that are tested on the way to its leaf, the nearest to it first."""
         table, at = self.nodes.table, self._descend([item], self.members)[1][0]
-        own, evidence = names_in(item), dict[str, float]()
+        own, evidence = names_in([item]), dict[str, float]()
         while at:
             at = table["parent"][at]
             if name := own.get(int(self.store.vocabulary.hashes[table["row"][at]])):
@@ -92,9 +89,7 @@ class Tree(Model):
         return evidence
 
     def rules(self, class_names: Sequence[str]) -> list[str]:
-        return list(
-            rules(self.nodes, lambda row: self._names[int(self.store.vocabulary.hashes[row])], class_names)
-        )
+        return list(rules(self.nodes, self.store.vocabulary.hashes, self._names, class_names))
 
     def state(self) -> dict[str, Array]:
         bags, classes, slots = self._all_waiting()
@@ -135,8 +130,9 @@ class Tree(Model):
             held[slot] = label
         return steps.cumsum(axis=0)[:-1, 1:]
 
-    def _change(self, changes: Changes) -> None:
-        if due := self._last_refit(changes):
+    def _change(self, changes: Changes, costs: Array) -> None:
+        """`costs` is what each counts towards ALWAYS_CURRENT."""
+        if due := self._last_refit(changes, costs):
             self._waiting.append(_part(changes, 0, due))
             self.store = stores.changed(self.store, self._all_waiting())
             self._waiting = [_part(changes, due, len(changes.slots))]
@@ -150,10 +146,9 @@ class Tree(Model):
         self._classes_seen = max(self._classes_seen, int(changes.classes.max()) + 1)
         self._expire("members")
 
-    def _last_refit(self, changes: Changes) -> int:
+    def _last_refit(self, changes: Changes, costs: Array) -> int:
         """Count these changes, and return after how many of them the last refit falls, or 0."""
-        costs = _COST_BY_KIND[kinds(changes.bags.hashes)]
-        work = self._work_seen + np.append(0, costs).cumsum()[changes.bags.bounds[1:]]
+        work = self._work_seen + costs.cumsum()
         slots = np.maximum.accumulate(np.maximum(changes.slots + 1, self._slots_seen))
         periods = np.where(work <= ALWAYS_CURRENT, 1, np.maximum(1, slots // REFIT_FRACTION)).tolist()
         last, due = 0, self._due
@@ -166,11 +161,22 @@ class Tree(Model):
         bags, classes, slots = zip(*self._waiting, strict=True)
         return Changes(joined(bags), np.concatenate(classes), np.concatenate(slots))
 
+    def _name_new_tokens(self, items: Sequence[Item], bags: Bags) -> None:
+        is_first = np.empty(len(bags.hashes), bool)
+        _mark_first_uses(with_room(empty_vocabulary(), len(is_first)), bags.hashes, is_first)
+        firsts = np.flatnonzero(is_first)
+        new = firsts[[token not in self._names for token in bags.hashes[firsts].tolist()]]
+        if len(new):
+            owners = np.unique(np.searchsorted(bags.bounds, new, side="right") - 1)
+            names = names_in([items[i] for i in owners.tolist()])
+            self._names |= {token: names[token] for token in bags.hashes[new].tolist()}
+
     def _names_in_use(self) -> dict[int, str]:
-        tokens = np.fromiter(self._names, np.uint64, len(self._names))
-        used = (find(self.store.vocabulary, tokens) != UNKNOWN) | np.isin(
-            tokens, self._all_waiting().bags.hashes
+        tokens, waiting = (
+            np.fromiter(self._names, np.uint64, len(self._names)),
+            self._all_waiting().bags.hashes,
         )
+        used = (find(self.store.vocabulary, tokens) != UNKNOWN) | np.isin(tokens, waiting)
         return {token: self._names[token] for token in tokens[used].tolist()}
 
     def _expire(self, *cached: str) -> None:
@@ -179,6 +185,13 @@ class Tree(Model):
 
 
 def _part(changes: Changes, start: int, stop: int) -> Changes:
-    return Changes(
-        chosen(changes.bags, np.arange(start, stop)), changes.classes[start:stop], changes.slots[start:stop]
-    )
+    hashes, counts, bounds = changes.bags
+    entries = slice(bounds[start], bounds[stop])
+    bags = Bags(hashes[entries], counts[entries], bounds[start : stop + 1] - bounds[start])
+    return Changes(bags, changes.classes[start:stop], changes.slots[start:stop])
+
+
+@lean_kernel
+def _mark_first_uses(seen: Vocabulary, tokens: Array, is_first: Array) -> None:
+    for i, token in enumerate(tokens):
+        is_first[i] = seen.documents[hold(seen, token)] == 1

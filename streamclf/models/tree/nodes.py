@@ -1,13 +1,13 @@
 """A grown tree: where an item ends up in it, and how it reads."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamclf.features.jit import Array, inlined, kernel
 from streamclf.features.text import KIND_BITS, Bags
-from streamclf.models.stored.entries import ATTRIBUTE
+from streamclf.models.stored.entries import ATTRIBUTE, NUMBER
 from streamclf.models.tree.splits import EQUALITY, PRESENCE, THRESHOLD
 
 # `value` is the threshold, or the vocabulary row of the category, on the way from the parent. The node's own
@@ -88,7 +88,7 @@ def _add_leaf(counts: Array, priors: Array, weight: float, probabilities: Array)
             )
 
 
-def rules(nodes: Nodes, name_of: Callable[[int], str], class_names: Sequence[str]) -> Iterator[str]:
+def rules(nodes: Nodes, tokens: Array, names: Mapping[int, str], class_names: Sequence[str]) -> Iterator[str]:
     """One for each leaf, with how many of the examples that reached it are of its class."""
     waiting: list[tuple[int, str]] = [(0, "")]
     while waiting:
@@ -96,20 +96,20 @@ def rules(nodes: Nodes, name_of: Callable[[int], str], class_names: Sequence[str
         node, counts = nodes.table[at], nodes.counts[at]
         for branch in reversed(range(node["width"])):
             child = node["first"] + branch
-            condition = _condition(node, branch, nodes.table[child]["value"], name_of)
+            condition = _condition(node, branch, nodes.table[child]["value"], tokens, names)
             waiting.append((child, f"{conditions} and {condition}" if conditions else condition))
         if not node["width"] and counts.any():
             start = f"if {conditions} then" if conditions else "always"
             yield f"{start} {class_names[counts.argmax()]} ({counts.max():.0f} of {counts.sum():.0f})"
 
 
-def _condition(node: Any, branch: int, value: float, name_of: Callable[[int], str]) -> str:
-    name = name_of(node["row"])
+def _condition(node: Any, branch: int, value: float, tokens: Array, names: Mapping[int, str]) -> str:
+    name = names[int(tokens[node["row"]])]
     if node["test"] == PRESENCE:
         return f'{"lacks" if branch else "has"} "{name}"'
     if node["test"] == THRESHOLD:
         return f"{name} {'>' if branch else '<='} {value:.7g}"
     relation = "!=" if node["test"] == EQUALITY and branch else "="
-    # In a column of both numbers and text, the numbers are one category, which has the column's name.
-    category = name_of(int(value))
-    return f"{name} {relation} {'a number' if category == name else category}"
+    # In a column of both numbers and text, the numbers are one category.
+    category = int(tokens[int(value)])
+    return f"{name} {relation} {'a number' if category & KIND_BITS == NUMBER else names[category]}"

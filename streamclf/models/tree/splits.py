@@ -1,186 +1,159 @@
-"""How good each test would be at one node."""
+"""How good each test would be at one node, and which is best."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamclf.features.arithmetic import log
 from streamclf.features.jit import Array, inlined, subroutine
-from streamclf.models.stored.entries import ATTRIBUTE, NUMBER
+from streamclf.models.stored.entries import NUMBER
+from streamclf.models.tree.impurity import (
+    BITS_PER_NAT,
+    GAIN_RATIO,
+    ROUNDING,
+    Group,
+    Sample,
+    bits,
+    group_of,
+    impurity,
+    moved,
+    term,
+)
 
-CRITERIA = ("gain", "gain-ratio", "gini")
-GAIN, GAIN_RATIO, GINI = range(3)
 # A word is present or not; a number is at most a threshold or above it; an attribute has one value or
 # another; an attribute has a branch for each value.
 PRESENCE, THRESHOLD, EQUALITY, MULTIWAY = range(4)
-# Gains that differ by less than this are equal but for rounding.
-ROUNDING = 1e-6
-_BITS_PER_NAT = 1.4426950408889634
 
+# One feature of one example. A node's entries are sorted by row, then by value, then by class.
 ENTRY = np.dtype([("row", np.uint32), ("example", np.uint32), ("value", np.float32)])
-# The test is on `entries[start:end]`. `cut` is the first entry above the threshold, or with the one value.
+# A feature's test is on `entries[start:end]`. `cut` is the first entry above the threshold, or with the one
+# value. `information` is the entropy of the branches themselves.
 SPLIT = np.dtype(
-    [("test", int), ("start", int), ("end", int), ("cut", int), ("gain", float), ("information", float)]
+    [(name, np.int32) for name in ("row", "test", "start", "end", "cut")]
+    + [("gain", float), ("information", float)],
+    align=True,
 )
 
 
-class Sample(NamedTuple):
-    """All the examples, and scratch space. A node holds ENTRY records, sorted by row and then by value."""
-
-    kinds: Array  # uint8 by vocabulary row
-    classes: Array  # uint32 by example
-    weights: Array  # float64 by example: how much of it is at the current node
-    branches: Array  # int32 by example: where it goes from there
-    left: Array  # float64 by class; 0 between uses
-    known: Array  # float64 by class: the examples that have the current feature
-    criterion: int
-    min_leaf: float
-    multiway: bool  # or else an attribute is split into one value and the rest
-
-
-class Group(NamedTuple):
-    """Examples, as far as their impurity needs them."""
-
-    size: float
-    terms: float  # the sum of `_term` over their classes
-
-
 @subroutine
-def score_all(sample: Sample, entries: Array, counts: Array, splits: Array) -> int:
-    """Write the best split on each row that has one, and return how many there are."""
-    node = _group(sample, counts)
+def score_features(sample: Sample, entries: Array, node: Group, splits: Array) -> int:
+    """Write the best split on each feature that has one, and return how many there are."""
     found = end = 0
     while end < len(entries):
         start, row = end, entries[end].row
-        while end < len(entries) and entries[end].row == row:
-            end += 1
+        end, known = _count_known(sample, entries, start)
         split = splits[found]
-        split.start, split.end, split.gain = start, end, -np.inf
+        split.row, split.start, split.end, split.gain = row, start, end, -np.inf
+        if entries[start].value == entries[end - 1].value:
+            continue
         if sample.kinds[row] == NUMBER:
-            _by_threshold(sample, entries, node, split)
-        elif sample.kinds[row] == ATTRIBUTE:
-            _by_value(sample, entries, node, split)
+            _by_threshold(sample, entries, known, node, split)
         else:
-            inside, outside = _set_apart(sample, entries[start:end], counts, node)
-            _consider(sample, split, PRESENCE, start, inside, outside, node, node.size)
+            _by_value(sample, entries, known, node, split)
         found += split.gain > -ROUNDING
     return found
 
 
 @subroutine
-def _by_threshold(sample: Sample, entries: Array, node: Group, split: Any) -> None:
-    left, right = sample.left, sample.known
-    known = _count_known(sample, entries[split.start : split.end])
-    below, above, cuts = Group(0.0, 0.0), known, 0
-    for at in range(split.start, split.end - 1):
-        label, weight = sample.classes[entries[at].example], sample.weights[entries[at].example]
-        below, above = (
-            _moved(sample, below, left[label], weight),
-            _moved(sample, above, right[label], -weight),
-        )
-        left[label] += weight
-        right[label] -= weight
-        if entries[at].value < entries[at + 1].value:
-            cuts += 1
-            _consider(sample, split, THRESHOLD, at + 1, below, above, known, node.size)
-    for label in range(len(left)):
-        left[label] = 0
-    if sample.criterion == GAIN_RATIO and cuts:
-        # Quinlan 1996: naming one of many thresholds costs information.
-        split.gain -= log(cuts) * _BITS_PER_NAT / node.size
+def best_of(sample: Sample, splits: Array) -> int:
+    """By gain or, as in C4.5, by gain ratio among those of at least average gain. -1 if there is none.
 
-
-@subroutine
-def _by_value(sample: Sample, entries: Array, node: Group, split: Any) -> None:
-    known = _count_known(sample, entries[split.start : split.end])
-    remaining, spread, large, end = 0.0, 0.0, 0, split.start
-    while end < split.end:
-        start = end
-        while end < split.end and entries[end].value == entries[start].value:
-            end += 1
-        inside, outside = _set_apart(sample, entries[start:end], sample.known, known)
-        if not sample.multiway:
-            _consider(sample, split, EQUALITY, start, inside, outside, known, node.size)
-        remaining += _impurity(sample, inside)
-        spread += _bits(inside.size)
-        large += inside.size >= sample.min_leaf - ROUNDING
-    if sample.multiway and large >= 2:
-        split.test, split.gain = MULTIWAY, (_impurity(sample, known) - remaining) / node.size
-        split.information = _information(spread, known.size, node.size)
+    The lowest row wins a tie. That is mostly the token that was learned first, and so a common one.
+    """
+    least = sample.min_gain
+    if sample.criterion == GAIN_RATIO and len(splits):
+        total = 0.0
+        for split in splits:
+            total += split.gain
+        least = max(least, total / len(splits))
+    best, record = -1, -np.inf
+    for i, split in enumerate(splits):
+        merit = split.gain / split.information if sample.criterion == GAIN_RATIO else split.gain
+        leads = merit > record - ROUNDING and (merit > record + ROUNDING or split.row < splits[best].row)
+        if leads and split.gain > least - ROUNDING:
+            best, record = i, merit
+    return best
 
 
 @inlined
-def _consider(
+def consider(
     sample: Sample, split: Any, test: int, cut: int, one: Group, other: Group, known: Group, size: float
 ) -> None:
     """Keep a two-way split if it is the best so far. Examples that lack the feature dilute its gain."""
     if min(one.size, other.size) >= sample.min_leaf - ROUNDING:
-        gain = (_impurity(sample, known) - _impurity(sample, one) - _impurity(sample, other)) / size
+        gain = (impurity(sample, known) - impurity(sample, one) - impurity(sample, other)) / size
         if gain > split.gain + ROUNDING:
+            spread = bits(sample, one.size) + bits(sample, other.size)
             split.test, split.cut, split.gain = test, cut, gain
-            if sample.criterion == GAIN_RATIO:
-                split.information = _information(_bits(one.size) + _bits(other.size), known.size, size)
+            split.information = _information(sample, spread, known.size, size)
+
+
+@subroutine
+def _by_threshold(sample: Sample, entries: Array, known: Group, node: Group, split: Any) -> None:
+    left, right = sample.left, sample.known
+    below, above, cuts = Group(0.0, 0.0), known, 0
+    for at in range(split.start, split.end - 1):
+        label, weight = sample.classes[entries[at].example], sample.weights[entries[at].example]
+        below, above = moved(sample, below, left[label], weight), moved(sample, above, right[label], -weight)
+        left[label] += weight
+        right[label] -= weight
+        if entries[at].value < entries[at + 1].value:
+            cuts += 1
+            consider(sample, split, THRESHOLD, at + 1, below, above, known, node.size)
+    for label in range(len(left)):
+        left[label] = 0
+    if sample.criterion == GAIN_RATIO:
+        # Quinlan 1996: naming one of many thresholds costs information.
+        split.gain -= log(cuts) * BITS_PER_NAT / node.size
+
+
+@subroutine
+def _by_value(sample: Sample, entries: Array, known: Group, node: Group, split: Any) -> None:
+    remaining, spread, large, end = 0.0, 0.0, 0, split.start
+    while end < split.end:
+        start = end
+        end, inside, outside = _set_apart(sample, entries[: split.end], start, known)
+        if not sample.multiway:
+            consider(sample, split, EQUALITY, start, inside, outside, known, node.size)
+        remaining += impurity(sample, inside)
+        spread += bits(sample, inside.size)
+        large += inside.size >= sample.min_leaf - ROUNDING
+    if sample.multiway and large >= 2:
+        split.test, split.gain = MULTIWAY, (impurity(sample, known) - remaining) / node.size
+        split.information = _information(sample, spread, known.size, node.size)
 
 
 @inlined
-def _set_apart(sample: Sample, entries: Array, counts: Array, whole: Group) -> tuple[Group, Group]:
-    """The examples of these entries, and the rest of a group that has `counts` of each class."""
-    for entry in entries:
-        sample.left[sample.classes[entry.example]] += sample.weights[entry.example]
-    inside, outside = Group(0.0, 0.0), whole
-    for entry in entries:
-        label = sample.classes[entry.example]
-        weight = sample.left[label]
-        if weight:
-            inside = Group(inside.size + weight, inside.terms + _term(sample, weight))
-            outside = _moved(sample, outside, counts[label], -weight)
-            sample.left[label] = 0
-    return inside, outside
+def _set_apart(sample: Sample, entries: Array, start: int, known: Group) -> tuple[int, Group, Group]:
+    """Where the value that starts here ends, its examples, and the rest of those in `sample.known`."""
+    inside, outside, end, value = Group(0.0, 0.0), known, start, entries[start].value
+    while end < len(entries) and entries[end].value == value:
+        label, weight = sample.classes[entries[end].example], 0.0
+        while (
+            end < len(entries)
+            and entries[end].value == value
+            and sample.classes[entries[end].example] == label
+        ):
+            weight += sample.weights[entries[end].example]
+            end += 1
+        inside = Group(inside.size + weight, inside.terms + term(sample, weight))
+        outside = moved(sample, outside, sample.known[label], -weight)
+    return end, inside, outside
 
 
 @inlined
-def _count_known(sample: Sample, entries: Array) -> Group:
+def _count_known(sample: Sample, entries: Array, start: int) -> tuple[int, Group]:
+    """Count the examples of the row that starts here into `sample.known`. Return its end, and their group."""
     for label in range(len(sample.known)):
         sample.known[label] = 0
-    for entry in entries:
-        sample.known[sample.classes[entry.example]] += sample.weights[entry.example]
-    return _group(sample, sample.known)
+    end = start
+    while end < len(entries) and entries[end].row == entries[start].row:
+        sample.known[sample.classes[entries[end].example]] += sample.weights[entries[end].example]
+        end += 1
+    return end, group_of(sample, sample.known)
 
 
 @inlined
-def _group(sample: Sample, counts: Array) -> Group:
-    size = terms = 0.0
-    for count in counts:
-        size, terms = size + count, terms + _term(sample, count)
-    return Group(size, terms)
-
-
-@inlined
-def _moved(sample: Sample, group: Group, count: float, weight: float) -> Group:
-    """The group, after `weight` joins a class of which it had `count`."""
-    return Group(group.size + weight, group.terms + _term(sample, count + weight) - _term(sample, count))
-
-
-@inlined
-def _term(sample: Sample, count: float) -> float:
-    return count * count if sample.criterion == GINI else _bits(count)
-
-
-@inlined
-def _impurity(sample: Sample, group: Group) -> float:
-    """The group's size times its Gini index or its entropy."""
-    return (
-        group.size - group.terms / group.size if sample.criterion == GINI else _bits(group.size) - group.terms
-    )
-
-
-@inlined
-def _information(spread: float, known: float, size: float) -> float:
-    """The entropy of the branches themselves, where lacking the feature is one more."""
-    return (_bits(size) - spread - _bits(size - known)) / size
-
-
-@inlined
-def _bits(count: float) -> float:
-    """n log₂ n."""
-    return count * float(log(count)) * _BITS_PER_NAT if count > ROUNDING else 0.0
+def _information(sample: Sample, spread: float, known: float, size: float) -> float:
+    """Lacking the feature counts as one more branch."""
+    return (bits(sample, size) - spread - bits(sample, size - known)) / size
