@@ -32,6 +32,25 @@ def test_numbers_equal_scikit_learns_euclidean_search(votes):
     assert ours == pytest.approx(peer.predict_proba(queries), abs=1e-5)
 
 
+@pytest.mark.parametrize("unit", [2.0**-100, 1, 2.0**100])
+def test_numbers_of_any_scale_have_the_same_neighbours(unit):
+    (points, labels), (unseen, _) = clouds(600, 7), clouds(50, 7, seed=1)
+    expected = KNeighborsClassifier(15, weights="distance").fit(points, labels).predict_proba(unseen)
+    ours = probabilities(trained("knn", records(points * unit), labels), records(unseen * unit))
+    assert ours == pytest.approx(expected, abs=1e-5)
+
+
+def test_a_large_number_that_all_records_share_does_not_drown_the_others():
+    items = [{"account": 1.7e9, "kg": kg} for kg in (3, 4, 5, 7, 8, 9)]
+    classifier = trained("knn", items, ["cat"] * 3 + ["dog"] * 3, k=3)
+    assert classifier.predict(items).confidences == [1] * 6
+
+
+def test_an_example_that_lacks_a_number_has_0_and_a_number_that_the_item_lacks_has_no_say():
+    classifier = trained("knn", [{"kg": 3, "cm": 900}, {"cm": 1}, {"kg": 9}], ["a", "b", "c"], k=1)
+    assert classifier.predict([{"kg": 4, "unknown": 50}, {"kg": 1}, {"kg": 8}]).guesses == ["a", "b", "c"]
+
+
 @votes
 def test_categories_equal_a_brute_force_hamming_search_with_shared_ties(votes):
     (items, labels), (unseen, _) = categorical(120), categorical(80, seed=1)

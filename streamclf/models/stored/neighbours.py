@@ -1,7 +1,7 @@
-"""Exact nearest neighbours, for a block of queries in one pass over the examples.
+"""Exact nearest neighbours, for many queries in one pass over the examples.
 
-The index is inverted on the queries: a token leads to its weight in each of them. So learning has no index
-to mend, the idf in every example's length is always current, and the inner loops vectorise.
+The index is inverted on the queries' tokens. So learning has no index to mend, and the idf in every example's
+length is always current. Each token has a line of weights or values, along which the inner loops vectorise.
 """
 
 from typing import Any, NamedTuple
@@ -9,13 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32
 
-from streamclf.features.jit import Array, inlined, kernel
-from streamclf.features.text import KIND_BITS, Bags
+from streamclf.features.jit import Array, inlined, kernel, lean_kernel, zeros
+from streamclf.features.text import Bags
 from streamclf.features.vocabulary import UNKNOWN
-from streamclf.models.stored.entries import CATEGORY
-from streamclf.models.stored.store import CLASS, FIRST, LENGTH, Store, example
+from streamclf.models.stored.entries import CATEGORY, kinds
+from streamclf.models.stored.store import CLASS, FIRST, Store, example
 
+# The queries in a line of words.
 _BLOCK = 64
+# The examples in a line of features: fewer, where so many lines would pass `_MOST_VALUES`.
+_TILE, _MOST_VALUES = 256, 1 << 23
+# The floats in a cache line.
+_STEP = 16
 # A cosine distance under this is rounding.
 _SAME_TEXT = 1e-6
 
@@ -53,38 +58,51 @@ def by_cosine(store: Store, idf: Array, bags: Bags, rows: Array, found: Neighbou
         for slot in range(len(store.slots)):
             count, length = _pick_words(store, slot, idf, places, picks, factors)
             _combine(weights, picks, factors, count, dots)
+            near = 0
             for query in range(width if length else 0):
+                near += 1 - dots[query] / length <= limits[query]
+            for query in range(width if near else 0):
                 distance = max(1 - dots[query] / length, _SAME_TEXT)
                 if distance <= limits[query]:
                     limits[query] = min(_offer(store, found, start + query, slot, distance), limits[query])
 
 
-@kernel
 def by_difference(store: Store, bags: Bags, rows: Array, found: Neighbours) -> None:
     """Σ (query - example)² over the query's tokens, where a category is 1 and what an example lacks is 0."""
-    longest = 0
-    for slot in range(len(store.slots)):
-        longest = max(longest, store.slots[slot, LENGTH])
-    for start in range(0, len(found.slots), _BLOCK):
-        bounds = bags.bounds[start : start + _BLOCK + 1]
-        places, lines = _index(rows[bounds[0] : bounds[-1]], len(store.vocabulary.hashes))
-        width = len(bounds) - 1
-        # Each token has two lines: which queries have it, and their values.
-        terms, squares, sums = np.zeros((2 * lines, width)), np.zeros(width), np.zeros(width)
-        picks, factors = np.zeros(2 * longest + 4, uint32), np.zeros(2 * longest + 4)
-        for query in range(width):
-            for j in range(bounds[query], bounds[query + 1]):
-                value, line = np.float64(bags.counts[j]), 2 * places[rows[j]]
-                terms[line, query], terms[line + 1, query] = 1, value
-                if rows[j] != UNKNOWN or bags.hashes[j] & KIND_BITS == CATEGORY:
-                    squares[query] += value * value
-        limits = np.full(width, np.inf)
-        for slot in range(len(store.slots)):
-            _combine(terms, picks, factors, _pick_features(store, slot, places, picks, factors), sums)
-            for query in range(width if store.slots[slot, FIRST] else 0):
-                distance = max(squares[query] + sums[query], 0.0)
-                if distance <= limits[query]:
-                    limits[query] = _offer(store, found, start + query, slot, distance)
+    places, lines = _index(rows, len(store.vocabulary.hashes))
+    # An unknown category differs from every example's, and an unknown number has no say.
+    values = bags.counts * ((rows != UNKNOWN) | (kinds(bags.hashes) == CATEGORY))
+    queries = Bags(places[rows], values, bags.bounds)
+    width = _STEP * max(1, min(_TILE, _MOST_VALUES // lines) // _STEP)
+    # The spare step keeps a column's values from sharing one place in the cache.
+    tile, sums = zeros((lines, width + _STEP), float32), zeros((width,), float32)
+    _search_tiles(store, np.flatnonzero(store.slots[:, FIRST]), places, queries, tile, sums, found)
+
+
+@lean_kernel
+def _search_tiles(
+    store: Store, slots: Array, places: Array, queries: Bags, tile: Array, sums: Array, found: Neighbours
+) -> None:
+    """Sums in float32 rule out nearly every example. The others are measured again, in float64."""
+    for start in range(0, len(slots), len(sums)):
+        columns = slots[start : start + len(sums)]
+        _lay_out(store, columns, places, tile, float32(1))
+        for query in range(len(found.slots)):
+            own = slice(queries.bounds[query], queries.bounds[query + 1])
+            lines, values, last = queries.hashes[own], queries.counts[own], found.distances[query, -1]
+            _estimate(tile, lines, values, sums)
+            limit, near = _with_rounding(last), 0
+            for column in range(len(columns)):
+                near += sums[column] <= limit
+            for column in range(len(columns) if near else 0):
+                if sums[column] <= limit:
+                    distance = 0.0
+                    for j, line in enumerate(lines):
+                        distance += (np.float64(values[j]) - tile[line, column]) ** 2
+                    if distance <= last:
+                        last = _offer(store, found, query, columns[column], distance)
+                        limit = _with_rounding(last)
+        _lay_out(store, columns, places, tile, float32(0))
 
 
 @kernel
@@ -114,16 +132,35 @@ def _pick_words(
 
 
 @inlined
-def _pick_features(store: Store, slot: int, places: Array, picks: Array, factors: Array) -> int:
-    """List the lines and factors that make Σ x² - 2qx over the tokens that it shares with a query."""
-    rows, values = example(store, slot)
-    count = 0
-    for j in range(len(rows)):
-        value, place = np.float64(values[j]), places[uint32(rows[j])]
-        picks[uint32(count)], factors[uint32(count)] = 2 * place, value * value
-        picks[uint32(count + 1)], factors[uint32(count + 1)] = 2 * place + 1, -2 * value
-        count += 2 * (place != 0)
-    return count
+def _lay_out(store: Store, slots: Array, places: Array, tile: Array, factor: Any) -> None:
+    """Write each example's values, times the factor, down its column. Line 0 stays empty."""
+    for column, slot in enumerate(slots):
+        rows, values = example(store, slot)
+        for j in range(len(rows)):
+            line = places[uint32(rows[j])]
+            tile[line, column] = values[j] * factor if line else 0
+
+
+@inlined
+def _estimate(tile: Array, lines: Array, values: Array, sums: Array) -> None:
+    for column in range(len(sums)):
+        sums[column] = 0
+    fours = len(lines) - len(lines) % 4
+    for j in range(0, fours, 4):
+        a, b, c, d = tile[lines[j]], tile[lines[j + 1]], tile[lines[j + 2]], tile[lines[j + 3]]
+        w, x, y, z = values[j], values[j + 1], values[j + 2], values[j + 3]
+        for i in range(len(sums)):
+            sums[i] += ((w - a[i]) ** 2 + (x - b[i]) ** 2) + ((y - c[i]) ** 2 + (z - d[i]) ** 2)
+    for j in range(fours, len(lines)):
+        a, w = tile[lines[j]], values[j]
+        for i in range(len(sums)):
+            sums[i] += (w - a[i]) ** 2
+
+
+@inlined
+def _with_rounding(distance: float) -> Any:
+    """The most that `_estimate` can make of a distance, over MAX_FEATURES terms."""
+    return float32(distance * 1.001 + 1e-37)
 
 
 @inlined
