@@ -1,20 +1,22 @@
-"""The classic models beside their scikit-learn counterparts, from raw input, on one core.
+"""The classic models beside their scikit-learn counterparts, from texts and dicts, in CPU time on one thread.
 
 python -m benchmarks.classic_models --data DIR [MODEL ...]
 """
 
 import sys
 import time
-from itertools import chain
-from statistics import median
+from collections.abc import Callable
+from operator import itemgetter
+from typing import NamedTuple
 
 import numpy as np
+from sklearn import config_context
 from sklearn.feature_extraction import DictVectorizer
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.naive_bayes import CategoricalNB
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import FunctionTransformer, OrdinalEncoder
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder
 from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
@@ -23,41 +25,59 @@ from benchmarks.results import at_least, parser_for, report
 from streamclf import Classifier
 
 GENERATED = "generated vectors"
+TEXTS = ["banking77", "20news_bydate"]
+VECTORS = ["khan_srbct", GENERATED]
+CATEGORIES = ["uci_mushroom", "uci_car"]
+# A contest is run again, up to this often, until it has taken this many seconds.
+MOST_RUNS, SECONDS = 15, 1.5
 
 
-def knn(**options):
-    return KNeighborsClassifier(15, weights="distance", algorithm="brute", **options)
+class Contest(NamedTuple):
+    model: str
+    sets: list[str]
+    steps: Callable[[], list]  # the counterpart's
+    target: float = 1
 
 
-def dense():
+def numbers():
     return DictVectorizer(sparse=False, dtype=np.float32)
 
 
-def ordinal():
-    rows = FunctionTransformer(lambda records: [list(record.values()) for record in records])
-    return make_pipeline(rows, OrdinalEncoder())
+def table():
+    """An array of objects is the encoders' quickest input, and they are quicker than DictVectorizer."""
+    return FunctionTransformer(lambda rows: np.array(list(map(itemgetter(*rows[0]), rows)), object))
+
+
+def one_hot():
+    return OneHotEncoder(sparse_output=False, dtype=np.float32)
+
+
+def tf_idf():
+    return TfidfVectorizer(sublinear_tf=True, dtype=np.float32)
+
+
+def knn(**options):
+    return KNeighborsClassifier(15, weights="distance", **options)
+
+
+def shrunken():
+    return NearestCentroid(shrink_threshold=1, priors="empirical")
 
 
 def tree():
     return DecisionTreeClassifier(random_state=0)
 
 
-TEXTS = ["banking77", "20news_bydate"]
-VECTORS = ["khan_srbct", GENERATED]
-# The model, its sets, how many times faster it should be, and the counterpart's steps.
 CONTESTS = [
-    ("knn", TEXTS, 2, lambda: [TfidfVectorizer(sublinear_tf=True), knn(metric="cosine")]),
-    ("knn", [*VECTORS, "uci_mushroom"], 1, lambda: [dense(), knn()]),
-    ("centroid", VECTORS, 1, lambda: [dense(), NearestCentroid()]),
-    (
-        "shrunken-centroid",
-        VECTORS,
-        1,
-        lambda: [dense(), NearestCentroid(shrink_threshold=1, priors="empirical")],
-    ),
-    ("categorical-nb", ["uci_mushroom", "uci_car"], 1, lambda: [ordinal(), CategoricalNB(alpha=0.1)]),
-    ("tree", [*VECTORS, "uci_mushroom", "uci_car"], 1, lambda: [dense(), tree()]),
-    ("tree", TEXTS, 1, lambda: [CountVectorizer(binary=True), tree()]),
+    Contest("knn", TEXTS, lambda: [tf_idf(), knn(metric="cosine")], target=2),
+    Contest("knn", VECTORS, lambda: [numbers(), knn()]),
+    Contest("knn", CATEGORIES, lambda: [table(), one_hot(), knn()]),
+    Contest("centroid", VECTORS, lambda: [numbers(), NearestCentroid()]),
+    Contest("shrunken-centroid", VECTORS, lambda: [numbers(), shrunken()]),
+    Contest("categorical-nb", CATEGORIES, lambda: [table(), OrdinalEncoder(), CategoricalNB(alpha=0.1)]),
+    Contest("tree", VECTORS, lambda: [numbers(), tree()]),
+    Contest("tree", CATEGORIES, lambda: [table(), OrdinalEncoder(dtype=np.float32), tree()]),
+    Contest("tree", TEXTS, lambda: [CountVectorizer(binary=True, dtype=np.float32), tree()]),
 ]
 
 
@@ -70,52 +90,64 @@ def vectors(count, seed, classes=20, features=128):
     return Dataset([], items, list(map(str, labels)))
 
 
+def splits(data, name):
+    if name == GENERATED:
+        return vectors(10_000, seed=1), vectors(3000, seed=2)
+    return load(data, name, "train"), load(data, name, "test")
+
+
 def timed(fit, train, test):
-    """Median CPU seconds to learn and to predict, and the accuracy. Quick work is repeated more."""
-    runs = []
-    while sum(map(sum, runs)) < 3 and len(runs) < 15:
-        started = time.process_time()
-        predict = fit(train.items, train.labels)
-        predict(test.items[:1])  # a tree grows at the first prediction, which is part of learning
-        learned = time.process_time()
-        guesses = predict(test.items)
-        runs.append((learned - started, time.process_time() - learned))
-    return *map(median, zip(*runs, strict=True)), np.mean(np.array(guesses) == test.labels)
+    """The seconds to learn and to predict, and the accuracy."""
+    started = time.process_time()
+    predict = fit(train.items, train.labels)
+    learned = time.process_time()
+    guesses = predict(test.items)
+    return learned - started, time.process_time() - learned, np.mean(np.array(guesses) == test.labels)
 
 
-def contest(model, steps, train, test):
+def race(contest, train, test):
+    """The medians of `timed`, ours and theirs, from runs that take turns."""
+
     def ours(items, labels):
-        classifier = Classifier(model)
+        classifier = Classifier(contest.model)
         classifier.learn(items, labels)
+        classifier.predict(items[:1])  # trees and centroids are made at the first prediction
         return lambda items: classifier.predict(items).guesses
 
     def theirs(items, labels):
-        return make_pipeline(*steps()).fit(items, labels).predict
+        return make_pipeline(*contest.steps()).fit(items, labels).predict
 
-    ours(train.items[:50], train.labels[:50])(test.items[:50])  # loads the kernels
-    return timed(ours, train, test), timed(theirs, train, test)
+    with threadpool_limits(1), config_context(assume_finite=True, skip_parameter_validation=True):
+        for fit in (ours, theirs):
+            fit(train.items[:200], train.labels[:200])(train.items[:50])  # loads code
+        runs, deadline = [], time.process_time() + SECONDS
+        while time.process_time() < deadline and len(runs) < MOST_RUNS:
+            runs.append([timed(fit, train, test) for fit in (ours, theirs)])
+    return np.median(runs, axis=0)
+
+
+def results(contest, name, train, test):
+    ours, theirs = race(contest, train, test)
+    for i, work in enumerate(["learns", "predicts"]):
+        detail = (
+            f"({1000 * ours[i]:,.1f} / {1000 * theirs[i]:,.1f} ms, accuracy {ours[2]:.1%} / {theirs[2]:.1%})"
+        )
+        work = f"{contest.model} {work}, {name}, against scikit-learn"
+        yield at_least(work, theirs[i] / ours[i], contest.target, "{:.1f}x", detail)
 
 
 def measure(data, models=()):
-    for model, names, target, steps in CONTESTS:
-        for name in names if model in models or not models else ():
-            if name == GENERATED:
-                train, test = vectors(10_000, seed=1), vectors(3000, seed=2)
-            else:
-                train, test = load(data, name, "train"), load(data, name, "test")
-            with threadpool_limits(1):
-                ours, theirs = contest(model, steps, train, test)
-            detail = "(learn {:.3f} / {:.3f} s, predict {:.3f} / {:.3f} s, accuracy {:.1%} / {:.1%})"
-            detail = detail.format(*chain.from_iterable(zip(ours, theirs, strict=True)))
-            yield at_least(f"{model}, {name}", sum(theirs[:2]) / sum(ours[:2]), target, "{:.1f}x", detail)
+    for contest in CONTESTS:
+        if contest.model in models or not models:
+            for name in contest.sets:
+                yield from results(contest, name, *splits(data, name))
 
 
 def main():
     parser = parser_for(__doc__)
     parser.add_argument("models", nargs="*")
     arguments = parser.parse_args()
-    title = "Speed of learning and predicting, streamclf / scikit-learn"
-    sys.exit(report(title, measure(arguments.data, arguments.models)))
+    sys.exit(report("Speed, streamclf / scikit-learn", measure(arguments.data, arguments.models)))
 
 
 if __name__ == "__main__":
