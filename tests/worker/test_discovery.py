@@ -52,13 +52,13 @@ def test_a_run_covers_the_newest_of_the_whole_fleet_but_no_forgotten_id_and_is_n
     assert set(members) <= {f"new{number}" for number in range(1, 301)}
 
 
-@pytest.mark.parametrize("cause", ["unrelated texts", "no texts"])
+@pytest.mark.parametrize("cause", ["empty texts", "all forgotten"])
 def test_a_run_that_finds_nothing_replaces_the_one_before_and_keeps_its_ids(taught, cause):
     fleet = taught(discovery__period=5, discovery__window=100)
     send_tickets(fleet, 100, "first")
     fleet.run(10)
     before = Subjects().refreshed(fleet.transport, "streamclf.clusters")
-    if cause == "no texts":
+    if cause == "all forgotten":
         fleet.log.append(Forget.of([id_hash(f"first{number}") for number in range(100)]))
     else:
         fleet.send("messages", *({"text": ""} for _ in range(100)))
