@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 # Stands in for a record that cannot be parsed. No format decodes it, so it leaves a dead letter.
 UNREADABLE = b"\xff kafka-python cannot read this record: its batch has a header name that is not UTF-8"
 _PROBE_MS = 1000
+# An empty poll costs two hops to the IO thread and leaves cycles to collect, so a follower rests after one.
+_REST_SECONDS = 0.02
 
 _SEQUENTIAL = {"fetch_max_wait_ms": properties.FETCH_WAIT_MS}
 _RANDOM = {
@@ -62,6 +64,8 @@ class KafkaPythonConsumer:
         )
         # For each partition being read, an offset that reading is known to have reached.
         self._reached: dict[Partition, int] = {}
+        self._rest = 0 if random_access else _REST_SECONDS
+        self._resting_until = 0.0
         self.out_of_range: set[Partition] = set()
 
     def seek(self, offsets: Mapping[Partition, int]) -> None:
@@ -73,6 +77,8 @@ class KafkaPythonConsumer:
         self._assign({key: offset for key, offset in self._reached.items() if key not in partitions})
 
     def poll(self, limit: int, timeout: float) -> Batch:
+        if not timeout and time.monotonic() < self._resting_until:
+            return RecordBatch([])
         if not self._reached:
             time.sleep(timeout)
             return RecordBatch([])
@@ -83,6 +89,7 @@ class KafkaPythonConsumer:
             return RecordBatch(self._pass_unreadable(limit))
         except KafkaError as error:
             self._note(error)
+        self._resting_until = 0 if polled else time.monotonic() + self._rest
         self._reached |= {Partition(*key): records[-1].offset + 1 for key, records in polled.items()}
         return ConsumerRecordBatch(list(chain.from_iterable(polled.values())))
 
