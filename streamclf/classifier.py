@@ -24,7 +24,7 @@ from streamclf.settings.model import ModelSettings, TrainingSettings
 __all__ = ["REVISION", "Classifier", "Predictions"]
 
 # Part of the model version. Raise it when the same examples would give another model, or another state.
-REVISION = 3
+REVISION = 4
 
 # Work is done in pieces, which bounds its memory: at most this many items, of about this total length.
 # Large, since on a worker's second thread each piece waits several times for the GIL.
@@ -201,7 +201,7 @@ class Classifier:
             return None
 
     def _predict(self, items: list[Any], top_k: int, explain: bool) -> Predictions:
-        if self._retention.present and items and None not in items:
+        if self._retention.present and items and all(items):
             beliefs = self._model.predict(items)
         else:
             beliefs = self._beliefs_with_gaps(items)

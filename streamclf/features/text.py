@@ -35,6 +35,9 @@ _SPACE = uint64(0x20)
 _SEED = uint64(0xCBF29CE484222325)
 _MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _ASCII_LETTERS = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(0x80))], uint64)
+_TOKENS_A_BYTE = 3
+# Up to this size, the table that finds a text's repeats is kept nearly empty.
+_SPARSE_TABLE = 4096
 _NO_SPANS = np.empty((0, 2), np.int32)
 
 
@@ -44,6 +47,23 @@ class Bags(NamedTuple):
     hashes: Array  # uint64
     counts: Array  # float32
     bounds: Array  # int64
+
+
+class Texts(NamedTuple):
+    """Texts as kernels take them."""
+
+    data: Array  # uint8: folded UTF-8, one text after another
+    lengths: Array  # int64
+    roles: Array  # by code point
+    head: int  # how many words of each give detail
+
+
+class Room(NamedTuple):
+    """Where `tokenize_into` writes."""
+
+    bags: Bags
+    spans: Array  # int32 (tokens, 2): the bytes that each token came from; or no rows, if nobody asks
+    seen: Array  # uint32
 
 
 def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
@@ -77,40 +97,44 @@ def words(text: str) -> dict[int, str]:
     return dict(zip(bags.hashes.tolist(), pieces, strict=True))
 
 
-def _bags(texts: Sequence[str], detail: bool, with_spans: bool) -> tuple[Bags, Array]:
+def packed(texts: Sequence[str], detail: bool) -> Texts:
     whole = "".join(texts)
     ascii_only = whole.isascii()
     parts: Sequence[Any] = texts if ascii_only else list(map(folded, texts))
     data = whole.encode() if ascii_only else b"".join(parts)
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
-    room = 3 * (len(data) + len(parts)) if detail else len(data)
-    bags = Bags(np.empty(room, uint64), np.empty(room, np.float32), np.empty(len(parts) + 1, np.int64))
-    spans = np.empty((room, 2), np.int32) if with_spans else _NO_SPANS
-    seen = np.empty(4 * room + 4096, uint32)
-    head = HEAD_WORDS if detail else 0
-    total = _tokenize(np.frombuffer(data, np.uint8), lengths, roles(ascii_only), head, bags, spans, seen)
-    return Bags(bags.hashes[:total], bags.counts[:total], bags.bounds), spans
+    return Texts(np.frombuffer(data, np.uint8), lengths, roles(ascii_only), HEAD_WORDS if detail else 0)
+
+
+def room_for(size: int, texts: int, *, with_spans: bool = False) -> Room:
+    """Enough for any texts of this many bytes in all. Only the part that is used takes memory."""
+    tokens = _TOKENS_A_BYTE * (size + texts)
+    bags = Bags(np.empty(tokens, uint64), np.empty(tokens, np.float32), np.empty(texts + 1, np.int64))
+    spans = np.empty((tokens, 2), np.int32) if with_spans else _NO_SPANS
+    return Room(bags, spans, np.empty(4 * tokens + _SPARSE_TABLE, uint32))
+
+
+def _bags(texts: Sequence[str], detail: bool, with_spans: bool) -> tuple[Bags, Array]:
+    given = packed(texts, detail)
+    room = room_for(len(given.data), len(texts), with_spans=with_spans)
+    hashes, counts, bounds = room.bags
+    tokenize_into(given, room)
+    return Bags(hashes[: bounds[-1]], counts[: bounds[-1]], bounds), room.spans
 
 
 @lean_kernel
-def _tokenize(
-    data: Array, lengths: Array, role_of: Array, head: int, bags: Bags, spans: Array, seen: Array
-) -> int:
-    start = total = cleared = integer(0)
-    bags.bounds[0] = 0
-    for i in range(len(lengths)):
-        text = data[start : start + lengths[i]]
-        start += lengths[i]
-        end = _split(text, role_of, head, bags.hashes, spans, total)
+def tokenize_into(texts: Texts, room: Room) -> None:
+    (hashes, counts, bounds), spans, seen = room
+    start = total = integer(0)
+    bounds[0] = 0
+    for i, length in enumerate(texts.lengths):
+        end = _split(texts.data[start : start + length], texts.roles, texts.head, hashes, spans, total)
         size = 256
-        while size < 2 * (end - total) or (size < 8 * (end - total) and size < 4096):
+        while size < 2 * (end - total) or (size < 16 * (end - total) and size < _SPARSE_TABLE):
             size *= 2
-        while cleared < size:
-            seen[cleared] = 0
-            cleared += 1
-        total = _count(bags, spans, total, end, seen[:size])
-        bags.bounds[i + 1] = total
-    return total
+        start += length
+        total += _count(hashes[total:end], counts[total:], spans[total:], seen[:size])
+        bounds[i + 1] = total
 
 
 @inlined
@@ -171,13 +195,13 @@ def _ascii_words(text: Array, at: int, hashes: Array, n: int) -> tuple[int, int,
     """The fast path, which has no branch to mispredict at a word's end. It stops before the first word that
     is not sure to be all ASCII. Return that offset, `n`, and the total length of the words written.
     """
-    word, first, length, letters = _SEED, n, 0, 0
+    word, first, length, letters = uint64(0), n, 0, 0
     while at < len(text) and text[uint64(at)] < 0x80:
         code = _ASCII_LETTERS[text[uint64(at)]]
         inside = int(code != 0)
         hashes[uint64(n)] = word
         n += (length != 0) & (inside == 0)
-        word = _SEED + ((((word ^ code) * _MULTIPLIER) - _SEED) & uint64(-inside))
+        word = _extended(word, code) & uint64(-inside)
         length = (length + 1) & -inside
         letters += inside
         at += 1
@@ -189,13 +213,13 @@ def _ascii_words(text: Array, at: int, hashes: Array, n: int) -> tuple[int, int,
 @inlined
 def _word(text: Array, role_of: Array, at: int, first: Any) -> tuple[Any, int, int, int]:
     """Read on from a word's first character. Return its hash, its length, its digits and where it ends."""
-    word, spaced = (_SEED ^ first) * _MULTIPLIER, role_of[first] <= LETTER
+    word, spaced = _extended(uint64(0), first), role_of[first] <= LETTER
     length, digits = 1, int(role_of[first] == DIGIT)
     while at < len(text):
         code, after = _read(text, at)
         role = role_of[code]
         if (role <= LETTER and spaced) or role == MARK:
-            word = (word ^ code) * _MULTIPLIER
+            word = _extended(word, code)
             length, digits = length + 1, digits + (role == DIGIT)
         elif role != INVISIBLE:
             break
@@ -221,6 +245,12 @@ def _fragments(
     if length >= 3 and write:
         n = _emit(hashes, spans, n, _joined((window << uint64(16)) ^ _SPACE, _SEED), FRAGMENT, start, end)
     return scramble(stem), n
+
+
+@inlined
+def _extended(word: Any, code: Any) -> Any:
+    """A word's hash with one more character. Each step waits for the last, so it is kept to two cycles."""
+    return ((word << uint64(7)) | (word >> uint64(57))) ^ (code * _MULTIPLIER)
 
 
 @inlined
@@ -255,26 +285,24 @@ def _emit(hashes: Array, spans: Array, n: int, token: Any, kind: int, start: int
 
 
 @inlined
-def _count(bags: Bags, spans: Array, first: int, end: int, seen: Array) -> int:
-    """Merge the repeats among tokens `first:end` in place, and return where the distinct ones end.
+def _count(hashes: Array, counts: Array, spans: Array, seen: Array) -> int:
+    """Merge the repeats among the tokens in place, and return how many are distinct.
 
-    `seen` is a hash table of positions plus one. Those before `first` are an earlier text's, so are vacant.
+    `seen` becomes a hash table of positions plus one.
     """
-    hashes, counts = bags.hashes, bags.counts
-    mask = uint64(len(seen) - 1)
-    n = first
-    for i in range(first, end):
-        token = hashes[uint64(i)]
+    for place in range(len(seen)):
+        seen[place] = 0
+    mask, n = uint64(len(seen) - 1), uint64(0)
+    for i, token in enumerate(hashes):
         place = (token >> uint64(32)) & mask
-        while (seen[place] > first) & (hashes[uint64(max(seen[place] - 1, 0))] != token):
+        while seen[place] and hashes[uint32(seen[place] - 1)] != token:
             place = (place + uint64(1)) & mask
-        # Whether a token is new cannot be predicted, so this has no branch on it.
-        new = seen[place] <= first
-        position = n if new else seen[place] - 1
-        hashes[uint64(n)], counts[uint64(n)] = token, 0
-        counts[uint64(position)] += np.float32(1)
-        if len(spans):
-            spans[n, 0], spans[n, 1] = spans[i, 0], spans[i, 1]
-        seen[place] = position + 1
-        n += new
-    return n
+        if seen[place]:
+            counts[uint32(seen[place] - 1)] += np.float32(1)
+        else:
+            hashes[n], counts[n] = token, 1
+            if len(spans):
+                spans[n, 0], spans[n, 1] = spans[i, 0], spans[i, 1]
+            n += uint64(1)
+            seen[place] = n
+    return integer(n)

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamclf.examples import Label
 from streamclf.features.jit import Array, lean_kernel
+from streamclf.features.lanes import largest, position_of
 from streamclf.models.protocol import UNFAMILIAR, Beliefs
 
 _REASONS = (None, "untrained", "no_known_words", "unfamiliar", "low_confidence")
@@ -103,10 +104,8 @@ def _decide(beliefs: Beliefs, classes: Array, thresholds: Array, verdicts: Array
     """Write each item's label, guess and reason, by number, and its confidence. -1 is no class."""
     for i, familiarity in enumerate(beliefs.familiarity):
         probabilities = beliefs.probabilities[i]
-        guess, confidence = -1, np.float32(0)
-        for label in range(len(probabilities)):
-            if probabilities[label] > confidence:
-                guess, confidence = label, probabilities[label]
+        confidence = largest(probabilities, np.float32(0))
+        guess = position_of(confidence, probabilities) if confidence else -1
         lone = classes[i % len(classes)] == 1
         if lone:
             confidence = probabilities[guess] = np.float32(_LONE_CONFIDENCE)

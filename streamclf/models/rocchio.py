@@ -10,8 +10,9 @@ from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.text import Bags
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.counts import EXAMPLES
+from streamclf.models.linear.folded import Folded
 from streamclf.models.linear.model import SummarisedModel
-from streamclf.models.linear.scoring import EQUAL_WEIGHTS, Folded, to_unit_length
+from streamclf.models.linear.scoring import EQUAL_WEIGHTS, to_unit_length
 from streamclf.settings.model import ModelSettings
 
 # Probabilities are a softmax of the cosines times this.

@@ -14,8 +14,9 @@ from numpy import float32, int32, uint32, uint64
 
 from streamclf.features.arithmetic import scramble
 from streamclf.features.jit import Array, grown, inlined, integer, subroutine
+from streamclf.features.lanes import LANES
 from streamclf.models.auto.members import weigh
-from streamclf.models.linear.cells import LANES, SIZE, START, Cells
+from streamclf.models.linear.cells import Cells
 from streamclf.models.linear.counts import FIRST, SLOTS, WIDTH, Counts, example
 from streamclf.models.linear.products import Reach, multiply, reach_of, unpack
 
@@ -66,13 +67,14 @@ def enrol(margin: Margin, counts: Counts, slot: int) -> None:
 def withdraw(margin: Margin, counts: Counts, slot: int, multi_label: bool, changes: Array) -> None:
     """Take an example whose label was wrong out of the weights, and then `retire` it."""
     rows, amounts, labels = example(counts.examples, slot)
-    for label in range(counts.tally[WIDTH] + LANES):
+    width = counts.tally[WIDTH]
+    for label in range(width + LANES):
         changes[label] = 0
     for k in range(_DUALS):
         changes[margin.rivals[slot, k]] -= margin.duals[slot, k]
         if not multi_label:
             changes[labels[0]] += margin.duals[slot, k]
-    _push(counts.cells, reach_of(counts.cells, rows, counts.scratch), amounts, changes, counts.tally[WIDTH])
+    _push(counts.cells, reach_of(counts.cells, rows, width, counts.scratch), amounts, changes, width)
     retire(margin, counts, slot)
 
 
@@ -118,7 +120,7 @@ def _visit(margin: Margin, counts: Counts, slot: int, multi_label: bool, work: A
     """Step on the dual variables that are furthest from optimal. Return the strongest rival, or -1."""
     rows, amounts, labels = example(counts.examples, slot)
     cells, scratch, width = counts.cells, counts.scratch, counts.tally[WIDTH]
-    length, reach = weigh(counts, rows, amounts), reach_of(cells, rows, scratch)
+    length, reach = weigh(counts, rows, amounts), reach_of(cells, rows, width, scratch)
     if not length:
         return -1
     for j in range(len(rows)):
@@ -205,7 +207,6 @@ def _push(cells: Cells, reach: Reach, amounts: Array, changes: Array, width: int
         weights[cell] += changes[uint32(cells.classes[cell])] * amounts[j]
     for label in range(width):
         if changes[label]:
-            for j in reach.long:
-                place = cells.rows[uint32(reach.rows[uint32(j)])]
-                if label < place[SIZE]:
-                    weights[uint32(place[START] + label)] += changes[label] * amounts[uint32(j)]
+            for entry in reach.long:
+                j, start = unpack(entry)
+                weights[uint32(start + label)] += changes[label] * amounts[j]

@@ -9,22 +9,32 @@ With n the sum of a token's amounts in a class, and n_w, n_c and n_all its total
     CONSTANT    1, which matters only with several labels
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy import float32, uint32, uint64
 
-from streamclf.features.arithmetic import log
+from streamclf.features.arithmetic import log, rarity
 from streamclf.features.jit import Array, inlined, lean_kernel, subroutine
+from streamclf.features.lanes import LANES, squared_length
 from streamclf.features.vocabulary import TOKENS, UNKNOWN
-from streamclf.models.linear.cells import DENSE, LANES, Cells, span
+from streamclf.models.linear.cells import DENSE, Cells, span
 from streamclf.models.linear.counts import EXAMPLES, WIDTH, Counts
+from streamclf.models.linear.folded import Folded
 from streamclf.models.linear.products import reach_of, unpack
-from streamclf.models.linear.scoring import UNIT, Folded, rarity
+from streamclf.models.linear.scoring import UNIT
 
 MEMBERS = 6
 MARGIN, BAYES, COMPLEMENT, ROCCHIO, PRIOR, CONSTANT = range(MEMBERS)
 _BETA = float32(0.1 * UNIT)
+
+
+class Recipe(NamedTuple):
+    """How to fold."""
+
+    alpha: Any  # float32
+    mix: Array  # float64 by member
+    scales: Array  # float32 by class: ROCCHIO's, times its mix
 
 
 @subroutine
@@ -59,11 +69,9 @@ def weigh(counts: Counts, rows: Array, amounts: Array) -> Any:
         rarities[j] = counts.vocabulary.documents[uint32(rows[j])]
     for j in range(len(rows)):
         rarities[j] = rarity(rarities[j], examples)
-    square = float32(0)
     for j in range(len(rows)):
         x[j] = amounts[j] * rarities[j]
-        square += x[j] * x[j]
-    return np.sqrt(square)
+    return np.sqrt(squared_length(x[: len(rows)]))
 
 
 @subroutine
@@ -75,18 +83,15 @@ def score_members(
     for member in range(PRIOR):
         for label in range(width + LANES):
             scores[member, label] = 0
-    length, reach = weigh(counts, rows, amounts), reach_of(cells, rows, counts.scratch)
+    length, reach = weigh(counts, rows, amounts), reach_of(cells, rows, width, counts.scratch)
     for entry in reach.short:
         j, cell = unpack(entry)
         parts = _cell_terms(cells, cell, cells.totals[uint32(rows[j])], alpha)
         _add(scores, uint64(cells.classes[cell]), x[j], rarities[j], parts)
-    for j in reach.long:
-        own, total, value, idf = (
-            span(cells, rows[j], (width + 7) & -8),
-            cells.totals[rows[j]],
-            x[j],
-            rarities[j],
-        )
+    for entry in reach.long:
+        j = unpack(entry)[0]
+        own, total = span(cells, rows[j], (width + 7) & -8), cells.totals[rows[j]]
+        value, idf = x[j], rarities[j]
         for cell in own:
             _add(scores, cell - own.start, value, idf, _cell_terms(cells, cell, total, alpha))
     mass = float32(0)
@@ -111,8 +116,9 @@ def _add(scores: Array, label: Any, x: Any, idf: Any, parts: tuple[Any, Any, Any
 
 
 @lean_kernel
-def fold(cells: Cells, rows: Array, alpha: Any, mix: Array, scales: Array, folded: Folded) -> None:
-    """Mix the members into one weight for each cell of these rows. `scales` are ROCCHIO's, times its mix."""
+def fold(cells: Cells, rows: Array, recipe: Recipe, folded: Folded) -> None:
+    """Mix the members into one weight for each cell of these rows."""
+    alpha, mix, scales = recipe
     shares = float32(mix[MARGIN]), float32(mix[BAYES]), float32(mix[COMPLEMENT])
     for row in rows:
         idf, total = folded.rarities[row], cells.totals[row]

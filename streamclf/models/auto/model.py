@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy import float32
 
 from streamclf.examples import Item
 from streamclf.features.jit import Array, inlined, integer, lean_kernel, zeros
+from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.models.auto import margin as margins
@@ -20,6 +21,7 @@ from streamclf.models.auto.members import (
     MEMBERS,
     PRIOR,
     ROCCHIO,
+    Recipe,
     class_terms,
     fold,
     score_members,
@@ -35,7 +37,7 @@ from streamclf.models.auto.stacking import (
     is_sampled,
     note_lead,
 )
-from streamclf.models.linear.cells import LANES
+from streamclf.models.auto.texts import WEIGHTS_BY_KIND, believe
 from streamclf.models.linear.counts import (
     EXAMPLES,
     SERIAL,
@@ -55,8 +57,6 @@ from streamclf.models.protocol import Beliefs, Lesson
 from streamclf.models.stored.entries import joined
 from streamclf.settings.model import ModelSettings
 
-# WORD, STEM, PAIR, FRAGMENT, SHAPE
-_WEIGHTS_BY_KIND = np.array([1, 1, 0.65, 0.45, 0.65], float32)
 # How many retained examples the margin learner visits for each new one, and for one in a burst.
 _REHEARSALS, _REHEARSALS_IN_BURST = 4, 8
 _NO_BELIEFS = Beliefs(np.zeros((0, 0), float32), np.zeros(0, float32))
@@ -89,7 +89,7 @@ class Auto(LinearModel):
         self._work = _Workspace(
             scores, terms, np.zeros(settings.max_classes, float32), np.zeros((2, MEMBERS))
         )
-        self._scales = np.zeros(0, float32)
+        self._recipe = Recipe(self.alpha, self.stack.mix, np.zeros(0, float32))
 
     def bags(self, items: Sequence[Item]) -> Bags:
         parts = [_bags_of_one_kind(list(run)) for _, run in groupby(items, type)]
@@ -103,6 +103,12 @@ class Auto(LinearModel):
 
     def usual_lead(self) -> float:
         return float(self.stack.averages[USUAL_LEAD])
+
+    def predict(self, items: Sequence[Item]) -> Beliefs:
+        if set(map(type, items)) != {str}:
+            return super().predict(items)
+        terms = self.terms()
+        return believe(cast(Sequence[str], items), self.counts, self.folded, terms, self._recipe)
 
     def learn(self, lesson: Lesson) -> None:
         self._learn(lesson, _NO_BELIEFS)
@@ -121,11 +127,12 @@ class Auto(LinearModel):
         _class_terms(self.counts, self.alpha, self._work.terms)
         width = len(self.members)
         terms = self._work.terms[:, : (width + 7) & -8] * self.stack.mix.astype(float32)[:, None]
-        self._scales, terms = terms[ROCCHIO], terms[:, :width]  # `fold` is faster on whole vectors
+        self._recipe = Recipe(self.alpha, self.stack.mix, terms[ROCCHIO])  # `fold` is faster on whole vectors
+        terms = terms[:, :width]
         return terms[PRIOR] + self.stack.mix[CONSTANT], terms[BAYES] + terms[COMPLEMENT]
 
     def fold(self, rows: Array) -> None:
-        fold(self.counts.cells, rows, self.alpha, self.stack.mix, self._scales, self.folded)
+        fold(self.counts.cells, rows, self._recipe, self.folded)
 
     def state(self) -> dict[str, Array]:
         parts = self.margin._asdict() | self.stack._asdict()
@@ -150,7 +157,7 @@ class Auto(LinearModel):
 def _bags_of_one_kind(items: list[Any]) -> Bags:
     is_text = isinstance(items[0], str)
     bags = tokenize(items, detail=True) if is_text else record_bags(items)[0]
-    to_unit_length(bags, _WEIGHTS_BY_KIND if is_text else EQUAL_WEIGHTS, is_text)
+    to_unit_length(bags, WEIGHTS_BY_KIND if is_text else EQUAL_WEIGHTS, is_text)
     return bags
 
 

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.features.jit import Array, grown, inlined, subroutine, zeros
+from streamclf.features.lanes import LANES
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
 
 # Columns of `Cells.rows`. A sparse row has SIZE cells in any order, and DENSE is 0. A dense row has a cell
@@ -12,8 +13,6 @@ from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, ord
 START, SIZE, ORDER, DENSE = range(4)
 # A row is dense if that takes at most 2**3 times the room.
 _DENSE_WITHIN = 3
-# This many weights fill a cache line and the widest vector register.
-LANES = 16
 
 
 class Cells(NamedTuple):

@@ -8,13 +8,15 @@ from typing import cast
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, grown, zeros
+from streamclf.features.jit import Array, zeros
+from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
 from streamclf.features.vocabulary import TOKENS, find
 from streamclf.models.linear import counts as counting
-from streamclf.models.linear.cells import LANES, SIZE, START
+from streamclf.models.linear.cells import SIZE, START
 from streamclf.models.linear.counts import EXAMPLES, FIRST, LENGTH, WIDTH
-from streamclf.models.linear.scoring import IMPOSSIBLE, Folded, Terms, claim_stale, score
+from streamclf.models.linear.folded import claim_stale, emptied, empty_folded
+from streamclf.models.linear.scoring import IMPOSSIBLE, Terms, blank_beliefs, score
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.settings.model import ModelSettings
 
@@ -27,8 +29,7 @@ class LinearModel(Model):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.counts = counting.empty_counts(settings.max_classes, self.planes)
-        self.folded = Folded(np.zeros(0, np.float32), np.zeros(0, np.float32), np.zeros(0, np.int32))
-        self._fresh = 0
+        self.folded = empty_folded()
         self._sums = zeros((settings.max_classes + LANES,), np.float32)
         self._terms: Terms | None = None
 
@@ -77,17 +78,15 @@ class LinearModel(Model):
 
     def predict(self, items: Sequence[Item]) -> Beliefs:
         bags = self.bags(items)
-        terms, rows = self._prepared(bags)
-        beliefs = Beliefs(
-            np.empty((len(items), len(terms.biases)), np.float32), np.empty(len(items), np.float32)
-        )
+        terms, rows = self.terms(), self._folded_rows(bags)
+        beliefs = blank_beliefs(len(items), terms)
         score(self.counts.cells, self.counts.scratch, self.folded, terms, bags, rows, beliefs)
         return beliefs
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """A token's weight in the winner above its mean weight, credited to the word that it came from."""
         bags, sources = self.bags([item]), self.spelled(item)
-        terms, rows = self._prepared(bags)
+        terms, rows = self.terms(), self._folded_rows(bags)
         cells, width = self.counts.cells, len(terms.biases)
         sizes = cells.rows[rows, SIZE]
         owners, places = np.repeat(np.arange(len(rows)), sizes), spread(cells.rows[rows, START], sizes)
@@ -110,24 +109,23 @@ class LinearModel(Model):
         self.counts = counting.restored(state)
         self._terms = None
 
-    def _prepared(self, bags: Bags) -> tuple[Terms, Array]:
-        """The class terms, and the bags' rows, folded."""
-        vocabulary, cells = self.counts[:2]
+    def terms(self) -> Terms:
+        """After any change, this also empties `folded`."""
         if self._terms is None:
-            weights, rarities, listed = self.folded
-            rarities[listed[: self._fresh]], self._fresh = 0, 0
-            size = len(cells.rows)
-            self.folded = Folded(grown(weights, len(cells.sums)), grown(rarities, size), grown(listed, size))
+            self.folded = emptied(self.folded, self.counts.cells)
             biases, slopes = self.class_terms()
             biases = np.where(self.members > 0, biases, IMPOSSIBLE)
             by_class = biases.astype(np.float32), slopes.astype(np.float32), self._sums
             self._terms = Terms(*by_class, self.tf_idf, self.multi_label, self.usual_lead())
+        return self._terms
+
+    def _folded_rows(self, bags: Bags) -> Array:
+        vocabulary, folded = self.counts.vocabulary, self.folded
         rows = find(vocabulary, bags.hashes)
-        fresh = claim_stale(self.folded, self._fresh, rows, vocabulary.documents, self.counts.tally[EXAMPLES])
-        if fresh > self._fresh:
-            self.fold(self.folded.fresh[self._fresh : fresh])
-            self._fresh = fresh
-        return self._terms, rows
+        first = claim_stale(folded, rows, vocabulary.documents, self.counts.tally[EXAMPLES])
+        if first < folded.tally[0]:
+            self.fold(folded.fresh[first : folded.tally[0]])
+        return rows
 
 
 class SummarisedModel(LinearModel):

@@ -7,9 +7,11 @@ from numpy import float32, uint32, uint64
 
 from streamclf.features.arithmetic import exp, log
 from streamclf.features.jit import Array, inlined, lean_kernel
+from streamclf.features.lanes import largest, squared_length, total
 from streamclf.features.text import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.models.linear.cells import Cells
+from streamclf.models.linear.folded import Folded
 from streamclf.models.linear.products import Scratch, multiply, reach_of
 from streamclf.models.protocol import Beliefs
 
@@ -20,14 +22,6 @@ UNIT = 1024
 # The share of the usual lead that any text gets by chance.
 _CHANCE_LEAD = 0.1
 EQUAL_WEIGHTS = np.ones(KIND_BITS + 1, float32)
-
-
-class Folded(NamedTuple):
-    """A cache of each cell's weight. Learning makes all of it stale; a row is folded when a text needs it."""
-
-    weights: Array  # float32 by cell
-    rarities: Array  # float32 by row: idf, or 0 if the row is stale
-    fresh: Array  # int32: the rows that are not
 
 
 class Terms(NamedTuple):
@@ -41,59 +35,46 @@ class Terms(NamedTuple):
     usual_lead: float  # see `familiarity`
 
 
-@inlined
-def rarity(documents: Any, examples: Any) -> Any:
-    """Smoothed inverse document frequency."""
-    return log(float32(examples + 1) / float32(documents + 1)) + float32(1)
-
-
 @lean_kernel
 def to_unit_length(bags: Bags, weights_by_kind: Array, dampen: bool) -> None:
     """Weigh each count, or if dampened 1 + its log, by its kind. Then scale each bag to length UNIT."""
     counts = bags.counts
     for j in range(len(counts) if dampen else 0):
         counts[j] = float32(1) + log(counts[j])
+    for j in range(len(counts)):
+        counts[j] *= weights_by_kind[bags.hashes[j] & uint64(KIND_BITS)]
     for i in range(len(bags.bounds) - 1):
-        entries = range(uint64(bags.bounds[i]), uint64(bags.bounds[i + 1]))
-        square = float32(0)
-        for j in entries:
-            counts[j] *= weights_by_kind[bags.hashes[j] & uint64(KIND_BITS)]
-            square += counts[j] * counts[j]
-        scale = float32(UNIT) / np.sqrt(square)
-        for j in entries:
-            counts[j] = np.ceil(counts[j] * scale)
+        own = counts[bags.bounds[i] : bags.bounds[i + 1]]
+        scale = float32(UNIT) / np.sqrt(squared_length(own))
+        for j in range(len(own)):
+            own[j] = np.ceil(own[j] * scale)
 
 
-@lean_kernel
-def claim_stale(folded: Folded, fresh: int, rows: Array, documents: Array, examples: int) -> int:
-    """Append the stale rows among these to the first `fresh` of `Folded.fresh`, and return its new length."""
-    for row in rows:
-        if not folded.rarities[uint32(row)]:
-            folded.rarities[row], folded.fresh[fresh] = rarity(documents[row], examples), row
-            fresh += 1
-    return fresh
+def blank_beliefs(items: int, terms: Terms) -> Beliefs:
+    return Beliefs(np.empty((items, len(terms.biases)), float32), np.empty(items, float32))
 
 
 @lean_kernel
 def score(
     cells: Cells, scratch: Scratch, folded: Folded, terms: Terms, bags: Bags, rows: Array, beliefs: Beliefs
 ) -> None:
-    """Write each text's probabilities, and its familiarity."""
-    known_rows, x, width = scratch.rarities.view(np.int32), scratch.x, len(terms.biases)
+    """Write each text's probabilities, and its familiarity. The bags' counts become x."""
+    width = len(terms.biases)
     for i in range(len(beliefs.familiarity)):
-        n = 0
+        start, end = bags.bounds[i], bags.bounds[i + 1]
+        own, hashes, x = rows[start:end], bags.hashes[start:end], bags.counts[start:end]
+        reach = reach_of(cells, own, width, scratch)
         mass = square = known = words = float32(0)
-        for j in range(uint64(bags.bounds[i]), uint64(bags.bounds[i + 1])):
-            idf, is_known = folded.rarities[uint32(rows[j])], rows[j] != UNKNOWN
-            value = bags.counts[j] * (idf if terms.tf_idf else float32(1))
-            word = idf * float32(bags.hashes[j] & uint64(KIND_BITS) == WORD)
-            known_rows[uint64(n)], x[uint64(n)] = rows[j], value
-            n += is_known
+        for j, row in enumerate(own):
+            idf = folded.rarities[uint32(row)]
+            value = x[j] = x[j] * idf if terms.tf_idf else x[j]
+            word = idf if hashes[j] & uint64(KIND_BITS) == WORD else float32(0)
             square += value * value
-            mass += value * float32(is_known)
             words += word
-            known += word * float32(is_known)
-        multiply(cells, reach_of(cells, known_rows[:n], scratch), x, folded.weights, width, terms.sums)
+            if row != UNKNOWN:
+                mass += value
+                known += word
+        multiply(cells, reach, x, folded.weights, width, terms.sums)
         scale = float32(1) / np.sqrt(square) if terms.tf_idf and square else float32(1)
         scores = beliefs.probabilities[i]
         for label in range(width):
@@ -137,13 +118,9 @@ def squash(scores: Array, multi_label: bool) -> None:
 
 @inlined
 def softmax(scores: Array) -> None:
-    best = float32(IMPOSSIBLE / 2)
-    for label in range(len(scores)):
-        best = max(best, scores[label])
+    best = largest(scores, float32(IMPOSSIBLE / 2))
     for label in range(len(scores)):
         scores[label] = exp(scores[label] - best)
-    total = float32(1e-30)
+    whole = total(scores) + float32(1e-30)
     for label in range(len(scores)):
-        total += scores[label]
-    for label in range(len(scores)):
-        scores[label] /= total
+        scores[label] /= whole

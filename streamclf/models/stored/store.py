@@ -6,11 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
+from streamclf.features.arithmetic import rarity
 from streamclf.features.jit import Array, grown, inlined, lean_kernel, subroutine
 from streamclf.features.text import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import ROWS, UNKNOWN, Vocabulary, empty_vocabulary, find, hold, release
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
-from streamclf.models.linear.scoring import rarity
 from streamclf.models.protocol import Lesson
 from streamclf.models.stored.entries import CATEGORY, NUMBER
 
