@@ -2,8 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from functools import cache
 from itertools import islice, repeat
+from operator import attrgetter
 from typing import Any
+
+import msgspec
 
 FieldPath = tuple[str, ...]
 Document = dict[str, Any]
@@ -13,6 +17,26 @@ Cells = list[Any]
 Wanted = dict[str, "Wanted | None"]
 
 _MAX_LISTED = 40
+_NOT_IN_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
+
+
+class Shaped(msgspec.Struct, gc=False):
+    """Stands for a document, with only its wanted fields. It is quicker to make and to read than a dict."""
+
+
+def shape_of(wanted: Wanted) -> Any:
+    """
+    >>> follow([msgspec.json.decode('{"a b": 1, "c": 2}', type=shape_of({"a b": None}))], ("a b",))
+    [1]
+    """
+    if any(map(_NOT_IN_A_STRUCT.search, wanted)):
+        return dict
+    fields: list[Any] = [
+        (_slot(name), Any if below is None else shape_of(below) | None, None)
+        for name, below in wanted.items()
+    ]
+    names = {_slot(name): name for name in wanted}
+    return msgspec.defstruct("Shape", fields, bases=(Shaped,), rename=names)
 
 
 def parse_path(path: str) -> FieldPath:
@@ -44,8 +68,11 @@ def follow(nodes: Cells, path: FieldPath) -> Cells:
     """
     for name in path:
         try:
-            nodes = list(map(dict.get, nodes, repeat(name)))
-        except TypeError:
+            if nodes and isinstance(nodes[0], Shaped):
+                nodes = list(map(attrgetter(_slot(name)), nodes))
+            else:
+                nodes = list(map(dict.get, nodes, repeat(name)))
+        except (TypeError, AttributeError):
             if is_empty(nodes):
                 break
             nodes = [_child(node, name) for node in nodes]
@@ -87,7 +114,14 @@ def _leaves(document: Document, prefix: str) -> Iterator[str]:
             yield path
 
 
+@cache
+def _slot(name: str) -> str:
+    return f"field_{name.encode().hex()}"
+
+
 def _child(node: object, name: str) -> object:
+    if isinstance(node, Shaped):
+        return getattr(node, _slot(name), None)
     if isinstance(node, dict):
         return node.get(name)
     if isinstance(node, list) and _is_index(name) and int(name) < len(node):

@@ -1,14 +1,14 @@
-"""The encodings of a Kafka value. Each turns bytes into documents, which are plain dicts."""
+"""The encodings of a Kafka value. Each turns bytes into documents, for `paths.follow` to read."""
 
 from typing import Protocol
 
 from streamclf.errors import BadInput
 from streamclf.formats.cells import Faults
-from streamclf.formats.paths import Document
+from streamclf.formats.paths import Cells, Document
 
 
 class Codec(Protocol):
-    def decode(self, values: list[bytes], faults: Faults) -> list[Document]:
+    def decode(self, values: list[bytes], faults: Faults) -> Cells:
         """One document for each value. A bad value gives an empty one, and its reason goes in `faults`.
 
         Raises Unavailable if a schema cannot be fetched just now.

@@ -4,14 +4,13 @@ import codecs
 import json
 import re
 from itertools import accumulate
-from typing import Any, TypedDict
 
 import msgspec
 import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.formats.cells import Faults, kind_of
-from streamclf.formats.paths import Document, Wanted
+from streamclf.formats.paths import Cells, Document, Wanted, shape_of
 from streamclf.limits import MAX_NESTING
 
 TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
@@ -24,15 +23,15 @@ class JsonCodec:
     def __init__(self, wanted: Wanted | None) -> None:
         """Fields that are not wanted are passed over unparsed, and may hold what a wanted one may not."""
         self._wanted = wanted
-        self._decode = msgspec.json.Decoder(dict if wanted is None else _shape(wanted)).decode
+        self._decode = msgspec.json.Decoder(dict if wanted is None else shape_of(wanted)).decode
 
-    def decode(self, values: list[bytes], faults: Faults) -> list[Document]:
+    def decode(self, values: list[bytes], faults: Faults) -> Cells:
         if deep := _too_deep(values):
             values = values.copy()
             for index in deep:
                 faults.setdefault(index, TOO_DEEP)
                 values[index] = b"{}"
-        documents: list[Document] = []
+        documents: Cells = []
         remaining = map(self._decode, values)
         while len(documents) < len(values):
             try:
@@ -80,11 +79,6 @@ def _without_frame(value: bytes) -> bytes:
     return payload
 
 
-def _shape(wanted: Wanted) -> Any:
-    fields = {name: Any if below is None else _shape(below) | None for name, below in wanted.items()}
-    return TypedDict("Shape", fields, total=False)  # type: ignore[operator]
-
-
 def _check_unicode(document: Document, wanted: Wanted) -> None:
     for name, below in wanted.items():
         value = document.get(name)
@@ -98,14 +92,15 @@ def _check_unicode(document: Document, wanted: Wanted) -> None:
 
 
 def _too_deep(values: list[bytes]) -> list[int]:
-    """Only a value with many opening brackets can be, and numpy counts those for the batch at once."""
-    joined = b"".join(values)
+    """Only a long value with many opening brackets can be, and numpy counts those for the batch at once."""
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    (long,) = (lengths > 2 * MAX_NESTING).nonzero()
+    joined = b"".join(map(values.__getitem__, long.tolist()))
     # `[` and `{` differ in one bit.
     (openings,) = ((np.frombuffer(joined, np.uint8) | 0x20) == ord("{")).nonzero()
     if len(openings) <= MAX_NESTING:
         return []
-    ends = np.fromiter(map(len, values), np.int64, len(values)).cumsum()
-    (suspects,) = (np.diff(openings.searchsorted(ends), prepend=0) > MAX_NESTING).nonzero()
+    suspects = long[np.diff(openings.searchsorted(lengths[long].cumsum()), prepend=0) > MAX_NESTING]
     return [index for index in suspects.tolist() if _depth(values[index]) > MAX_NESTING]
 
 
