@@ -106,8 +106,8 @@ class Classifier:
 
     def refusals(self, items: Iterable[Item], labels: Iterable[Any]) -> dict[int, str]:
         """By index, why an example could not be learned after those before it that can. Learns nothing."""
-        with self._lock:
-            return self._intake.review(listed(items, "items"), listed(labels, "labels")).refusals
+        # Without the lock, so as not to wait for a prediction. It reads only what the GIL keeps whole.
+        return self._intake.review(listed(items, "items"), listed(labels, "labels")).refusals
 
     def predict(self, items: Iterable[Item], *, top_k: int = 0, explain: bool = False) -> Predictions:
         """Classify each item. One that the model cannot read is an abstention, not an error."""

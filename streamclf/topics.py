@@ -42,6 +42,11 @@ class TopicNames:
         return names
 
     @property
+    def outputs(self) -> tuple[str, ...]:
+        """What a worker's transactions write to."""
+        return self.predictions, self.join, self.clusters, self.dead_letters
+
+    @property
     def all(self) -> tuple[str, ...]:
         owned = (self.predictions, self.feedback, self.clusters, self.dead_letters, self.training, self.join)
         return (*self.inputs, *owned)

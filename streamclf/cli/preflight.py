@@ -7,7 +7,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from streamclf.cli.terminal import shortened
-from streamclf.errors import BadInput, StreamclfError
+from streamclf.errors import StreamclfError
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
@@ -132,12 +132,7 @@ class Preflight:
     def _feedback(self) -> Iterator[Finding]:
         topic, decoder = self._names.feedback, FeedbackDecoder(self._settings)
         records = self._newest(topic)
-        reasons: Counter[str] = Counter()
-        for record in records:
-            try:
-                decoder.decode(record)
-            except BadInput as fault:
-                reasons[str(fault)] += 1
+        reasons = Counter(decoder.decode(records)[1].values())
         good = len(records) - reasons.total()
         if good:
             yield Finding("ok", topic, f"{good} of the newest {len(records)} decode")

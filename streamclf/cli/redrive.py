@@ -26,6 +26,7 @@ from streamclf.worker import catalogue
 from streamclf.worker.dead_letters import Kind, read_dead_letter
 from streamclf.worker.metrics import Metrics
 from streamclf.worker.outputs import Outputs
+from streamclf.worker.routing import Routing
 from streamclf.worker.runtime import Runtime
 
 _BATCH = 2000
@@ -64,19 +65,18 @@ class Redrive:
     def run(self, replica: Replica) -> None:
         group = self._settings.replay_group
         exactly_once = self._settings.kafka.delivery == "exactly-once"
-        seat = Group(group, read=[self._topic], held=[], transactional_id=group if exactly_once else None)
+        written, transactional_id = TopicNames.of(self._settings).outputs, group if exactly_once else None
+        seat = Group(group, read=[self._topic], held=[], written=written, transactional_id=transactional_id)
         with closing(self._transport.member(seat, self)) as member:
-            outputs = Outputs(
-                self._settings, member, self._log.topics, self._log.manifest, self._metrics, Runtime()
-            )
+            routing = Routing(self._settings, member, self._log, self._metrics, Runtime())
+            outputs = Outputs(self._settings, member, routing, self._metrics, Runtime())
             moved_at = time.monotonic()
             while not self._finished(member):
                 batch = member.poll(_BATCH, 0.2)
                 letters = [batch.record(index) for index in range(len(batch.values))]
                 if letters:
-                    self._retry(
-                        [one for one in letters if one.offset < self._ends[one.partition]], outputs, replica
-                    )
+                    due = [one for one in letters if one.offset < self._ends[one.partition]]
+                    self._retry(due, routing, outputs, replica)
                     self._commit(member)
                     moved_at = time.monotonic()
                 elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
@@ -113,9 +113,9 @@ class Redrive:
         )
         member.commit({}, _PATIENCE_SECONDS)
 
-    def _retry(self, letters: list[Record], outputs: Outputs, replica: Replica) -> None:
+    def _retry(self, letters: list[Record], routing: Routing, outputs: Outputs, replica: Replica) -> None:
         originals = self._originals(letters, replica.edits)
-        outputs.route_feedback(originals["feedback"])
+        routing.feedback(originals["feedback"])
         if originals["message"]:
             batch = RecordBatch(originals["message"])
             messages, options = self._decoder.decode(batch), self._settings.output
@@ -124,9 +124,9 @@ class Redrive:
         if originals["label"]:
             batch = RecordBatch(originals["label"])
             messages = self._decoder.decode(batch)
-            outputs.route_inline_labels(batch, messages)
+            routing.inline_labels(batch, messages)
             for index, reason in messages.bad:
-                outputs.dead_letters.send(batch.record(index), "label", reason)
+                routing.dead_letters.send(batch.record(index), "label", reason)
                 self._metrics.count(catalogue.FEEDBACK, "invalid")
 
     def _originals(self, letters: list[Record], edits: Edits) -> dict[str, list[Record]]:

@@ -1,5 +1,6 @@
 """Labels that come after their messages."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from streamclf.errors import BadInput
@@ -20,24 +21,32 @@ class Feedback(NamedTuple):
 
 class FeedbackDecoder:
     def __init__(self, settings: Settings) -> None:
-        fields = settings.feedback
-        if fields.format == "text" and fields.id_field == "id":
-            fields = fields.model_copy(update={"id_field": "@key"})
-        self._settings = fields
-        self._fields = FieldMap(fields, settings.registry, "label", [fields.retract_field])
+        self._settings = settings.feedback
+        self._fields = FieldMap(settings.feedback, settings.registry, "label", [self._settings.retract_field])
 
-    def decode(self, record: Record) -> Feedback | None:
-        """None for a null value or a Debezium delete. Raises BadInput, or Unavailable for the registry."""
+    def decode(self, records: Sequence[Record]) -> tuple[dict[int, Feedback], Faults]:
+        """The good records and the bad, by index. A null value or a Debezium delete is neither.
+
+        Raises Unavailable while the registry is down.
+        """
         faults: Faults = {}
-        documents, skipped = self._fields.read([record.value], faults)
-        if skipped:
-            return None
-        (id_,) = self._fields.ids(documents, RecordBatch([record]), faults)
-        (retract,) = self._fields.column(documents, self._settings.retract_field)
-        (label,) = [None] if retract else self._fields.labels(documents, faults)
-        (item,) = [None] if retract else self._fields.items(documents, faults)
-        if faults:
-            raise BadInput(faults[0])
+        batch = RecordBatch(list(records))
+        documents, skipped = self._fields.read(batch.values, faults)
+        ids = self._fields.ids(documents, batch, faults)
+        retracts = self._fields.column(documents, self._settings.retract_field)
+        # The other fields of a retraction may hold anything.
+        documents = [{} if retract else one for one, retract in zip(documents, retracts, strict=True)]
+        labels, items = self._fields.labels(documents, faults), self._fields.items(documents, faults)
+        good = {}
+        for index, (id_, retract, label, item) in enumerate(zip(ids, retracts, labels, items, strict=True)):
+            if index not in faults and index not in skipped:
+                try:
+                    good[index] = self._checked(id_, retract, label, item)
+                except BadInput as fault:
+                    faults[index] = str(fault)
+        return good, {index: faults[index] for index in sorted(faults.keys() - skipped)}
+
+    def _checked(self, id_: str | None, retract: object, label: Label | None, item: Item | None) -> Feedback:
         if id_ is None:
             raise BadInput(f"it has no id in {self._settings.id_field}; see feedback.id_field")
         if retract not in (None, True, False):

@@ -12,7 +12,8 @@ from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.lanes import largest, position_of
 from streamclf.models.protocol import UNFAMILIAR, Beliefs
 
-_REASONS = (None, "untrained", "no_known_words", "unfamiliar", "low_confidence")
+REASONS = (None, "untrained", "no_known_words", "unfamiliar", "low_confidence")
+_REASON_ARRAY = np.array(REASONS, object)
 ANSWERED, UNTRAINED, NO_KNOWN_WORDS, UNLIKE_ANYTHING, LOW_CONFIDENCE = range(5)
 # With one class there is nothing to tell it from, so its guess is no better than a coin's.
 _LONE_CONFIDENCE = 0.5
@@ -53,6 +54,13 @@ def joined(parts: Sequence[Predictions]) -> Predictions:
     return whole
 
 
+def best_confidences(predictions: Predictions) -> list[float]:
+    confidences = predictions.confidences
+    if confidences and isinstance(confidences[0], list):
+        return [max(each, default=0.0) for each in confidences]
+    return confidences
+
+
 def single_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Array) -> Predictions:
     """`names` is an array of objects that ends in None. `classes` and `thresholds` have one entry, or one
     for each item: how many classes had examples, and the least confidence to publish.
@@ -63,9 +71,6 @@ def single_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Arr
     labels, guesses = names[verdicts[:2]].tolist()
     reasons = _REASON_ARRAY[verdicts[2]].tolist()
     return Predictions(labels, guesses, confidences.tolist(), reasons, beliefs.familiarity)
-
-
-_REASON_ARRAY = np.array(_REASONS, object)
 
 
 def multi_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Array) -> Predictions:
@@ -86,7 +91,7 @@ def multi_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Arra
         labels=[None if code else chosen[a:b] for (a, b), code in pairs],
         guesses=[None if code == UNTRAINED else chosen[a:b] for (a, b), code in pairs],
         confidences=[confidences[a:b] for a, b in spans],
-        reasons=[_REASONS[code] for code in codes],
+        reasons=[REASONS[code] for code in codes],
         familiarity=familiarity,
     )
 

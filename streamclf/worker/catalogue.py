@@ -2,9 +2,10 @@
 
 from typing import Literal, NamedTuple
 
+from streamclf.models.predictions import REASONS
+
 MESSAGE_OUTCOMES = ("classified", "abstained", "dead_lettered", "skipped")
 FEEDBACK_OUTCOMES = ("learned", "corrected", "retracted", "duplicate", "missed", "invalid")
-ABSTENTION_REASONS = ("untrained", "no_known_words", "low_confidence", "unfamiliar")
 RUN_OUTCOMES = ("published", "failed")
 
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300, 3600)
@@ -48,7 +49,7 @@ def _fleet(name: str, summary: str, *labels: str) -> Metric:
 
 MESSAGES = _counter("messages", "Input records, by what became of them.", "outcome", MESSAGE_OUTCOMES)
 PREDICTIONS = _counter("predictions", "Published labels, by class.", "label")
-ABSTENTIONS = _counter("abstentions", "Abstentions, by reason.", "reason", ABSTENTION_REASONS)
+ABSTENTIONS = _counter("abstentions", "Abstentions, by reason.", "reason", tuple(filter(None, REASONS)))
 CONFIDENCE = _histogram(
     "confidence",
     "Confidence of the best guess.",

@@ -6,6 +6,7 @@ publishes the batch before it and decodes the one after.
 
 import logging
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from typing import NamedTuple
 
 from streamclf.errors import Unavailable
@@ -23,6 +24,7 @@ logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 # A batch is sized to take about this long, so that labels and heartbeats get their turn under any model.
 _BATCH_SECONDS = 0.04
+# A larger one would not stay in the CPU's cache.
 _SMALLEST_BATCH, _LARGEST_BATCH = 64, 2048
 
 
@@ -57,49 +59,56 @@ class Classification:
         if self._member.assignment() is None:
             # Nothing was committed for it, so the partitions' next owner reads it again.
             self._scoring = None
-        began, size = self._runtime.clock(), len(batch.values)
-        earlier, self._scoring = self._scoring, None
+        if not batch.values:
+            self.finish()
+            return False
+        began = self._runtime.clock()
         try:
-            messages = self._decoder.decode(batch) if size else None
-            if messages is not None:
-                self.probation.check(batch, messages)
-            if messages is not None and size > self._batch_size // 2:
-                self._scoring = _Scoring(batch, messages, self._scorer.submit(self._score, replica, messages))
-            if earlier is not None:
-                self._publish(earlier)
-                earlier = None
-            if messages is not None and self._scoring is None:
-                self._outputs.classified(batch, messages, self._score(replica, messages))
+            self._advance(batch, replica)
         except Unavailable as fault:
-            self._take_back(fault, batch, *([earlier.batch] if earlier else []))
+            self._take_back(fault, batch)
             return False
         if self.behind:
+            size = len(batch.values)
             pace = size / max(self._runtime.clock() - began, 1e-6)
             self._batch_size = max(_SMALLEST_BATCH, min(int(pace * _BATCH_SECONDS), _LARGEST_BATCH, 2 * size))
-        return size > 0
+        return True
 
     def finish(self) -> None:
         """Send all that has been polled. It comes before every commit."""
-        scoring, self._scoring = self._scoring, None
-        if scoring is not None:
-            try:
-                self._publish(scoring)
-            except Unavailable as fault:
-                self._take_back(fault, scoring.batch)
+        try:
+            self._publish_scored()
+        except Unavailable as fault:
+            self._take_back(fault)
 
     def close(self) -> None:
         self._scorer.shutdown(wait=False)
 
-    def _score(self, replica: Replica, messages: Messages) -> Answers:
-        return replica.answer(messages.items, top_k=self._options.top_k, explain=self._options.explain)
+    def _advance(self, batch: Batch, replica: Replica) -> None:
+        messages = self._decoder.decode(batch)
+        self.probation.check(batch, messages)
+        score = partial(
+            replica.answer, messages.items, top_k=self._options.top_k, explain=self._options.explain
+        )
+        if len(batch.values) > self._batch_size // 2:
+            scoring = _Scoring(batch, messages, self._scorer.submit(score))
+            self._publish_scored()
+            self._scoring = scoring
+        else:
+            self._publish_scored()
+            self._outputs.classified(batch, messages, score())
 
-    def _publish(self, scoring: _Scoring) -> None:
-        self._outputs.classified(scoring.batch, scoring.messages, scoring.answers.result())
+    def _publish_scored(self) -> None:
+        if self._scoring is not None:
+            batch, messages, answers = self._scoring
+            self._outputs.classified(batch, messages, answers.result())
+            self._scoring = None
 
-    def _take_back(self, fault: Unavailable, *newest_first: Batch) -> None:
-        """The registry is away, so these are read again."""
+    def _take_back(self, fault: Unavailable, *newer: Batch) -> None:
+        """The registry is away, so whatever is not yet published is read again."""
         logger.warning("cannot decode or encode just now; trying again", extra={"reason": str(fault)})
-        self._scoring = None
+        newest_first = [*newer, self._scoring.batch] if self._scoring else newer
         unread = (batch.record(at) for batch in newest_first for at in reversed(range(len(batch.values))))
         self._member.seek({record.partition: record.offset for record in unread})
+        self._scoring = None
         self._runtime.sleep(_RETRY_SECONDS)

@@ -13,6 +13,7 @@ from streamclf.clustering.records import MAX_CHARS, Found, Run, Window
 from streamclf.errors import BadInput, Unavailable
 from streamclf.ids import id_hash
 from streamclf.join.window import newest_blocks, texts_in
+from streamclf.models.predictions import best_confidences
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
 from streamclf.training.log import TrainingLog
@@ -22,7 +23,6 @@ from streamclf.transport.protocol import Partition, Sender, Transport
 from streamclf.worker import catalogue
 from streamclf.worker.child import RunFailed, discover_in_child
 from streamclf.worker.metrics import Metrics, Reading
-from streamclf.worker.outputs import best_confidences
 from streamclf.worker.runtime import Job, Runtime
 from streamclf.worker.subjects import Subjects, publish
 from streamclf.worker.survey import Survey

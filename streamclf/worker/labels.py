@@ -19,14 +19,14 @@ from streamclf.training.replica import ERASED, Applied, Replica
 from streamclf.transport.protocol import Mark, Partition, Record, Transport
 from streamclf.worker import catalogue
 from streamclf.worker.metrics import Metrics, Reading
-from streamclf.worker.outputs import Outputs
 from streamclf.worker.recipe import recipe_of
+from streamclf.worker.routing import Routing
 from streamclf.worker.runtime import Runtime, Timer
 from streamclf.worker.survey import Survey
 
 logger = logging.getLogger(__name__)
 
-_BATCH = 1000
+_BATCH, _FEEDBACK_BATCH = 1000, 4000
 # Past these, labels stay in Kafka until there is room.
 _MAX_IN_FLIGHT = 10_000
 _MAX_WAITING = 500_000
@@ -42,7 +42,7 @@ class Labels:
         settings: Settings,
         transport: Transport,
         log: TrainingLog,
-        outputs: Outputs,
+        routing: Routing,
         metrics: Metrics,
         runtime: Runtime,
         on_gap: Callable[[Partition, int], None],
@@ -52,7 +52,7 @@ class Labels:
         self._recipe = recipe_of(settings)
         self._transport = transport
         self._log = log
-        self._outputs = outputs
+        self._routing = routing
         self._metrics = metrics
         self._runtime = runtime
         self._on_gap = on_gap
@@ -89,9 +89,9 @@ class Labels:
         self._feedback_reader.seek({partition: marks.pop(partition).offset for partition in self._feedback})
         self._join_reader.seek(self._joiner.open(marks))
 
-    def turn(self, replica: Replica, survey: Survey) -> bool:
+    def turn(self, replica: Replica, survey: Survey, *, take_new: bool) -> bool:
         """Says whether there was work."""
-        routed = self._route_feedback()
+        routed = take_new and self._route_feedback()
         blocks: list[Record] = []
         if len(self._in_flight) < _MAX_IN_FLIGHT and self._joiner.fetching < _MAX_IN_FLIGHT:
             blocks = self._join_reader.poll(_BATCH, 0)
@@ -132,7 +132,7 @@ class Labels:
             raise
         for shard in self._joiner.shards.values():
             for refusal in shard.take_passed_refusals():
-                self._outputs.refuse(*refusal)
+                self._routing.refuse(*refusal)
 
     def marks(self) -> dict[Partition, Mark]:
         return {
@@ -157,10 +157,10 @@ class Labels:
         if self._registry_retry is not None and not self._registry_retry.rings():
             return False
         self._registry_retry = None
-        feedback = self._feedback_reader.poll(_BATCH, 0)
+        feedback = self._feedback_reader.poll(_FEEDBACK_BATCH, 0)
         if feedback:
             try:
-                self._outputs.route_feedback(feedback)
+                self._routing.feedback(feedback)
             except Unavailable as fault:
                 logger.warning("cannot decode feedback just now", extra={"reason": str(fault)})
                 self._feedback_reader.seek({record.partition: record.offset for record in reversed(feedback)})
@@ -215,14 +215,14 @@ class Labels:
         if overdue and not survey.classified_up_to(barrier):
             self._barrier = barrier
             return
-        self._outputs.router.fence(overdue, cutoff)
+        self._routing.router.fence(overdue, cutoff)
         self._barrier, self._fenced_at = None, survey.began_ms
 
     def _refuse(self, claim: OpenClaim, reason: str, outcome: str = "invalid") -> None:
         if self._settings.kafka.delivery == "exactly-once":
             claim.shard.refusals[claim.offset].append((claim.claim, reason, outcome))
         else:
-            self._outputs.refuse(claim.claim, reason, outcome)
+            self._routing.refuse(claim.claim, reason, outcome)
         claim.settle()
 
     def _readings(self) -> Iterator[Reading]:

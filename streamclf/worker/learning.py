@@ -1,7 +1,6 @@
 """Following the training log. Replays and snapshots run in the background while the old model answers."""
 
 import logging
-from concurrent.futures import Future
 
 from streamclf.classifier import Classifier
 from streamclf.errors import Unavailable
@@ -16,7 +15,7 @@ from streamclf.transport.protocol import Reader
 from streamclf.worker import catalogue
 from streamclf.worker.metrics import Metrics, Reading
 from streamclf.worker.quality import replica_readings
-from streamclf.worker.runtime import Runtime, Timer
+from streamclf.worker.runtime import Job, Runtime, Timer
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +37,8 @@ class Learning:
         self._metrics = metrics
         self._runtime = runtime
         self._snapshots = Snapshots(settings, log.manifest)
-        self._replaying: Future[tuple[Replica, list[Applied]]] | None = None
-        self._saving: Future[None] | None = None
+        self._replaying: Job[tuple[Replica, list[Applied]]] = Job(runtime)
+        self._saving: Job[None] = Job(runtime)
         self._retry = Timer(runtime, _RETRY_SECONDS, ring_at_once=True)
         self._snapshot_timer = Timer(runtime, settings.snapshot.period)
         self._saved_position = 0
@@ -51,11 +50,10 @@ class Learning:
         return self.replica is not None and not self.replica.stale and not self.replica.frozen
 
     def turn(self) -> list[Applied]:
-        if self._saving is not None:
-            if not self._saving.done():
-                return []
-            self._saving.result()
-            self._saving = None
+        if saved := self._saving.take():
+            saved.result()
+        if not self._saving.idle:
+            return []
         if self.replica is None or self.replica.stale:
             return self._replay()
         applied = self._follow(self.replica)
@@ -82,13 +80,12 @@ class Learning:
         return applied
 
     def _replay(self) -> list[Applied]:
-        if self._replaying is None and self._retry.rings():
-            self._replaying = self._runtime.spawn(self._build)
-        if self._replaying is None or not self._replaying.done():
+        if self._replaying.idle and self._retry.rings():
+            self._replaying.start(self._build)
+        if (replayed := self._replaying.take()) is None:
             return []
-        job, self._replaying = self._replaying, None
         try:
-            replica, applied = job.result()
+            replica, applied = replayed.result()
         except Unavailable as fault:
             logger.warning("cannot read the training log; trying again", extra={"reason": str(fault)})
             return []
@@ -125,7 +122,7 @@ class Learning:
         changed = replica.position != self._saved_position
         if self._settings.snapshot.period and changed and self.following:
             self._saved_position = replica.position
-            self._saving = self._runtime.spawn(lambda: self._snapshots.save(replica))
+            self._saving.start(lambda: self._snapshots.save(replica))
 
     def _readings(self) -> list[Reading]:
         if (replica := self.replica) is None:

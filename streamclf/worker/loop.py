@@ -19,6 +19,7 @@ from streamclf.worker.labels import Labels
 from streamclf.worker.learning import Learning
 from streamclf.worker.metrics import Metrics, Reading
 from streamclf.worker.outputs import Outputs
+from streamclf.worker.routing import Routing
 from streamclf.worker.runtime import Runtime, Timer
 from streamclf.worker.survey import Surveyor
 
@@ -27,8 +28,9 @@ logger = logging.getLogger(__name__)
 # Under exactly-once nobody sees an output before its commit, so commits come sooner.
 _COMMIT_SECONDS = {"at-least-once": 1.0, "exactly-once": 0.2}
 _COMMIT_TIMEOUT_SECONDS = 8
-# Learning empties the model's cache of weights, so under a backlog it takes fewer and larger steps.
-_LEARN_SECONDS_WHEN_BEHIND = 0.3
+# Under a backlog, labels are taken and learned in fewer and larger steps. Each step searches the whole
+# join index, and empties the model's cache of weights.
+_LABEL_SECONDS_WHEN_BEHIND = 0.3
 
 
 class Worker:
@@ -54,10 +56,11 @@ class Worker:
         self._learning = learning
         self._metrics = metrics
         self._member = transport.member(_group(settings, names), self)
-        outputs = Outputs(settings, self._member, log.topics, log.manifest, metrics, runtime)
+        routing = Routing(settings, self._member, log, metrics, runtime)
+        outputs = Outputs(settings, self._member, routing, metrics, runtime)
         self._classification = Classification(settings, self._member, outputs, self.surveyor.latest, runtime)
         try:
-            self._labels = Labels(settings, transport, log, outputs, metrics, runtime, self.on_gap)
+            self._labels = Labels(settings, transport, log, routing, metrics, runtime, self.on_gap)
         except Unavailable:
             # A member that nobody polls would hold up every rebalance.
             self._member.close()
@@ -66,7 +69,7 @@ class Worker:
         self._erasure = Erasure(settings, log, runtime)
         # At once, which stores the starting point of `input.start = latest`.
         self._commit_timer = Timer(runtime, _COMMIT_SECONDS[settings.kafka.delivery], ring_at_once=True)
-        self._learn_timer = Timer(runtime, _LEARN_SECONDS_WHEN_BEHIND)
+        self._label_timer = Timer(runtime, _LABEL_SECONDS_WHEN_BEHIND)
         # The assignment that the label stage has taken up, or None while it has to do so again.
         self._opened: frozenset[Partition] | None = None
         self._positions: dict[Partition, int] = {}
@@ -77,7 +80,8 @@ class Worker:
         self.surveyor.turn()
         survey = self.surveyor.latest
         self._classification.probation.consider(survey)
-        if self._learn_timer.rings() or not self._classification.behind:
+        labels_due = self._label_timer.rings() or not self._classification.behind
+        if labels_due:
             self._learn()
         replica = self._learning.replica
         assert replica is not None
@@ -87,7 +91,7 @@ class Worker:
             self.seated_at = self._clock()
         if not seated:
             return classified
-        labelled = self._learning.following and self._labels.turn(replica, survey)
+        labelled = self._learning.following and self._labels.turn(replica, survey, take_new=labels_due)
         leading = Partition(self._names.join, 0) in (self._opened or ())
         self._discovery.turn(replica, survey, leading=leading)
         if leading:
@@ -193,6 +197,7 @@ def _group(settings: Settings, names: TopicNames) -> Group:
         settings.group,
         read=names.inputs,
         held=(names.feedback, names.join),
+        written=names.outputs,
         start=epoch_ms(start) if isinstance(start, datetime) else start,
         transactional_id=f"{settings.group}-{instance}"
         if settings.kafka.delivery == "exactly-once"

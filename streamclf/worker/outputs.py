@@ -1,28 +1,23 @@
-"""Everything that a worker publishes for a message or a label, and the counting of it."""
+"""Everything that a worker publishes for a message, and the counting of it."""
 
-from collections.abc import Mapping, Sequence
 from itertools import chain, compress
 from typing import Any
 
 import numpy as np
 
 from streamclf.classifier import Predictions
-from streamclf.errors import BadInput
-from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import Messages
 from streamclf.formats.predictions import PredictionEncoder, traced
 from streamclf.ids import Hashes, id_hashes, sampled
 from streamclf.join import blocks
-from streamclf.join.blocks import Claim
-from streamclf.join.router import Router, claim_of
+from streamclf.models.predictions import best_confidences
 from streamclf.settings import Settings
-from streamclf.topics import TopicNames, record_limit
-from streamclf.training.records import Manifest, Rank
+from streamclf.topics import TopicNames
 from streamclf.training.replica import Answers
-from streamclf.transport.protocol import Batch, Record, Sender, Topic
+from streamclf.transport.protocol import Batch, Sender
 from streamclf.worker import catalogue
-from streamclf.worker.dead_letters import DeadLetters
 from streamclf.worker.metrics import Metrics
+from streamclf.worker.routing import Routing
 from streamclf.worker.runtime import Runtime
 
 _LATENCY_SAMPLES = 8
@@ -30,22 +25,13 @@ _LATENCY_SAMPLES = 8
 
 class Outputs:
     def __init__(
-        self,
-        settings: Settings,
-        sender: Sender,
-        topics: Mapping[str, Topic],
-        manifest: Manifest,
-        metrics: Metrics,
-        runtime: Runtime,
+        self, settings: Settings, sender: Sender, routing: Routing, metrics: Metrics, runtime: Runtime
     ) -> None:
-        names = TopicNames.of(settings)
-        self.router = Router(sender, names.join, manifest.join_partitions, record_limit(topics[names.join]))
-        self.dead_letters = DeadLetters(sender, names.dead_letters, record_limit(topics[names.dead_letters]))
         self._settings = settings
         self._sender = sender
-        self._topic = names.predictions
-        self._encoder = PredictionEncoder(settings, names.predictions)
-        self._feedback = FeedbackDecoder(settings)
+        self._routing = routing
+        self._topic = TopicNames.of(settings).predictions
+        self._encoder = PredictionEncoder(settings, self._topic)
         self._metrics = metrics
         self._runtime = runtime
 
@@ -54,56 +40,11 @@ class Outputs:
         if messages.ids:
             self._publish(batch, messages, answers)
             self._count(batch, answers.predictions)
-            self.route_inline_labels(batch, messages)
+            self._routing.inline_labels(batch, messages)
         for index, reason in messages.bad:
-            self.dead_letters.send(batch.record(index), "message", reason)
+            self._routing.dead_letters.send(batch.record(index), "message", reason)
         self._metrics.count(catalogue.MESSAGES, "dead_lettered", len(messages.bad))
         self._metrics.count(catalogue.MESSAGES, "skipped", messages.skipped)
-
-    def route_inline_labels(self, batch: Batch, messages: Messages) -> None:
-        now = self._runtime.now_ms()
-        self._route(
-            [
-                claim_of(
-                    batch.record(messages.rows[at]),
-                    Rank.INLINE,
-                    messages.ids[at],
-                    label,
-                    messages.items[at],
-                    now,
-                )
-                for at, label in messages.labels.items()
-            ]
-        )
-
-    def route_feedback(self, records: Sequence[Record]) -> None:
-        """Raises `Unavailable`, if at all, before it sends anything."""
-        now = self._runtime.now_ms()
-        claims, bad = [], []
-        for record in records:
-            try:
-                if (feedback := self._feedback.decode(record)) is not None:
-                    claims.append(
-                        claim_of(record, Rank.FEEDBACK, feedback.id, feedback.label, feedback.item, now)
-                    )
-            except BadInput as fault:
-                bad.append((record, str(fault)))
-        self._route(claims)
-        for record, reason in bad:
-            self.dead_letters.send(record, "feedback", reason)
-        self._metrics.count(catalogue.FEEDBACK, "invalid", len(bad))
-
-    def refuse(self, claim: Claim, reason: str, outcome: str = "invalid") -> None:
-        self.dead_letters.send(
-            claim.source, "label" if claim.stamp.rank is Rank.INLINE else "feedback", reason
-        )
-        self._metrics.count(catalogue.FEEDBACK, outcome)
-
-    def _route(self, claims: list[Claim]) -> None:
-        for claim in self.router.claims(claims) if claims else ():
-            self.refuse(
-                claim, "the label's record is too large for the join topic; raise its max.message.bytes"
-            )
 
     def _publish(self, batch: Batch, messages: Messages, answers: Answers) -> None:
         predictions, hashes = answers.predictions, id_hashes(messages.ids)
@@ -131,7 +72,7 @@ class Outputs:
             block.ids = list(compress(block.ids, kept))
             block.items = list(compress(block.items, kept))
             block.published = list(compress(block.published, kept))
-        self.router.messages(block, hashes)
+        self._routing.router.messages(block, hashes)
 
     def _count(self, batch: Batch, predictions: Predictions) -> None:
         metrics, reasons = self._metrics, list(filter(None, predictions.reasons))
@@ -146,10 +87,3 @@ class Outputs:
         rows = range(0, size, -(-size // _LATENCY_SAMPLES))
         ages = [max(0, now - batch.record(row).timestamp) / 1000 for row in rows]
         metrics.observe(catalogue.LATENCY, ages, weight=len(predictions) / len(ages))
-
-
-def best_confidences(predictions: Predictions) -> list[float]:
-    confidences: list[Any] = predictions.confidences
-    if confidences and isinstance(confidences[0], list):
-        return [max(each, default=0.0) for each in confidences]
-    return confidences

@@ -153,9 +153,8 @@ def feedback():
 
     def case(random):
         decoder, document = random.choice(decoders)
-        with suppress(BadInput):
-            if found := decoder.decode(spoilt_record(random, spoilt_json(random, document))):
-                check_example(found.id, found.item or "", found.label)
+        for found in decoder.decode([spoilt_record(random, spoilt_json(random, document))])[0].values():
+            check_example(found.id, found.item or "", found.label)
 
     yield case
 

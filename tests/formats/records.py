@@ -14,6 +14,7 @@ from google.protobuf import (
 )
 from google.type import money_pb2
 
+from streamclf.errors import BadInput
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
 from streamclf.settings import Settings
@@ -53,7 +54,10 @@ def messages_of(*values, registry=None, passthrough=(), **fields):
 
 def feedback_of(value, registry=None, **fields):
     record = value if isinstance(value, Record) else record_of(value)
-    return FeedbackDecoder(settings_of(registry, feedback=fields)).decode(record)
+    good, bad = FeedbackDecoder(settings_of(registry, feedback=fields)).decode([record])
+    if bad:
+        raise BadInput(bad[0])
+    return good.get(0)
 
 
 def predictions_of(labels, confidences, guesses=None, reasons=None, top=None, words=None):

@@ -1,7 +1,8 @@
 import pytest
 
 from streamclf.errors import BadInput
-from tests.formats.records import feedback_of, record_of
+from streamclf.formats.feedback import FeedbackDecoder
+from tests.formats.records import feedback_of, record_of, settings_of
 
 
 @pytest.mark.parametrize(
@@ -34,6 +35,13 @@ def test_feedback(value, expected):
 def test_bad_feedback(value, reason):
     with pytest.raises(BadInput, match=reason):
         feedback_of(value)
+
+
+def test_each_record_of_a_batch_gets_its_own_verdict():
+    values = [{"id": 1, "label": "x"}, b"{", None, {"id": 2, "retract": True, "text": 5}, {"id": 3}]
+    good, bad = FeedbackDecoder(settings_of()).decode(list(map(record_of, values)))
+    assert good == {0: ("1", "x", None), 3: ("2", None, None)}
+    assert list(bad) == [1, 4]
 
 
 def test_a_mapped_debezium_table():
