@@ -95,6 +95,8 @@ class Classifier:
             for lesson, present in self._lessons(items, labels, None):
                 beliefs, thresholds = self._examine(lesson)
                 parts.append(self._answers(beliefs, present, thresholds, top_k))
+                for top, classes in zip(parts[-1].top or (), present, strict=False):
+                    del top[classes:]  # those that were yet to come
         return predictions.joined(parts) if parts else self.predict([], top_k=top_k)
 
     def retract(self, ids: Iterable[Any]) -> None:

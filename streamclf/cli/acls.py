@@ -17,11 +17,12 @@ def permissions(settings: Settings) -> list[Permission]:
     """Read and Write imply Describe. Create is needed only for topics that do not exist yet."""
     names = TopicNames.of(settings)
     read_only = (*names.inputs, names.feedback)
+    exactly_once = settings.kafka.delivery == "exactly-once"
     topics = [
         Permission(
             "topic",
             topic,
-            ["Read"] * (topic != names.predictions)
+            ["Read"] * (topic != names.predictions or exactly_once)
             + ["Write"] * (topic not in read_only)
             + ["DescribeConfigs"],
         )
@@ -29,4 +30,4 @@ def permissions(settings: Settings) -> list[Permission]:
     ]
     groups = [Permission("group", group, ["Read"]) for group in (settings.group, settings.replay_group)]
     transactions = [Permission("transactional-id", f"{settings.group}-", ["Write"], prefixed=True)]
-    return topics + groups + transactions * (settings.kafka.delivery == "exactly-once")
+    return topics + groups + transactions * exactly_once

@@ -76,5 +76,5 @@ def _log_joint(
 
 @lean_kernel
 def _to_probabilities(scores: Array) -> None:
-    for score in scores:
-        softmax(score)
+    for i in range(len(scores)):
+        softmax(scores[i])

@@ -44,6 +44,11 @@ def test_features():
     assert messages_of(GOOD | {"a": {"b": {"n": 1}}}, features_field="a.b").items == [{"n": 1.0}]
 
 
+@pytest.mark.parametrize("name", ["a b", "größe", 'say "hi"', "a\\b", "class"])
+def test_any_name_of_a_field(name):
+    assert messages_of({"t": {name: "hi"}}, text_field=f"t.{name}").items == ["hi"]
+
+
 def test_nested_paths_and_several_texts():
     values = [
         {

@@ -175,3 +175,8 @@ def test_importing_loads_no_kafka_client():
     ).stdout.split()
     assert "numba" in loaded
     assert not {"kafka", "confluent_kafka", "sklearn", "scipy.sparse"} & set(loaded)
+
+
+def test_the_top_classes_before_learning_are_those_known_then():
+    result = Classifier().test_then_learn(["card lost", "card fee", "a fee"], ["lost", "fee", "fee"], top_k=5)
+    assert [[name for name, _ in top] for top in result.top] == [[], ["lost"], ["fee", "lost"]]
