@@ -2,24 +2,21 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import compress
+from itertools import compress, repeat
 
 import numpy as np
 
 from streamclf.examples import Item
 from streamclf.features.arithmetic import logs
 from streamclf.features.jit import Array, lean_kernel
-from streamclf.features.text import Bags, words
+from streamclf.features.text import KIND_BITS, Bags, words
 from streamclf.features.vocabulary import ROWS
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.models.stored import store as stores
-from streamclf.models.stored.entries import bags_of
+from streamclf.models.stored.entries import NUMBER, bags_of
 from streamclf.models.stored.neighbours import Neighbours, by_cosine, by_difference, no_neighbours
 from streamclf.models.stored.store import CLASS, FIRST, LENGTH, VACANT, Changes, looked_up
 from streamclf.settings.model import ModelSettings
-
-# The power of a distance that divides a vote. That of numbers is held squared.
-EQUAL, ROOT, PLAIN = 0.0, 0.5, 1.0
 
 
 class NearestNeighbours(Model):
@@ -42,8 +39,8 @@ class NearestNeighbours(Model):
 
     def learn(self, lesson: Lesson) -> None:
         for kind, store in self._stores.items():
-            belongs = [isinstance(item, kind) for item in lesson.items]
-            if any(belongs) or len(store.slots):
+            belongs = np.fromiter(map(isinstance, lesson.items, repeat(kind)), bool)
+            if belongs.any() or len(store.slots):
                 bags = _bags([item if isinstance(item, kind) else kind() for item in lesson.items])
                 classes = np.where(belongs, lesson.classes[:, 0], VACANT)
                 self._stores[kind] = stores.changed(store, Changes(bags, classes, lesson.slots))
@@ -56,11 +53,14 @@ class NearestNeighbours(Model):
         classes = max(len(store.members) for store in self._stores.values())
         beliefs = Beliefs(np.zeros((len(items), classes), np.float32), np.zeros(len(items), np.float32))
         for kind, store in self._stores.items():
-            belongs = [isinstance(item, kind) for item in items]
+            belongs = np.fromiter(map(isinstance, items, repeat(kind)), bool)
             if queries := list(compress(items, belongs)):
-                found, beliefs.familiarity[belongs] = self._search(queries)
+                bags = _bags(queries)
+                rows, beliefs.familiarity[belongs] = looked_up(store, bags)
                 votes = np.zeros((len(queries), classes), np.float32)
-                _vote(store.slots, found, np.array(list(map(self._power, queries))), votes)
+                _vote(
+                    store.slots, self._search(kind, bags, rows), bags, self.settings.votes == "equal", votes
+                )
                 beliefs.probabilities[belongs] = votes
         if (lonely := ~beliefs.probabilities.any(axis=1)).any():
             beliefs.probabilities[lonely], beliefs.familiarity[lonely] = self._shares(classes), 0
@@ -69,14 +69,14 @@ class NearestNeighbours(Model):
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How many of the neighbours that voted for the winner have each word or feature, times its idf."""
         store, bags = self._stores[type(item)], _bags([item])
-        found, _ = self._search([item])
+        rows, _ = looked_up(store, bags)
+        found = self._search(type(item), bags, rows)
         voters: Counter[int] = Counter()
         for slot in store.slots[found.slots[np.isfinite(found.distances)]]:
             if slot[CLASS] == winner:
                 voters.update(store.rows[slot[FIRST] : slot[FIRST] + slot[LENGTH]].tolist())
         names, idf = words(item).values() if isinstance(item, str) else item, _idf(store)
-        rows = looked_up(store, bags)[0].tolist()
-        return {name: voters[row] * float(idf[row]) for name, row in zip(names, rows, strict=True)}
+        return {name: voters[row] * float(idf[row]) for name, row in zip(names, rows.tolist(), strict=True)}
 
     def state(self) -> dict[str, Array]:
         return {
@@ -90,21 +90,14 @@ class NearestNeighbours(Model):
             names = stores.state_of(store)
             self._stores[kind] = stores.restored({name: state[f"{kind.__name__}.{name}"] for name in names})
 
-    def _search(self, queries: Sequence[Item]) -> tuple[Neighbours, Array]:
-        """For queries of one type: their neighbours, and their familiarity."""
-        store, bags = self._stores[type(queries[0])], _bags(queries)
-        rows, familiarity = looked_up(store, bags)
-        found = no_neighbours(len(queries), self.settings.k, len(store.members))
-        if isinstance(queries[0], str):
+    def _search(self, kind: type, bags: Bags, rows: Array) -> Neighbours:
+        store = self._stores[kind]
+        found = no_neighbours(len(bags.bounds) - 1, self.settings.k, len(store.members))
+        if kind is str:
             by_cosine(store, _idf(store), bags, rows, found)
         else:
             by_difference(store, bags, rows, found)
-        return found, familiarity
-
-    def _power(self, query: Item) -> float:
-        if self.settings.votes == "equal":
-            return EQUAL
-        return ROOT if isinstance(query, dict) and float in map(type, query.values()) else PLAIN
+        return found
 
     def _shares(self, classes: int) -> Array:
         members = np.zeros(classes)
@@ -124,8 +117,11 @@ def _idf(store: stores.Store) -> Array:
 
 
 @lean_kernel
-def _vote(slots: Array, found: Neighbours, powers: Array, votes: Array) -> None:
+def _vote(slots: Array, found: Neighbours, queries: Bags, equal: bool, votes: Array) -> None:
     for query, distances in enumerate(found.distances):
+        squared = False  # as a distance with numbers in it is
+        for token in queries.hashes[queries.bounds[query] : queries.bounds[query + 1]]:
+            squared |= token & KIND_BITS == NUMBER
         last_places = left_out = 0
         for distance in distances:
             last_places += distance == distances[-1]
@@ -136,10 +132,8 @@ def _vote(slots: Array, found: Neighbours, powers: Array, votes: Array) -> None:
         for place, distance in enumerate(distances):
             if distance < np.inf:
                 # Relative to the nearest. If that is at 0, only exact matches have a vote.
-                weight = (
-                    1.0 if distance == distances[0] or powers[query] == EQUAL else distances[0] / distance
-                )
-                weight = np.sqrt(weight) if powers[query] == ROOT else weight
+                weight = 1.0 if equal or distance == distances[0] else distances[0] / distance
+                weight = np.sqrt(weight) if squared else weight
                 total += weight
                 vote = weight * share if distance == distances[-1] else weight
                 votes[query, slots[found.slots[query, place], CLASS]] += vote

@@ -1,5 +1,9 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from streamclf.examples import class_key
+from streamclf.models.stored.entries import bags_of
 from tests.classics.tables import trained
 from tests.classics.weather import CLASSES, DAYS
 from tests.models.generated import answers
@@ -12,6 +16,19 @@ def test_case_spaces_and_order_of_features_change_nothing(model):
     assert answers(classifier, shouted) == answers(classifier, DAYS)
     mixed = [dict(reversed(day.items())) if i % 2 else day for i, day in enumerate(DAYS)]
     assert classifier.predict(mixed).guesses == classifier.predict(DAYS).guesses
+
+
+@given(
+    st.lists(
+        st.text("nN \t\x1f\0", max_size=3) | st.text("nñÑＮ\xa0\ud83d", max_size=2) | st.just(1.0), min_size=1
+    )
+)
+def test_a_token_depends_on_its_values_key_and_not_on_the_batch(values):
+    items = [{"a": value} for value in values]
+    tokens = bags_of(items).hashes.tolist()
+    assert tokens == [bags_of([item]).hashes[0] for item in items]
+    keys = [class_key(value) if isinstance(value, str) else value for value in values]
+    assert len(set(tokens)) == len(set(keys)) == len(set(zip(tokens, keys, strict=True)))
 
 
 @pytest.mark.parametrize("model", ["centroid", "knn", "tree"])

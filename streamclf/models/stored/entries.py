@@ -5,21 +5,25 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, compress, repeat
-from typing import cast
+from itertools import chain, compress, filterfalse, repeat
+from typing import Any, cast
 
 import numpy as np
 from numpy import float32, uint64
 from xxhash import xxh3_64_intdigest
 
 from streamclf.examples import Features, Item, class_key
-from streamclf.features.jit import Array
+from streamclf.features.arithmetic import scramble
+from streamclf.features.jit import Array, inlined, lean_kernel
 from streamclf.features.text import KIND_BITS, Bags, tokenize, words
 from streamclf.models.linear.model import spread
 
 # Kinds of token, after those of text. A NUMBER is a feature's name, and its value is the number. A CATEGORY
 # is a name with one of its values. An ATTRIBUTE is the name alone, and follows either.
 NUMBER, CATEGORY, ATTRIBUTE = 5, 6, 7
+
+_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
+_IS_BLANK = np.array([code < 0x80 and chr(code).isspace() for code in range(256)])
 
 
 def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = True) -> Bags:
@@ -28,12 +32,12 @@ def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = 
     >>> bags_of([{"age": 31.0, "plan": "free"}, "to be or not to be"]).counts.tolist()
     [31.0, 1.0, 2.0, 2.0, 1.0, 1.0]
     """
-    is_text = [isinstance(item, str) for item in items]
+    is_text = list(map(isinstance, items, repeat(str)))
     if all(is_text):
         return tokenize(cast(Sequence[str], items))
-    records = _record_bags([item for item in items if not isinstance(item, str)], attributes, numbers)
     if not any(is_text):
-        return records
+        return _record_bags(cast(Sequence[Features], items), attributes, numbers)
+    records = _record_bags([item for item in items if not isinstance(item, str)], attributes, numbers)
     both = joined([records, tokenize(cast(list[str], list(compress(items, is_text))))])
     order = np.argsort(np.argsort(is_text, kind="stable"))
     lengths = np.diff(both.bounds)[order]
@@ -43,7 +47,9 @@ def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = 
 
 def names_in(items: Sequence[Item]) -> dict[int, str]:
     """For each token, as first spelled: its word, its feature's name or, if it is a CATEGORY, the value."""
-    names = words("\n".join(item for item in items if isinstance(item, str)))
+    texts = [item for item in items if isinstance(item, str)]
+    # Apart, since one other character would take them all off the fast path.
+    names = words("\n".join(filter(str.isascii, texts))) | words("\n".join(filterfalse(str.isascii, texts)))
     if records := [item for item in items if not isinstance(item, str)]:
         features = chain.from_iterable(map(dict.items, records))
         pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
@@ -64,69 +70,99 @@ def joined(parts: Sequence[Bags]) -> Bags:
 
 
 def _record_bags(records: Sequence[Features], attributes: bool, numbers: bool) -> Bags:
+    """Each pass over the values is one call into C, since those passes are most of the time."""
+    values = list(chain.from_iterable(map(dict.values, records)))
     bounds = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1).cumsum()
-    names = _name_digests(records)
-    tokens, amounts = _features(names, list(chain.from_iterable(map(dict.values, records))), numbers)
-    if not attributes:
-        return Bags(tokens, amounts, bounds)
-    names |= uint64(ATTRIBUTE)
-    return Bags(
-        np.column_stack([tokens, names]).ravel(), np.column_stack([amounts, amounts]).ravel(), 2 * bounds
-    )
+    step = 2 if attributes else 1
+    bags = Bags(np.empty(step * len(values), uint64), np.empty(step * len(values), float32), step * bounds)
+    if values:
+        amounts, spellings = _parted(values, numbers)
+        _write(
+            _name_digests(records),
+            np.frombuffer(amounts, float32),
+            np.frombuffer(spellings, np.uint8),
+            step,
+            bags,
+        )
+    return bags
 
 
-def _features(names: Array, values: list[float | str], numbers: bool) -> tuple[Array, Array]:
-    """The token and the amount of each."""
-    if numbers:
-        with suppress(struct.error):  # at the first text
-            return names | uint64(NUMBER), _floats(values)
-    amounts = np.ones(len(values), float32)
-    if not numbers or float not in set(map(type, values)):
-        return _categories(names, values), amounts
-    is_number = np.fromiter(map(isinstance, values, repeat(float)), bool, len(values))
-    tokens = names | uint64(NUMBER)
-    tokens[~is_number] = _categories(names[~is_number], list(compress(values, (~is_number).tolist())))
-    amounts[is_number] = _floats(list(compress(values, is_number.tolist())))
-    return tokens, amounts
+def _parted(values: list[Any], numbers: bool) -> tuple[bytes, bytes]:
+    """Amounts, and the categories in one case, parted by NULs. Among amounts, a category is a NaN."""
+    with suppress(struct.error, TypeError):  # there are both numbers and texts
+        if numbers and isinstance(values[0], float):
+            return _amounts(values), b""
+        whole = "\0".join(values)
+        is_plain = whole.isascii() and whole.count("\0") < len(values)
+        return b"", whole.lower().encode() if is_plain else _spellings(values)
+    if not numbers:
+        return b"", _spellings(values)
+    texts = list(filter(str.__instancecheck__, values))
+    return _amounts(list(map(dict.fromkeys(texts, np.nan).get, values, values))), _spellings(texts)
 
 
-def _floats(values: list[float | str]) -> Array:
+def _amounts(numbers: list[Any]) -> bytes:
     """Quicker than numpy, which would also read a number out of a text."""
-    return np.frombuffer(struct.Struct(f"{len(values)}d").pack(*values)).astype(float32)
+    return struct.Struct(f"{len(numbers)}f").pack(*numbers)
+
+
+def _spellings(values: list[Any]) -> bytes:
+    # No capital is left in a key, so one can stand for a NUL.
+    keys = {value: _key(value).replace("\0", "N") for value in set(values)}
+    return "\0".join(map(keys.__getitem__, values)).encode(errors="surrogatepass")
+
+
+def _key(value: float | str) -> str:
+    """Without case or outer spaces. A fraction keeps two digits, so that it can recur as a category."""
+    if isinstance(value, str):
+        return class_key.__wrapped__(value)  # past the cache, which would keep long values in memory
+    return str(int(value)) if value.is_integer() else f"{float(f'{value:.2g}'):g}"
 
 
 def _name_digests(records: Sequence[Features]) -> Array:
+    """Of every record's names or, if those are all alike, of one's."""
     first = list(records[0])
     if all(map(first.__eq__, map(list, records))):
-        return np.tile(_layout_digests(tuple(first)), len(records))
+        return _layout_digests(tuple(first))
     return np.concatenate(list(map(_layout_digests, map(tuple, records))))
 
 
 @lru_cache(maxsize=16)
 def _layout_digests(names: tuple[str, ...]) -> Array:
     """Case matters only among names of one record that differ in nothing else, such as `r` and `R`."""
-    digests = list(map(_digest, names))
-    if len(set(digests)) < len(digests):
-        uses = Counter(digests)
-        digests = [
-            _hash(name) if uses[digest] > 1 else digest for name, digest in zip(names, digests, strict=True)
-        ]
-    return np.array(digests, uint64)
+    keys = list(map(_key, names))
+    uses = Counter(keys)
+    spellings = (key if uses[key] == 1 else name for name, key in zip(names, keys, strict=True))
+    return np.array(
+        [xxh3_64_intdigest(each.encode(errors="surrogatepass")) & ~KIND_BITS for each in spellings], uint64
+    )
 
 
-def _categories(names: Array, values: list[float | str]) -> Array:
-    distinct = {value: _digest(value) for value in set(values)}
-    digests = np.fromiter(map(distinct.__getitem__, values), uint64, len(values))
-    return (names * uint64(0x9E3779B97F4A7C15) + digests) | uint64(CATEGORY)
+@lean_kernel
+def _write(names: Array, amounts: Array, spellings: Array, step: int, bags: Bags) -> None:
+    """`names` start again when they run out."""
+    column = at = 0
+    for i in range(len(bags.hashes) // step):
+        name = names[column]
+        column = column + 1 if column + 1 < len(names) else 0
+        if len(amounts) and not np.isnan(amounts[i]):
+            token, amount = name | uint64(NUMBER), amounts[i]
+        else:
+            digest, at = _next_digest(spellings, at, name)
+            token, amount = digest & ~uint64(KIND_BITS) | uint64(CATEGORY), float32(1)
+        bags.hashes[step * i], bags.counts[step * i] = token, amount
+        if step == 2:
+            bags.hashes[2 * i + 1], bags.counts[2 * i + 1] = name | uint64(ATTRIBUTE), amount
 
 
-def _digest(value: float | str) -> int:
-    """Ignores case and outer spaces. A fraction keeps two digits, so that it can recur as a category."""
-    if not isinstance(value, str):
-        value = str(int(value)) if value.is_integer() else f"{float(f'{value:.2g}'):g}"
-    # Past the cache, which would keep long values in memory.
-    return _hash(class_key.__wrapped__(value))
-
-
-def _hash(text: str) -> int:
-    return xxh3_64_intdigest(text.encode(errors="surrogatepass")) & ~KIND_BITS
+@inlined
+def _next_digest(spellings: Array, at: int, name: Any) -> tuple[Any, int]:
+    """Of a name and the spelling that starts here, less its outer blanks. Also where the next one starts."""
+    while at < len(spellings) and _IS_BLANK[spellings[at]]:
+        at += 1
+    digest = so_far = name
+    while at < len(spellings) and spellings[at]:
+        so_far = (so_far ^ uint64(spellings[at])) * _MULTIPLIER
+        digest = digest if _IS_BLANK[spellings[at]] else so_far
+        at += 1
+    return scramble(digest), at + 1

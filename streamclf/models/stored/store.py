@@ -1,16 +1,25 @@
 """The retained examples by slot, as vocabulary rows and values."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
-from streamclf.features.arithmetic import rarity
 from streamclf.features.jit import Array, grown, inlined, lean_kernel, subroutine
 from streamclf.features.text import KIND_BITS, WORD, Bags
-from streamclf.features.vocabulary import ROWS, UNKNOWN, Vocabulary, empty_vocabulary, find, hold, release
+from streamclf.features.vocabulary import (
+    ROWS,
+    UNKNOWN,
+    Vocabulary,
+    empty_vocabulary,
+    find,
+    has_room,
+    hold,
+    release,
+)
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
+from streamclf.models.linear.scoring import rarity
 from streamclf.models.protocol import Lesson
 from streamclf.models.stored.entries import CATEGORY, NUMBER
 
@@ -53,13 +62,13 @@ def empty_store() -> Store:
     )
 
 
-def with_room(store: Store, changes: Changes) -> Store:
-    hashes = changes.bags.hashes
-    new = np.sort(hashes[find(store.vocabulary, hashes) == UNKNOWN])
-    entries = int(store.ledger[USED]) + 2 * len(hashes) + len(changes.slots)
+def with_room(store: Store, changes: Changes, i: int) -> Store:
+    """Room for all the changes, but in the vocabulary only for change i, since few tokens are new."""
+    bounds = changes.bags.bounds
+    entries = int(store.ledger[USED] + 2 * (bounds[-1] - bounds[i])) + len(changes.slots) - i
     new_classes = int(changes.classes.max()) + 1 - len(store.members)
     return Store(
-        vocabularies.with_room(store.vocabulary, 1 + int(np.count_nonzero(new[1:] != new[:-1]))),
+        vocabularies.with_room(store.vocabulary, int(bounds[i + 1] - bounds[i])),
         grown(store.slots, int(changes.slots.max()) + 1),
         grown(store.rows, entries),
         grown(store.values, entries),
@@ -69,8 +78,10 @@ def with_room(store: Store, changes: Changes) -> Store:
 
 
 def changed(store: Store, changes: Changes) -> Store:
-    store = with_room(store, changes)
-    _apply(store, changes)
+    done = 0
+    while done < len(changes.slots):
+        store = with_room(store, changes, done)
+        done = _apply(store, changes, done)
     return store
 
 
@@ -110,9 +121,16 @@ def example(store: Store, slot: int) -> tuple[Array, Array]:
     return store.rows[first:end], store.values[first:end]
 
 
+@inlined
+def fits(store: Store, changes: Changes, i: int) -> Any:
+    return i < len(changes.slots) and has_room(
+        store.vocabulary, changes.bags.bounds[i + 1] - changes.bags.bounds[i]
+    )
+
+
 @subroutine
 def replace(store: Store, changes: Changes, i: int) -> None:
-    """Make change i. See `with_room`."""
+    """Make change i, which `fits`."""
     slot = store.slots[changes.slots[i]]
     if slot[FIRST]:
         for entry in range(slot[FIRST], slot[FIRST] + slot[LENGTH]):
@@ -131,9 +149,11 @@ def replace(store: Store, changes: Changes, i: int) -> None:
 
 
 @lean_kernel
-def _apply(store: Store, changes: Changes) -> None:
-    for i in range(len(changes.slots)):
+def _apply(store: Store, changes: Changes, i: int) -> int:
+    while fits(store, changes, i):
         replace(store, changes, i)
+        i += 1
+    return i
 
 
 @lean_kernel

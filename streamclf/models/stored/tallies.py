@@ -13,7 +13,7 @@ from streamclf.features.vocabulary import ROWS
 from streamclf.models.protocol import Lesson, Model
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import CATEGORY
-from streamclf.models.stored.store import CLASS, Changes, Store, example, replace
+from streamclf.models.stored.store import CLASS, Changes, Store, example, fits, replace
 from streamclf.settings.model import ModelSettings
 
 # Each total is followed by its rounding error. So an outlier that is subtracted takes no digits with it.
@@ -51,11 +51,13 @@ class TalliedModel(Model):
         self.change(stores.removals(slots))
 
     def change(self, changes: Changes) -> None:
-        self.store = stores.with_room(self.store, changes)
-        shape = len(self.store.vocabulary.hashes), len(self.store.members)
-        if shape != self.tallies.counts.shape:
-            self.tallies = Tallies(*(_padded(array, shape) for array in self.tallies))
-        _apply(self.store, changes, self.tallies)
+        done = 0
+        while done < len(changes.slots):
+            self.store = stores.with_room(self.store, changes, done)
+            shape = len(self.store.vocabulary.hashes), len(self.store.members)
+            if shape != self.tallies.counts.shape:
+                self.tallies = Tallies(*(_padded(array, shape) for array in self.used))
+            done = _apply(self.store, changes, self.tallies, done)
 
     def state(self) -> dict[str, Array]:
         return stores.state_of(self.store) | self.used._asdict()
@@ -72,11 +74,13 @@ def _padded(array: Array, shape: tuple[int, int]) -> Array:
 
 
 @lean_kernel
-def _apply(store: Store, changes: Changes, tallies: Tallies) -> None:
-    for i, slot in enumerate(changes.slots):
-        _tally(store, slot, -1, tallies)
+def _apply(store: Store, changes: Changes, tallies: Tallies, i: int) -> int:
+    while fits(store, changes, i):
+        _tally(store, changes.slots[i], -1, tallies)
         replace(store, changes, i)
-        _tally(store, slot, 1, tallies)
+        _tally(store, changes.slots[i], 1, tallies)
+        i += 1
+    return i
 
 
 @subroutine

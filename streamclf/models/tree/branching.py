@@ -1,27 +1,18 @@
 """One step of growth: choose a node's test, and deal its examples out to the branches."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from streamclf.features.jit import Array, kernel, lean_kernel, subroutine
 from streamclf.models.tree.impurity import Sample, group_of
-from streamclf.models.tree.splits import EQUALITY, MULTIWAY, PRESENCE, THRESHOLD, score_features
+from streamclf.models.tree.splits import EQUALITY, MULTIWAY, PRESENCE, THRESHOLD, Reached, score_features
 from streamclf.models.tree.words import Census, route_word, score_words, take
 
 # The branch of an example that lacks the feature. It goes down them all, in proportion to their sizes.
 MISSING = -1
 # Smaller parts of an example are dropped, or sparse records would be copied to every node.
 _LEAST_WEIGHT = 0.01
-
-
-class Reached(NamedTuple):
-    """What reaches a node."""
-
-    examples: Array  # ENTRY records, one for each example
-    weights: Array  # as long as `examples`
-    entries: Array  # of their features
-    counts: Array  # by class
 
 
 @lean_kernel
@@ -32,7 +23,7 @@ def score_all(sample: Sample, census: Census, reached: Reached, inherited: bool,
     if not inherited:
         take(sample, census, reached.examples, reached.counts)
     node = group_of(sample, reached.counts)
-    found = score_features(sample, reached.entries, node, splits)
+    found = score_features(sample, reached, node, splits)
     return found + score_words(sample, census, node, splits[found:])
 
 

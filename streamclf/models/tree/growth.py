@@ -5,11 +5,11 @@ import numpy as np
 from streamclf.features.jit import Array, inlined, kernel
 from streamclf.models.stored.entries import ATTRIBUTE
 from streamclf.models.stored.store import Store
-from streamclf.models.tree.branching import Reached, branch_out, score_all
+from streamclf.models.tree.branching import branch_out, score_all
 from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, Sample
 from streamclf.models.tree.nodes import NODE, Nodes
 from streamclf.models.tree.root import root_of
-from streamclf.models.tree.splits import PRESENCE, SPLIT, best_of
+from streamclf.models.tree.splits import PRESENCE, SPLIT, Reached, best_of
 from streamclf.models.tree.words import EXAMPLES, Census, subtract
 from streamclf.settings.model import ModelSettings
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, grown, lean_kernel
+from streamclf.features.jit import Array, grown, kernel
 from streamclf.features.text import Bags
-from streamclf.features.vocabulary import TOKENS, UNKNOWN, Vocabulary, empty_vocabulary, find, hold, with_room
+from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import bags_of, joined, names_in
@@ -133,8 +133,8 @@ class Tree(Model):
     def _change(self, changes: Changes, costs: Array) -> None:
         """`costs` is what each counts towards ALWAYS_CURRENT."""
         if due := self._last_refit(changes, costs):
-            self._waiting.append(_part(changes, 0, due))
-            self.store = stores.changed(self.store, self._all_waiting())
+            for part in (self._all_waiting(), _part(changes, 0, due)):
+                self.store = stores.changed(self.store, part)
             self._waiting = [_part(changes, due, len(changes.slots))]
             self._expire("nodes")
             if len(self._names) > 2 * self.store.vocabulary.tally[TOKENS]:
@@ -162,9 +162,7 @@ class Tree(Model):
         return Changes(joined(bags), np.concatenate(classes), np.concatenate(slots))
 
     def _name_new_tokens(self, items: Sequence[Item], bags: Bags) -> None:
-        is_first = np.empty(len(bags.hashes), bool)
-        _mark_first_uses(with_room(empty_vocabulary(), len(is_first)), bags.hashes, is_first)
-        firsts = np.flatnonzero(is_first)
+        firsts = _first_uses(bags.hashes)
         new = firsts[[token not in self._names for token in bags.hashes[firsts].tolist()]]
         if len(new):
             owners = np.unique(np.searchsorted(bags.bounds, new, side="right") - 1)
@@ -191,7 +189,11 @@ def _part(changes: Changes, start: int, stop: int) -> Changes:
     return Changes(bags, changes.classes[start:stop], changes.slots[start:stop])
 
 
-@lean_kernel
-def _mark_first_uses(seen: Vocabulary, tokens: Array, is_first: Array) -> None:
+@kernel
+def _first_uses(tokens: Array) -> Array:
+    seen, firsts = set(), np.empty(len(tokens), np.int64)
     for i, token in enumerate(tokens):
-        is_first[i] = seen.documents[hold(seen, token)] == 1
+        if token not in seen:
+            firsts[len(seen)] = i
+            seen.add(token)
+    return firsts[: len(seen)]

@@ -6,10 +6,9 @@ from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.text import KIND_BITS
 from streamclf.features.vocabulary import ROWS
 from streamclf.models.stored.entries import ATTRIBUTE, CATEGORY, NUMBER, kinds
-from streamclf.models.stored.store import CLASS, FIRST, LENGTH, Store, example
-from streamclf.models.tree.branching import Reached
+from streamclf.models.stored.store import CLASS, FIRST, Store, example
 from streamclf.models.tree.impurity import CRITERIA, GINI, Sample, bits_up_to
-from streamclf.models.tree.splits import ENTRY
+from streamclf.models.tree.splits import ENTRY, Reached
 from streamclf.models.tree.words import Census, blank_census
 from streamclf.settings.model import ModelSettings
 
@@ -19,17 +18,20 @@ _FEW_VALUES = 20
 
 def root_of(store: Store, settings: ModelSettings) -> tuple[Sample, Census, Reached]:
     slots = np.flatnonzero(store.slots[:, FIRST])
-    slots = slots[_order(store.slots[slots, CLASS])]
+    slots = slots[np.argsort(store.slots[slots, CLASS], kind="stable")]
     kind_of = kinds(store.vocabulary.hashes[: store.vocabulary.tally[ROWS]])
-    count, classes, tokens = len(slots), len(store.members), store.slots[:, LENGTH].sum()
-    census = blank_census(np.empty(tokens, np.uint32), np.zeros(count + 1, np.int64), len(kind_of), classes)
-    entries, owners = np.empty(tokens, ENTRY), np.zeros(len(kind_of), np.intp)
-    entries = entries[: _gather(store, slots, census, entries, owners)]
+    documents = store.vocabulary.documents[: len(kind_of)]
+    count, classes, uses = len(slots), len(store.members), documents[kind_of < NUMBER].sum()
+    census = blank_census(np.empty(uses, np.uint32), np.zeros(count + 1, np.int64), len(kind_of), classes)
 
+    sizes = np.where((kind_of == NUMBER) | (kind_of == ATTRIBUTE), documents, 0)
+    ends, keys, owners = sizes.cumsum(), np.empty(sizes.sum(), np.int64), np.zeros(len(kind_of), np.intp)
+    _gather(store, slots, census, keys, ends - sizes, owners)
     choices = np.bincount(owners, minlength=len(kind_of))
-    identifiers = (choices > _FEW_VALUES) & (2 * choices > store.vocabulary.documents[: len(kind_of)])
+    identifiers = (choices > _FEW_VALUES) & (2 * choices > documents)
     useless = (kind_of == ATTRIBUTE) & ((choices < 2) | identifiers)
-    entries = _sorted(entries.compress(~useless[entries["row"]]))
+    rows = np.flatnonzero((sizes > 0) & ~useless)
+    entries = _entries(rows, [keys[ends[row] - sizes[row] : ends[row]] for row in rows])
 
     criterion = CRITERIA.index(settings.criterion)
     sample = Sample(
@@ -51,38 +53,46 @@ def root_of(store: Store, settings: ModelSettings) -> tuple[Sample, Census, Reac
 
 
 @lean_kernel
-def _gather(store: Store, slots: Array, census: Census, entries: Array, owners: Array) -> int:
-    """Words go to the census, and features to the entries, which are counted.
+def _gather(store: Store, slots: Array, census: Census, keys: Array, cursors: Array, owners: Array) -> None:
+    """Words go to the census. A feature goes to its row's cursor, as a key that sorts by value and example.
 
     An ATTRIBUTE's value is the row of the token before it, and it is that row's owner.
     """
-    words = features = 0
+    words = 0
     for i, slot in enumerate(slots):
         rows, values = example(store, slot)
         for j, row in enumerate(rows):
-            kind = store.vocabulary.hashes[row] & KIND_BITS
+            kind, value = store.vocabulary.hashes[row] & KIND_BITS, values[j]
             if kind < NUMBER:
                 census.rows[words] = row
                 words += 1
             elif kind != CATEGORY:
-                entry = entries[features]
-                entry.row, entry.example, entry.value = row, i, values[j]
-                features += 1
                 if kind == ATTRIBUTE:
-                    entry.value, owners[rows[j - 1]] = rows[j - 1], row
+                    value, owners[rows[j - 1]] = np.float32(rows[j - 1]), row
+                # The bits of positive floats are in the order of their values.
+                size = np.float32(abs(value)).view(np.int32)
+                keys[cursors[row]] = (-size if value < 0 else size) << 32 | i
+                cursors[row] += 1
         census.bounds[i + 1] = words
-    return features
 
 
-def _sorted(entries: Array) -> Array:
-    """By row, and then by value."""
-    # The bits of floats are in the order of their sizes.
-    sizes = np.abs(entries["value"]).view(np.int32)
-    by_value = _order(np.where(entries["value"] < 0, -sizes, sizes))
-    return entries.take(by_value[_order(entries["row"][by_value])])
+def _entries(rows: Array, keys: list[Array]) -> Array:
+    """From the keys of each row."""
+    entries = np.empty(sum(map(len, keys)), ENTRY)
+    start = 0
+    for row, own in zip(rows.tolist(), keys, strict=True):
+        own.sort()
+        _unpack(row, own, entries[start : start + len(own)])
+        start += len(own)
+    return entries
 
 
-def _order(keys: Array) -> Array:
-    """A stable `argsort` of 32-bit integers, several times faster than numpy's."""
-    order: Array = np.sort(keys.astype(np.int64) << 32 | np.arange(len(keys))) & 0xFFFFFFFF
-    return order
+@lean_kernel
+def _unpack(row: int, keys: Array, entries: Array) -> None:
+    for i, key in enumerate(keys):
+        size = np.int32(abs(key >> 32)).view(np.float32)
+        entries[i].row, entries[i].example, entries[i].value = (
+            row,
+            key & 0xFFFFFFFF,
+            -size if key < 0 else size,
+        )

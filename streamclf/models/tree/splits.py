@@ -1,6 +1,6 @@
 """How good each test would be at one node, and which is best."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -35,13 +35,23 @@ SPLIT = np.dtype(
 )
 
 
+class Reached(NamedTuple):
+    """What reaches a node."""
+
+    examples: Array  # ENTRY records, one for each example
+    weights: Array  # as long as `examples`
+    entries: Array  # of their features
+    counts: Array  # by class
+
+
 @subroutine
-def score_features(sample: Sample, entries: Array, node: Group, splits: Array) -> int:
+def score_features(sample: Sample, reached: Reached, node: Group, splits: Array) -> int:
     """Write the best split on each feature that has one, and return how many there are."""
+    entries = reached.entries
     found = end = 0
     while end < len(entries):
         start, row = end, entries[end].row
-        end, known = _count_known(sample, entries, start)
+        end, known = _count_known(sample, reached, node, start)
         split = splits[found]
         split.row, split.start, split.end, split.gain = row, start, end, -np.inf
         if entries[start].value == entries[end - 1].value:
@@ -142,10 +152,14 @@ def _set_apart(sample: Sample, entries: Array, start: int, known: Group) -> tupl
 
 
 @inlined
-def _count_known(sample: Sample, entries: Array, start: int) -> tuple[int, Group]:
+def _count_known(sample: Sample, reached: Reached, node: Group, start: int) -> tuple[int, Group]:
     """Count the examples of the row that starts here into `sample.known`. Return its end, and their group."""
-    for label in range(len(sample.known)):
-        sample.known[label] = 0
+    entries, end = reached.entries, start + len(reached.examples)
+    all_have_it = end <= len(entries) and entries[end - 1].row == entries[start].row
+    for label, count in enumerate(reached.counts):
+        sample.known[label] = count if all_have_it else 0
+    if all_have_it:
+        return end, node
     end = start
     while end < len(entries) and entries[end].row == entries[start].row:
         sample.known[sample.classes[entries[end].example]] += sample.weights[entries[end].example]
