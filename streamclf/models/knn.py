@@ -35,7 +35,7 @@ class NearestNeighbours(Model):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         # A text is no neighbour of a record, so each type of item has its own store.
-        self._stores = {str: stores.empty_store(), dict: stores.empty_store()}
+        self._stores: dict[type, stores.Store] = {str: stores.empty_store(), dict: stores.empty_store()}
 
     def learn(self, lesson: Lesson) -> None:
         for kind, store in self._stores.items():

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
+from streamclf.features.arithmetic import rarity
 from streamclf.features.jit import Array, grown, inlined, lean_kernel, subroutine
 from streamclf.features.text import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import (
@@ -19,7 +20,6 @@ from streamclf.features.vocabulary import (
     release,
 )
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
-from streamclf.models.linear.scoring import rarity
 from streamclf.models.protocol import Lesson
 from streamclf.models.stored.entries import CATEGORY, NUMBER
 

@@ -191,7 +191,8 @@ def _part(changes: Changes, start: int, stop: int) -> Changes:
 
 @kernel
 def _first_uses(tokens: Array) -> Array:
-    seen, firsts = set(), np.empty(len(tokens), np.int64)
+    seen: set[int] = set()
+    firsts = np.empty(len(tokens), np.int64)
     for i, token in enumerate(tokens):
         if token not in seen:
             firsts[len(seen)] = i
