@@ -159,7 +159,8 @@ def waiting(transport):
         threads = [threading.Thread(target=call) for call in (feed, watch)]
         for thread in threads:
             thread.start()
-        copier.copy(3000)
+        while len(copier.seen) < 3000:
+            copier.turn(POLL_LIMIT, 0.02)
         for thread in threads:
             thread.join()
         yield at_most("produce to copy, median", statistics.median(delays) * 1000, 15, "{:.1f} ms")

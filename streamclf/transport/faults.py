@@ -86,3 +86,7 @@ def raise_if_final(error: StreamclfError) -> None:
 
 def missing_topic(topic: str) -> StreamclfError:
     return fault(Code.UNKNOWN_TOPIC_OR_PARTITION, f"use topic {topic}")
+
+
+def damaged_batch(topic: str, offset: int) -> StreamclfError:
+    return StreamclfError(f"cannot read topic {topic}: the batch at offset {offset} is damaged")

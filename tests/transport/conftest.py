@@ -8,7 +8,8 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import connect
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import Group, Topic
-from tests.transport.harness import Copier, until
+from tests.fleet.harness import until
+from tests.transport.harness import Copier
 
 
 @pytest.fixture

@@ -1,21 +1,10 @@
 """Small means to drive any transport from a test."""
 
-import time
 from contextlib import closing, suppress
 
 from streamclf.errors import Unavailable
 from streamclf.transport.protocol import Partition, Rewound
-
-PATIENCE = 60
-
-
-def until(condition):
-    """The first true result, within a generous deadline."""
-    deadline = time.monotonic() + PATIENCE
-    while not (result := condition()):
-        assert time.monotonic() < deadline, "gave up waiting"
-        time.sleep(0.005)
-    return result
+from tests.fleet.harness import PATIENCE, until
 
 
 def numbered(start, stop):

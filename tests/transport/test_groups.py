@@ -8,7 +8,8 @@ import pytest
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport import properties
 from streamclf.transport.protocol import Group, Mark, Partition, Rewound
-from tests.transport.harness import Copier, numbered, partitions_of, read_all, until, values_in, write
+from tests.fleet.harness import until
+from tests.transport.harness import Copier, numbered, partitions_of, read_all, values_in, write
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ import kafka
 import pytest
 
 from streamclf.errors import Unavailable
-from streamclf.transport.kafka_python.consumer import UNREADABLE
 from streamclf.transport.protocol import Partition, Rewound, Topic
 from tests.broker.fixtures import CLIENTS
-from tests.transport.harness import PATIENCE, numbered, partitions_of, read_all, until, values_in, write
+from tests.fleet.harness import PATIENCE, until
+from tests.transport.harness import numbered, partitions_of, read_all, values_in, write
 
 
 @pytest.fixture
@@ -38,22 +38,36 @@ class _NotUtf8(str):
         return b"\xff"
 
 
-def test_a_header_name_that_is_not_utf8_costs_no_more_than_its_batch(
-    real, client, broker, pipeline_on, caplog
-):
+@pytest.mark.parametrize("codec", [None, "gzip", "snappy", "lz4", "zstd"])
+def test_a_header_name_that_is_not_utf8_loses_no_record(real, broker, pipeline_on, caplog, codec):
     pipeline = pipeline_on(real, partitions=2)
     write(real, pipeline.source, numbered(0, 5), partition=0)
-    with kafka.KafkaProducer(bootstrap_servers=broker.bootstrap, linger_ms=10_000) as producer:
-        producer.send(pipeline.source, b"before", partition=1)
-        producer.send(pipeline.source, b"odd", partition=1, headers=[(_NotUtf8("x"), b"")])
-        producer.send(pipeline.source, b"same batch", partition=1)
+    options = {"linger_ms": 10_000, "compression_type": codec, "transactional_id": pipeline.name}
+    with kafka.KafkaProducer(bootstrap_servers=broker.bootstrap, **options) as producer:
+        producer.init_transactions()
+        for key, end in ((b"aborted", producer.abort_transaction), (b"kept", producer.commit_transaction)):
+            producer.begin_transaction()
+            producer.send(pipeline.source, b"odd" * 99, key, [(_NotUtf8("x"), b"")], 1, timestamp_ms=5000)
+            producer.send(pipeline.source, None, key, [("name", b"value")], 1, timestamp_ms=4000)
+            producer.send(pipeline.source, b"last", None, [(_NotUtf8("x"), b"")], 1, timestamp_ms=6000)
+            producer.flush()
+            end()
     write(real, pipeline.source, [b"next batch"], partition=1)
 
-    worker = pipeline.worker().copy(9)
-    odd = [UNREADABLE] * 2 if client == "kafka-python" else [b"odd", b"same batch"]
-    assert sorted(worker.seen) == sorted([*numbered(0, 5), b"before", *odd, b"next batch"])
-    assert worker.member.positions() == {Partition(pipeline.source, 0): 5, Partition(pipeline.source, 1): 4}
-    assert any(getattr(record, "offset", None) == 1 for record in caplog.records)
+    member, records = pipeline.worker().member, []
+
+    def read():
+        batch = member.poll(2, 0.02)
+        assert len(batch.values) <= 2
+        records.extend(map(batch.record, range(len(batch.values))))
+        return len(records) >= 9
+
+    until(read)
+    *plain, odd, null, last, following = sorted(records)
+    assert [each.value for each in (*plain, last, following)] == [*numbered(0, 5), b"last", b"next batch"]
+    assert odd[1:5] == (4, 5000, b"kept", b"odd" * 99)
+    assert null[1:] == (5, 4000, b"kept", None, [("name", b"value")])
+    assert "not UTF-8" in caplog.text
 
 
 def test_reads_across_a_compaction_gap(real, unique, cleanup):

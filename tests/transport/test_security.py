@@ -15,7 +15,8 @@ from streamclf.transport.protocol import Group, Partition, Topic
 from tests.broker.certificates import Authority
 from tests.broker.oauth import unsigned_token
 from tests.broker.secured import PASSWORD
-from tests.transport.harness import Copier, until, values_in, write
+from tests.fleet.harness import until
+from tests.transport.harness import Copier, values_in, write
 
 PAYLOAD = b"a customer's own words"
 

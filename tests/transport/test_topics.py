@@ -10,7 +10,8 @@ from kafka.partitioner import murmur2
 
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport.protocol import Bounds, Partition, Topic
-from tests.transport.harness import PATIENCE, numbered, read_all, read_to, until, values_in, write
+from tests.fleet.harness import PATIENCE, until
+from tests.transport.harness import numbered, read_all, read_to, values_in, write
 
 
 @pytest.fixture

@@ -1,10 +1,9 @@
 """Fetching with kafka-python."""
 
-import logging
 import time
 from collections.abc import Collection, Mapping
-from functools import partial
-from itertools import chain, takewhile
+from contextlib import suppress
+from itertools import chain
 from typing import Any
 
 from kafka import KafkaConsumer, TopicPartition
@@ -16,18 +15,15 @@ from kafka.errors import (
     UnsupportedCodecError,
 )
 
-from streamclf.errors import StreamclfError
+from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport import properties
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.faults import raise_if_final
-from streamclf.transport.kafka_python.config import Clients, fault_of
+from streamclf.transport.kafka_python.config import Clients, fault_of, translated
+from streamclf.transport.kafka_python.connections import connected
+from streamclf.transport.kafka_python.salvage import salvage
 from streamclf.transport.protocol import Batch, Headers, Partition, Record
 
-log = logging.getLogger(__name__)
-
-# Stands in for a record that cannot be parsed. No format decodes it, so it leaves a dead letter.
-UNREADABLE = b"\xff kafka-python cannot read this record: its batch has a header name that is not UTF-8"
-_PROBE_MS = 1000
 # An empty poll costs two hops to the IO thread and leaves cycles to collect, so a follower rests after one.
 _REST_SECONDS = 0.02
 
@@ -55,6 +51,7 @@ class ConsumerRecordBatch:
 
 class KafkaPythonConsumer:
     def __init__(self, clients: Clients, *, random_access: bool) -> None:
+        self._clients = clients
         self._consumer = clients.open(
             KafkaConsumer,
             # Raises `OffsetOutOfRangeError` where the others would jump in silence.
@@ -86,7 +83,7 @@ class KafkaPythonConsumer:
         try:
             polled = self._consumer.poll(timeout * 1000, limit)
         except CorruptRecordError:
-            return RecordBatch(self._pass_unreadable(limit))
+            return RecordBatch(self._salvage(limit))
         except KafkaError as error:
             self._note(error)
         self._resting_until = 0 if polled else time.monotonic() + self._rest
@@ -118,35 +115,19 @@ class KafkaPythonConsumer:
             topics = " or ".join(sorted({partition.topic for partition in self._reached}))
             raise_if_final(fault_of(error, f"read topic {topics}"))
 
-    def _pass_unreadable(self, limit: int) -> list[Record]:
-        """Stand-ins for the records of a batch from where it fails to parse.
-
-        The error names no partition, so each that has records waiting is tried alone.
-        """
+    def _salvage(self, limit: int) -> list[Record]:
+        """The error names no partition, so each that has records waiting is looked at."""
         positions = {partition: self.position(partition) for partition in self._reached}
-        ends = {key: self._consumer.highwater(TopicPartition(*key)) or 0 for key in positions}
-        stand_ins: list[Record] = []
-        for partition, start in positions.items():
-            offsets = range(start, ends[partition])[: limit - len(stand_ins)]
-            if unreadable := list(takewhile(partial(self._fails_at, partition), offsets)):
-                source = {"topic": partition.topic, "partition": partition.number, "offset": start}
-                log.error("passed over unreadable records", extra={**source, "records": len(unreadable)})
-                now = int(time.time() * 1000)
-                stand_ins += [Record(partition, offset, now, None, UNREADABLE, []) for offset in unreadable]
-                positions[partition] += len(unreadable)
-        self._start_over(positions)
-        return stand_ins
-
-    def _fails_at(self, partition: Partition, offset: int) -> bool:
-        self._start_over({partition: offset})
-        try:
-            self._consumer.poll(_PROBE_MS, 1)
-        except KafkaError as error:
-            return isinstance(error, CorruptRecordError)
-        return False
-
-    def _start_over(self, offsets: Mapping[Partition, int]) -> None:
-        # A poll would spin forever on the batch that failed, unless its partition is no longer assigned.
+        records: list[Record] = []
+        with suppress(Unavailable), translated("read a batch"), connected(self._clients) as connections:
+            for partition, offset in positions.items():
+                if offset < (self._consumer.highwater(TopicPartition(*partition)) or 0):
+                    found, after = salvage(connections, partition, offset)
+                    room = limit - len(records)
+                    records += found[:room]
+                    positions[partition] = found[room].offset if len(found) > room else after
+        # A poll would spin for ever on the batch that failed, unless its partition is no longer assigned.
         self._assign({})
         self._consumer.poll(0)
-        self.seek(offsets)
+        self.seek(positions)
+        return records

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from typing import Any
 
 from kafka.errors import ConcurrentTransactionsError
-from kafka.net import KafkaConnectionManager, NetworkSelector
 from kafka.protocol.producer import (
     AddOffsetsToTxnRequest,
     AddPartitionsToTxnRequest,
@@ -15,7 +14,7 @@ from kafka.protocol.producer import (
 
 from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT
 from streamclf.transport.faults import fault
-from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients
+from streamclf.transport.kafka_python.connections import Connections
 from streamclf.transport.protocol import Partition
 
 # Later versions leave it to a record to add a partition.
@@ -23,24 +22,17 @@ _VERSION = 3
 _PAUSE = 0.01
 
 
-class _Connections(KafkaConnectionManager):  # type: ignore[misc]
-    def __init__(self, **options: object) -> None:
-        self.selector = NetworkSelector()
-        super().__init__(self.selector, **options)
-
-
 class Coordinator:
     """The broker `node`, which coordinates the transactions of `transactional_id`."""
 
-    def __init__(self, clients: Clients, transactional_id: str, node: int) -> None:
-        self._connections = clients.open(_Connections, request_timeout_ms=CALL_TIMEOUT_MS)
+    def __init__(self, connections: Connections, transactional_id: str, node: int) -> None:
+        self._connections = connections
         self._id = transactional_id
         self._node = node
         self._producer: dict[str, object] = {}
 
     def take_over(self) -> None:
         """Fence the id's producer, and wait until its last transaction has ended."""
-        self._connections.bootstrap(CALL_TIMEOUT_MS)
         answer = self._ask(
             InitProducerIdRequest(
                 transactional_id=self._id,
@@ -72,13 +64,9 @@ class Coordinator:
     def end(self, *, commit: bool) -> None:
         self._ask(EndTxnRequest(**self._producer, committed=commit, max_version=_VERSION))
 
-    def close(self) -> None:
-        self._connections.close()
-        self._connections.selector.close()
-
     def _ask(self, request: Any, error_of: Callable[[Any], int] = lambda answer: answer.error_code) -> Any:
         deadline = time.monotonic() + CALL_TIMEOUT
-        while code := error_of(answer := self._connections.run(self._connections.send, request, self._node)):
+        while code := error_of(answer := self._connections.ask(self._node, request)):
             if code != ConcurrentTransactionsError.errno or time.monotonic() > deadline:
                 raise fault(code, f"use transactional id {self._id}", f"error {code}")
             time.sleep(_PAUSE)

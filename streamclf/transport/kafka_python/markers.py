@@ -9,7 +9,7 @@ next, and end as the open one did.
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from streamclf.errors import StreamclfError
 from streamclf.transport.background import in_background
 from streamclf.transport.driver import TRANSACTION_TIMEOUT, Markers
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
+from streamclf.transport.kafka_python.connections import connected
 from streamclf.transport.kafka_python.coordinator import Coordinator
 from streamclf.transport.protocol import Group, Partition, Transport
 
@@ -78,7 +79,8 @@ class DroppedMarkers(Markers):
     def _end_again(self, admin: Any, name: str, last: Any, *, commit: bool) -> None:
         # Taking over makes the coordinator forget how `last` ended, so every partition must answer first.
         self._open_transactions(admin)
-        with closing(Coordinator(self._clients, name, last.coordinator_id)) as coordinator:
+        with connected(self._clients) as connections:
+            coordinator = Coordinator(connections, name, last.coordinator_id)
             coordinator.take_over()
             hanging = {each for each in self._open_transactions(admin) if each.producer == last.producer_id}
             # A commit seems to succeed without its markers. It is the transaction after it that fails.

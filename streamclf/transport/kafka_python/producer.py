@@ -127,10 +127,10 @@ class KafkaPythonProducer:
         headers: Sequence[Headers | None] | None,
         numbers: list[int],
     ) -> None:
-        send = self._producer.send
+        send, now = self._producer.send, int(time.time() * 1000)
         # It refuses a null header value, and a record with neither key nor value. Empty is the nearest.
         futures = [
-            send(topic, b"" if value is key is None else value, key, own and _without_nulls(own), number)
+            send(topic, b"" if value is key is None else value, key, own and _without_nulls(own), number, now)
             for key, value, own, number in zip(keys, values, headers or repeat(None), numbers, strict=False)
         ]
         size = sum(map(len, filter(None, values))) + _RECORD_OVERHEAD * len(values)
@@ -145,26 +145,22 @@ class KafkaPythonProducer:
 
     def _confirm_oldest(self, deadline: float) -> bool:
         topic, futures, _ = self._unconfirmed[0]
-        while futures:
-            future = futures[-1]
+        for future in (each for each in futures if not each.value):
+            with suppress(KafkaError):
+                future.get(max(deadline - time.monotonic(), 0))
             if not future.is_done:
-                with suppress(KafkaError):
-                    future.get(max(deadline - time.monotonic(), 0))
-                if not future.is_done:
-                    return False
+                return False
             if future.exception:
-                # In a transaction, one denied topic fails the records of all.
-                denied = (
-                    future.exception.args
-                    if isinstance(future.exception, TopicAuthorizationFailedError)
-                    else ()
-                )
-                topic = next((min(each) for each in denied if isinstance(each, set)), topic)
-                raise fault_of(future.exception, f"write to topic {topic}")
-            futures.pop()
+                raise fault_of(future.exception, f"write to topic {_denied(future.exception) or topic}")
         self._unconfirmed.popleft()
         return True
 
 
 def _without_nulls(headers: Headers) -> Headers:
     return [(name, value or b"") for name, value in headers]
+
+
+def _denied(error: Exception) -> str | None:
+    """In a transaction, one denied topic fails the records of all."""
+    named = error.args if isinstance(error, TopicAuthorizationFailedError) else ()
+    return next((min(topics) for topics in named if isinstance(topics, set)), None)
