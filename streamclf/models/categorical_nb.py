@@ -62,7 +62,8 @@ class CategoricalNaiveBayes(TalliedModel):
 def _log_joint(
     tallies: Tallies, priors: Array, alpha: float, bounds: Array, rows: Array, scores: Array
 ) -> None:
-    for i, score in enumerate(scores):
+    for i in range(len(scores)):
+        score = scores[i]
         for label, prior in enumerate(priors):
             score[label] = log(prior) if prior else IMPOSSIBLE
         for j in range(bounds[i], bounds[i + 1], 2):

@@ -8,7 +8,7 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamclf.examples import Features, Item
-from streamclf.features.jit import Array, lean_kernel
+from streamclf.features.jit import Array, kernel
 from streamclf.features.text import Bags
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.protocol import Beliefs
@@ -82,7 +82,7 @@ class Centroid(TalliedModel):
         probabilities = np.zeros((len(items), len(self.store.members)), np.float32)
         if self.store.members.any():
             biases = np.where(self.store.members > 0, self.centroids.biases, -np.inf)
-            _score(self.centroids, bags, rows, np.tile(biases, (len(items), 1)), probabilities)
+            _score(self.centroids._replace(biases=biases), bags, rows, probabilities)
         return Beliefs(probabilities, familiarity)
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
@@ -99,17 +99,19 @@ def _beyond_rounding(scatter: Array, squares: Array) -> Array:
     return np.where(scatter > 1e-14 * squares, scatter, 0)
 
 
-@lean_kernel
-def _score(centroids: Centroids, bags: Bags, rows: Array, scores: Array, probabilities: Array) -> None:
-    """`scores` start as the biases."""
-    for i, score in enumerate(scores):
+@kernel
+def _score(centroids: Centroids, bags: Bags, rows: Array, probabilities: Array) -> None:
+    scores = np.empty(len(centroids.biases))
+    for i in range(len(probabilities)):
+        for label in range(len(scores)):
+            scores[label] = centroids.biases[label]
         for j in range(bags.bounds[i], bags.bounds[i + 1]):
-            means, weight = centroids.means[rows[j]], centroids.weights[rows[j]] / 2
-            for label in range(len(score)):
-                score[label] -= weight * (bags.counts[j] - means[label]) ** 2
+            means, weight, value = centroids.means[rows[j]], centroids.weights[rows[j]] / 2, bags.counts[j]
+            for label in range(len(scores)):
+                scores[label] -= weight * (value - means[label]) ** 2
         best = -np.inf
-        for label in range(len(score)):
-            best = max(best, score[label])
-        for label in range(len(score)):
-            probabilities[i, label] = max(score[label] - best, IMPOSSIBLE)
+        for score in scores:
+            best = max(best, score)
+        for label in range(len(scores)):
+            probabilities[i, label] = max(scores[label] - best, IMPOSSIBLE)
         softmax(probabilities[i])

@@ -1,7 +1,8 @@
 """Exact nearest neighbours, for many queries in one pass over the examples.
 
 The index is inverted on the queries' tokens. So learning has no index to mend, and the idf in every example's
-length is always current. Each token has a line of weights or values, along which the inner loops vectorise.
+length is always current. Each token has a line: its weight in a block of queries or, if it is a feature, its
+value in a block of examples. A sum over lines is then a sum for the whole block.
 """
 
 from typing import Any, NamedTuple
@@ -9,18 +10,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32
 
+from streamclf.features import lanes
 from streamclf.features.jit import Array, inlined, kernel, lean_kernel, zeros
+from streamclf.features.lanes import LANES, load, splat
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.models.stored.entries import CATEGORY, kinds
 from streamclf.models.stored.store import CLASS, FIRST, Store, example
 
-# The queries in a line of words.
-_BLOCK = 64
-# The examples in a line of features: fewer, where so many lines would pass `_MOST_VALUES`.
-_TILE, _MOST_VALUES = 256, 1 << 23
-# The floats in a cache line.
-_STEP = 16
+_BLOCK = 4 * LANES
 # A cosine distance under this is rounding.
 _SAME_TEXT = 1e-6
 
@@ -31,6 +29,12 @@ class Neighbours(NamedTuple):
     tied: Array  # int32 (queries, classes): examples that were left out, though as near as the last one kept
 
 
+class Table(NamedTuple):
+    places: Array  # uint32 by vocabulary row: its line, or 0 if no query has it
+    lines: Array  # float32 (lines, _BLOCK); line 0 is all zeros
+    sums: Array  # float32 (_BLOCK)
+
+
 def no_neighbours(queries: int, k: int, classes: int) -> Neighbours:
     return Neighbours(
         np.full((queries, k), np.inf),
@@ -39,81 +43,85 @@ def no_neighbours(queries: int, k: int, classes: int) -> Neighbours:
     )
 
 
-@kernel
 def by_cosine(store: Store, idf: Array, bags: Bags, rows: Array, found: Neighbours) -> None:
     """1 - cosine of tf-idf vectors. An example that shares no token with a query is not its neighbour."""
+    weights = bags.counts * idf[rows] * (rows != UNKNOWN)
     for start in range(0, len(found.slots), _BLOCK):
         bounds = bags.bounds[start : start + _BLOCK + 1]
-        places, lines = _index(rows[bounds[0] : bounds[-1]], len(idf))
-        width = len(bounds) - 1
-        weights, dots = np.zeros((lines, width), float32), np.zeros(width, float32)
-        picks, factors = np.zeros(lines + 4, uint32), np.zeros(lines + 4, float32)
-        for query in range(width):
-            square = 0.0
-            for j in range(bounds[query], bounds[query + 1]):
-                square += (bags.counts[j] * idf[rows[j]]) ** 2 * (rows[j] != UNKNOWN)
-            for j in range(bounds[query], bounds[query + 1]):
-                weights[places[rows[j]], query] = bags.counts[j] * idf[rows[j]] / np.sqrt(square)
-        limits = np.full(width, 1 - _SAME_TEXT)
-        for slot in range(len(store.slots)):
-            count, length = _pick_words(store, slot, idf, places, picks, factors)
-            _combine(weights, picks, factors, count, dots)
-            near = 0
-            for query in range(width if length else 0):
-                near += 1 - dots[query] / length <= limits[query]
-            for query in range(width if near else 0):
-                distance = max(1 - dots[query] / length, _SAME_TEXT)
-                if distance <= limits[query]:
-                    limits[query] = min(_offer(store, found, start + query, slot, distance), limits[query])
+        table = _table_for(store, rows[bounds[0] : bounds[-1]])
+        _search_texts(store, idf, table, Bags(rows, weights, bounds), found, start)
 
 
 def by_difference(store: Store, bags: Bags, rows: Array, found: Neighbours) -> None:
     """Σ (query - example)² over the query's tokens, where a category is 1 and what an example lacks is 0."""
-    places, lines = _index(rows, len(store.vocabulary.hashes))
+    table = _table_for(store, rows)
     # An unknown category differs from every example's, and an unknown number has no say.
     values = bags.counts * ((rows != UNKNOWN) | (kinds(bags.hashes) == CATEGORY))
-    queries = Bags(places[rows], values, bags.bounds)
-    width = _STEP * max(1, min(_TILE, _MOST_VALUES // lines) // _STEP)
-    # The spare step keeps a column's values from sharing one place in the cache.
-    tile, sums = zeros((lines, width + _STEP), float32), zeros((width,), float32)
-    _search_tiles(store, np.flatnonzero(store.slots[:, FIRST]), places, queries, tile, sums, found)
+    slots = np.flatnonzero(store.slots[:, FIRST])
+    _search_records(store, slots, table, Bags(table.places[rows], values, bags.bounds), found)
+
+
+def _table_for(store: Store, rows: Array) -> Table:
+    places = np.zeros(len(store.vocabulary.hashes), uint32)
+    return Table(places, zeros((_number(rows, places), _BLOCK), float32), zeros((_BLOCK,), float32))
 
 
 @lean_kernel
-def _search_tiles(
-    store: Store, slots: Array, places: Array, queries: Bags, tile: Array, sums: Array, found: Neighbours
-) -> None:
-    """Sums in float32 rule out nearly every example. The others are measured again, in float64."""
-    for start in range(0, len(slots), len(sums)):
-        columns = slots[start : start + len(sums)]
-        _lay_out(store, columns, places, tile, float32(1))
-        for query in range(len(found.slots)):
-            own = slice(queries.bounds[query], queries.bounds[query + 1])
-            lines, values, last = queries.hashes[own], queries.counts[own], found.distances[query, -1]
-            _estimate(tile, lines, values, sums)
-            limit, near = _with_rounding(last), 0
-            for column in range(len(columns)):
-                near += sums[column] <= limit
-            for column in range(len(columns) if near else 0):
-                if sums[column] <= limit:
-                    distance = 0.0
-                    for j, line in enumerate(lines):
-                        distance += (np.float64(values[j]) - tile[line, column]) ** 2
-                    if distance <= last:
-                        last = _offer(store, found, query, columns[column], distance)
-                        limit = _with_rounding(last)
-        _lay_out(store, columns, places, tile, float32(0))
-
-
-@kernel
-def _index(rows: Array, vocabulary: int) -> tuple[Array, int]:
-    """Number the known rows from 1. Return each vocabulary row's number, or 0, and one past the last."""
-    places, lines = np.zeros(vocabulary, uint32), 1
+def _number(rows: Array, places: Array) -> int:
+    """Give each known row a place, from 1 on. Return one past the last."""
+    lines = 1
     for row in rows:
         if row != UNKNOWN and not places[row]:
             places[row] = lines
             lines += 1
-    return places, lines
+    return lines
+
+
+@kernel
+def _search_texts(store: Store, idf: Array, table: Table, block: Bags, found: Neighbours, start: int) -> None:
+    """`block` has rows for tokens, and is the queries from `start` on."""
+    (rows, weights, bounds), limits = block, np.full(_BLOCK, -1.0)
+    for query in range(len(bounds) - 1):
+        square, limits[query] = 0.0, 1 - _SAME_TEXT
+        for j in range(bounds[query], bounds[query + 1]):
+            square += weights[j] ** 2
+        for j in range(bounds[query], bounds[query + 1] if square else 0):
+            table.lines[table.places[rows[j]], query] = weights[j] / np.sqrt(square)
+    picks, factors = np.zeros(len(table.lines), uint32), np.zeros(len(table.lines), float32)
+    for slot in range(len(store.slots)):
+        count, length = _pick_words(store, slot, idf, table.places, picks, factors)
+        _sum_lines(table, picks[:count], factors, False)
+        near = 0
+        for query in range(_BLOCK if count else 0):
+            near += 1 - table.sums[query] / length <= limits[query]
+        for query in range(_BLOCK if near else 0):
+            distance = max(1 - table.sums[query] / length, _SAME_TEXT)
+            if distance <= limits[query]:
+                limits[query] = min(_offer(store, found, start + query, slot, distance), limits[query])
+
+
+@lean_kernel
+def _search_records(store: Store, slots: Array, table: Table, queries: Bags, found: Neighbours) -> None:
+    """`queries` have places for tokens. Sums in float32 rule out most examples; float64 ranks the rest."""
+    for start in range(0, len(slots), _BLOCK):
+        block = slots[start : start + _BLOCK]
+        _lay_out(store, block, table, float32(1))
+        for query in range(len(found.slots)):
+            own = slice(queries.bounds[query], queries.bounds[query + 1])
+            places, values, last = queries.hashes[own], queries.counts[own], found.distances[query, -1]
+            _sum_lines(table, places, values, True)
+            limit, near = _with_rounding(last), 0
+            for column in range(_BLOCK):
+                near += table.sums[column] <= limit
+            for column in range(len(block) if near else 0):
+                if table.sums[column] <= limit:
+                    distance = 0.0
+                    for j, place in enumerate(places):
+                        distance += (np.float64(values[j]) - table.lines[place, column]) ** 2
+                    if distance <= last:
+                        last = _offer(store, found, query, block[column], distance)
+                        limit = _with_rounding(last)
+        _lay_out(store, block, table, float32(0))
 
 
 @inlined
@@ -132,48 +140,39 @@ def _pick_words(
 
 
 @inlined
-def _lay_out(store: Store, slots: Array, places: Array, tile: Array, factor: Any) -> None:
-    """Write each example's values, times the factor, down its column. Line 0 stays empty."""
+def _lay_out(store: Store, slots: Array, table: Table, factor: Any) -> None:
+    """Write each example's values, times the factor, down its column."""
     for column, slot in enumerate(slots):
         rows, values = example(store, slot)
         for j in range(len(rows)):
-            line = places[uint32(rows[j])]
-            tile[line, column] = values[j] * factor if line else 0
+            place = table.places[uint32(rows[j])]
+            table.lines[place, column] = values[j] * factor if place else 0
 
 
 @inlined
-def _estimate(tile: Array, lines: Array, values: Array, sums: Array) -> None:
-    for column in range(len(sums)):
-        sums[column] = 0
-    fours = len(lines) - len(lines) % 4
-    for j in range(0, fours, 4):
-        a, b, c, d = tile[lines[j]], tile[lines[j + 1]], tile[lines[j + 2]], tile[lines[j + 3]]
-        w, x, y, z = values[j], values[j + 1], values[j + 2], values[j + 3]
-        for i in range(len(sums)):
-            sums[i] += ((w - a[i]) ** 2 + (x - b[i]) ** 2) + ((y - c[i]) ** 2 + (z - d[i]) ** 2)
-    for j in range(fours, len(lines)):
-        a, w = tile[lines[j]], values[j]
-        for i in range(len(sums)):
-            sums[i] += (w - a[i]) ** 2
+def _sum_lines(table: Table, places: Array, values: Array, differences: bool) -> None:
+    """Σ value × line or else Σ (value - line)², in four registers."""
+    a = b = c = d = splat(float32(0))
+    for j in range(len(places)):
+        line, value = table.lines[places[j]], values[j]
+        a = a + _term(line, 0, value, differences)
+        b = b + _term(line, LANES, value, differences)
+        c = c + _term(line, 2 * LANES, value, differences)
+        d = d + _term(line, 3 * LANES, value, differences)
+    for i, part in enumerate((a, b, c, d)):
+        lanes.store(table.sums, i * LANES, part)
+
+
+@inlined
+def _term(line: Array, at: int, value: Any, differences: bool) -> Any:
+    difference = load(line, at) + splat(-value)
+    return difference * difference if differences else load(line, at) * splat(value)
 
 
 @inlined
 def _with_rounding(distance: float) -> Any:
-    """The most that `_estimate` can make of a distance, over MAX_FEATURES terms."""
-    return float32(distance * 1.001 + 1e-37)
-
-
-@inlined
-def _combine(lines: Array, picks: Array, factors: Array, count: int, sums: Array) -> None:
-    """Sum the picked lines times their factors: four at a time but in order, so any block sums alike."""
-    for query in range(len(sums)):
-        sums[query] = 0
-    factors[count] = factors[count + 1] = factors[count + 2] = 0
-    for j in range(0, count, 4):
-        a, b, c, d = lines[picks[j]], lines[picks[j + 1]], lines[picks[j + 2]], lines[picks[j + 3]]
-        w, x, y, z = factors[j], factors[j + 1], factors[j + 2], factors[j + 3]
-        for query in range(len(sums)):
-            sums[query] = sums[query] + w * a[query] + x * b[query] + y * c[query] + z * d[query]
+    """The most that float32 can make of a distance, over MAX_FEATURES terms."""
+    return float32(distance * 1.002 + 1e-37)
 
 
 @inlined
