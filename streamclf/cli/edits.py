@@ -4,7 +4,7 @@ import time
 from collections.abc import Mapping, Sequence
 
 from streamclf.cli.fleet import Fleet
-from streamclf.cli.terminal import confirm, print_outcome
+from streamclf.cli.terminal import confirm, counted, print_outcome
 from streamclf.times import iso_time
 from streamclf.topics import TopicNames, erasure_seconds
 from streamclf.training.edits import Edits
@@ -23,7 +23,7 @@ def append_edit(fleet: Fleet, edit: Rename | Rollback, outcome: Mapping[str, obj
 def erase(fleet: Fleet, erasures: Sequence[Forget | Prune], plan: str, *, yes: bool, as_json: bool) -> None:
     log, end = fleet.log, fleet.log.end()
     matching = set(log.erasable(Edits((end, erasure) for erasure in erasures), end).values())
-    confirm(f"{plan} The training log holds such examples for {len(matching):,} ids.", yes)
+    confirm(f"{plan} That erases the examples of {counted(len(matching), 'id')}.", yes)
     log.append(erasures)
     fleet.erase()
     seconds = erasure_seconds(TopicNames.of(fleet.settings), log.topics)

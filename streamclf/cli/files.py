@@ -5,7 +5,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
-from streamclf.cli.terminal import note, notes
+from streamclf.cli.terminal import counted, note, notes
 from streamclf.errors import BadInput
 from streamclf.formats.files import Columns, Rows, read_rows
 
@@ -55,4 +55,4 @@ def rows_of(path: Path, columns: Columns, *, labelled: bool, action: str | None)
             if rows.items:
                 yield rows
     if unlabelled:
-        note(f"{name_of(path)}: skipped {unlabelled:,} {'row' if unlabelled == 1 else 'rows'} with no label")
+        note(f"{name_of(path)}: skipped {counted(unlabelled, 'row')} with no label")

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from rich.progress import Progress
 
-from streamclf.cli.terminal import note, notes, print_outcome
+from streamclf.cli.terminal import counted, note, notes, print_outcome
 from streamclf.settings import Settings
 from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
@@ -61,4 +61,5 @@ def send_course(course: Course, settings: Settings, as_json: bool) -> None:
     }
     fields = {"sent": course.accepted} | {name: count for name, (count, _) in remarks.items()}
     lines = [f"{count:,} {remark}." for count, remark in remarks.values() if count]
-    print_outcome(fields, [f"Sent {course.accepted:,} examples to {settings.fleet.name}.", *lines], as_json)
+    sent = f"Sent {counted(course.accepted, 'example')} to {settings.fleet.name}."
+    print_outcome(fields, [sent, *lines], as_json)

@@ -30,8 +30,10 @@ _SETTINGS = {
     "bootstrap": _Flag("kafka.bootstrap", str, "HOST:PORT", "Kafka brokers."),
     "name": _Flag("fleet.name", str, "NAME", "The fleet, and its topics' prefix. By default streamclf."),
     "client": _Flag("kafka.client", str, "CLIENT", "kafka-python or librdkafka."),
-    "input": _Flag("input.topics", list[str], "TOPIC", "Repeat it for several. By default NAME.messages."),
-    "model": _Flag("model.name", str, "MODEL", "The model. By default auto."),
+    "input": _Flag(
+        "input.topics", list[str], "TOPIC", "A topic to classify. Repeatable. By default NAME.messages."
+    ),
+    "model": _Flag("model.name", str, "MODEL", "auto (default), naive-bayes, knn, tree and others."),
     "metrics_port": _Flag(
         "metrics.port", int, "PORT", "For /metrics, /healthz and /readyz. By default 9464."
     ),
@@ -44,9 +46,9 @@ _SETTINGS = {
 FLEET = ("bootstrap", "name", "client", "input", "model")
 
 _COLUMNS = {
-    "id_column": _Flag("id", str, "NAME", "By default id, if there is one."),
-    "text_column": _Flag("text", list[str], "NAME", "Repeat it to join several. By default text."),
-    "label_column": _Flag("label", str, "NAME", "By default label, or labels for several."),
+    "id_column": _Flag("id", str, "NAME", "The rows' ids. By default id, if there is one."),
+    "text_column": _Flag("text", list[str], "NAME", "The text. By default text. Repeat it to join several."),
+    "label_column": _Flag("label", str, "NAME", "The true label. By default label, or labels for several."),
     "label_separator": _Flag("label_separator", str, "TEXT", "Splits a cell into several labels."),
     "features": _Flag(
         "features", bool, None, "Read all columns but the id and label as structured features."
@@ -59,12 +61,12 @@ _COLUMNS = {
 def with_settings(*names: str) -> Callable[[Command], Command]:
     """Give a command `--config` and these flags. Its parameter `settings` gets the result."""
     flags = {name: _SETTINGS[name] for name in (*names, "config")}
-    return lambda command: _with_flags(command, "settings", _settings, flags, "Settings")
+    return lambda command: _with_flags(command, "settings", _settings, flags)
 
 
 def with_columns(command: Command) -> Command:
     """Give a command the flags that describe a file. Its parameter `columns` gets the result."""
-    return _with_flags(command, "columns", _columns, _COLUMNS, "File")
+    return _with_flags(command, "columns", _columns, _COLUMNS)
 
 
 def _settings(given: dict[str, Any]) -> "Settings":
@@ -89,7 +91,6 @@ def _with_flags(
     parameter: str,
     build: Callable[[dict[str, Any]], object],
     flags: Mapping[str, _Flag],
-    panel: str,
 ) -> Command:
     """Typer sees the flags in place of the parameter, which `build` makes from their values by target."""
 
@@ -100,9 +101,7 @@ def _with_flags(
 
     parameters = [one for one in inspect.signature(command).parameters.values() if one.name != parameter]
     for name, (_, kind, metavar, summary) in flags.items():
-        option = typer.Option(
-            f"--{name.replace('_', '-')}", metavar=metavar, help=summary, rich_help_panel=panel
-        )
+        option = typer.Option(f"--{name.replace('_', '-')}", metavar=metavar, help=summary)
         annotation = Annotated[kind | None, option]  # type: ignore[valid-type]
         parameters.append(
             inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)

@@ -6,7 +6,7 @@ from datetime import datetime
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from streamclf.cli.terminal import shortened
+from streamclf.cli.terminal import counted, shortened
 from streamclf.errors import StreamclfError
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
@@ -54,15 +54,13 @@ class Preflight:
         self._found |= (found := self._transport.describe([name]))
         owned = name in owned_topics(self._settings)
         if not found and owned:
-            yield Finding(
-                "warning", name, "missing; a worker creates it if it may, or else create it as below"
-            )
+            yield Finding("warning", name, "missing; `teach` or `run` will create it, or create it as above")
         elif not found:
             yield Finding("failed", name, "does not exist; check --input or input.topics")
         elif faults := topic_faults(self._names, found):
             yield from (Finding("failed", name, fault) for fault in faults)
         elif owned and erasure_seconds(self._names, found) is None:
-            remedy = "give it the settings below, and allow DescribeConfigs"
+            remedy = "give it the settings above, and allow DescribeConfigs"
             yield Finding("warning", name, f"it may keep forgotten text for ever; {remedy}")
         elif (
             name == self._names.join
@@ -72,7 +70,7 @@ class Preflight:
                 "warning", name, f"it keeps {kept:,.0f} s, less than join.max_age; raise its retention.ms"
             )
         else:
-            yield Finding("ok", name, f"{found[name].partitions} partitions")
+            yield Finding("ok", name, counted(found[name].partitions, "partition"))
 
     def _training_log(self) -> Iterator[Finding]:
         if any(self._newest(self._names.training)):

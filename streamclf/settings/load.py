@@ -13,6 +13,8 @@ from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 
 ENV_PREFIX = "STREAMCLF_"
+# Only names that go into topics have a pattern.
+_REASONS = {"string_pattern_mismatch": "use ASCII letters and digits, with only . _ or - between them"}
 
 
 def sections() -> dict[str, Any]:
@@ -34,6 +36,9 @@ def load_settings(
     values: dict[str, dict[str, object]] = {}
     origins = {}
     for name, value, origin in given:
+        if name in sections():
+            keys = ", ".join(sections()[name].model_fields)
+            raise StreamclfError(f"{name} in {origin} is a section; under [{name}], set any of {keys}")
         if name not in known:
             (nearest,) = difflib.get_close_matches(name, known, n=1, cutoff=0)
             raise StreamclfError(f"unknown setting {name} in {origin}; did you mean {nearest}?")
@@ -51,8 +56,10 @@ def _from_file(file: Path | None) -> list[tuple[str, Any, str]]:
         return []
     try:
         document = tomllib.loads(file.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError) as error:
-        raise StreamclfError(f"cannot read the settings in {file}: {error}") from None
+    except OSError as error:
+        raise StreamclfError(f"cannot read the settings in {file}: {error.strerror}") from None
+    except ValueError as error:
+        raise StreamclfError(f"cannot read the settings in {file} as TOML: {error}") from None
     found = []
     for section, table in document.items():
         entries = (
@@ -77,7 +84,9 @@ def _first_fault(invalid: ValidationError, origins: Mapping[str, str]) -> str:
     name = ".".join(map(str, place))
     # A union reports one fault for each of its members.
     reasons = dict.fromkeys(
-        fault["msg"].removeprefix("Value error, ") for fault in faults if fault["loc"][:2] == place
+        _REASONS.get(fault["type"], fault["msg"].removeprefix("Value error, ").replace("Input ", "it ", 1))
+        for fault in faults
+        if fault["loc"][:2] == place
     )
     origin = f" in {origins[name]}" if name in origins else ""
     return f"bad setting {name}{origin}: {', or '.join(reasons)}"

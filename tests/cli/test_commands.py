@@ -56,3 +56,27 @@ def test_a_mistake_is_one_line_with_no_traceback(command, message):
     done = subprocess.run([*STREAMCLF, *command.split()], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (1, "", 1)
     assert message in done.stderr
+
+
+@pytest.mark.parametrize("group", ["", "model", "clusters", "dead-letters"])
+def test_help_cuts_no_summary_short_on_a_narrow_terminal(group, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    commands = subprocess.check_output([*STREAMCLF, *group.split(), "-h"], text=True).split("Commands:")[1]
+    assert "..." not in commands
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("kafka:\n  bootstrap: x", "as TOML"),
+        ("model = 'knn'", "is a section; under [model], set any of name, "),
+        ("[fleet]\nname = 'my fleet'", "use ASCII letters and digits"),
+        ("[model]\ntarget_precision = 95", "it should be less than 1"),
+    ],
+)
+def test_a_mistake_in_the_settings_is_put_in_plain_words(tmp_path, content, message):
+    (file := tmp_path / "settings.toml").write_text(content)
+    assert (
+        message
+        in subprocess.run([*STREAMCLF, "check", "--config", file], capture_output=True, text=True).stderr
+    )

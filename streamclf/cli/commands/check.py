@@ -17,7 +17,7 @@ _STYLES = {"ok": "green", "warning": "yellow", "failed": "red"}
 @app.command()
 @with_settings(*FLEET)
 def check(settings: "Settings", json: Json = False) -> None:
-    """Check the connection, topics and newest messages, and list the topics and ACLs that are needed."""
+    """Check the connection, topics and newest messages. It also lists the topics and ACLs that are needed."""
     from rich.text import Text
 
     from streamclf.cli.acls import permissions
@@ -41,11 +41,7 @@ def check(settings: "Settings", json: Json = False) -> None:
             }
         )
     else:
-        for status, subject, detail in findings:
-            out.print(
-                Text(f"{status:<7}", _STYLES[status]), printable(f"{subject}: {detail}"), soft_wrap=True
-            )
-        out.print("\nTopics that are needed, as arguments to kafka-topics --create:", style="bold")
+        out.print("Topics that are needed, as arguments to kafka-topics --create:", style="bold")
         for name, topic in topics.items():
             config = " ".join(f"--config {key}={value}" for key, value in topic.config.items())
             out.print(f"  --topic {name} --partitions {topic.partitions} {config}", soft_wrap=True)
@@ -56,7 +52,12 @@ def check(settings: "Settings", json: Json = False) -> None:
             out.print(
                 printable(f"  --{acl.resource} {shlex.quote(acl.name)}{pattern} {operations}"), soft_wrap=True
             )
-        out.print("  and --operation Create on each topic that streamclf is to create itself")
+        out.print("  and --operation Create on each topic that streamclf is to create itself\n")
+        # Last, so that they are what stays on the screen.
+        for status, subject, detail in findings:
+            out.print(
+                Text(f"{status:<7}", _STYLES[status]), printable(f"{subject}: {detail}"), soft_wrap=True
+            )
     if failed := [finding for finding in findings if finding.status == "failed"]:
         raise StreamclfError(
             f"{len(failed)} of the checks failed, the first on {failed[0].subject}: {failed[0].detail}"

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from streamclf.formats.files import Columns
     from streamclf.settings import Settings
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows to classify. `-` is standard input.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows to classify, or - for standard input.")]
 Train = Annotated[
     Path | None, typer.Option(metavar="FILE", help="Learn this file. By default the fleet's model is used.")
 ]
@@ -35,7 +35,7 @@ def classify(
     top_k: TopK = None,
     explain: Explain = False,
 ) -> None:
-    """Print one JSON prediction for each row, from a training file or the fleet's model."""
+    """Print a JSON prediction for each row of a file. The model is the fleet's, or learned from --train."""
     from streamclf.cli.files import check_files, rows_of
     from streamclf.formats.predictions import PredictionEncoder
     from streamclf.settings import Settings

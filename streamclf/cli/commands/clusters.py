@@ -20,7 +20,7 @@ _EXAMPLE_CHARS = 160
 @clusters.command("list")
 @with_settings(*FLEET)
 def list_(settings: "Settings", json: Json = False) -> None:
-    """Show the clusters of the fleet's newest discovery run, those that no class covers first."""
+    """Show the fleet's newest clusters. Those that no class covers come first."""
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import out, print_json, table
     from streamclf.times import iso_time
@@ -35,7 +35,7 @@ def list_(settings: "Settings", json: Json = False) -> None:
     if json:
         print_json(found)
     elif subjects.run is None:
-        out.print("No discovery run has found clusters yet. A worker runs one every discovery.period.")
+        out.print("No clusters yet. Workers look every discovery.period, which is 5 minutes by default.")
     elif not found:
         out.print(f"No discovery run has found clusters since {iso_time(subjects.run.time)}.")
     else:
@@ -59,7 +59,7 @@ def list_(settings: "Settings", json: Json = False) -> None:
 def promote(
     settings: "Settings",
     cluster_id: Annotated[str, typer.Argument(metavar="ID", help="From `clusters list`.")],
-    label: Annotated[str, typer.Argument(help="A new class or an existing one.")],
+    label: Annotated[str, typer.Argument(metavar="LABEL", help="A new class or an existing one.")],
     yes: Yes = False,
     json: Json = False,
 ) -> None:
@@ -78,7 +78,7 @@ def promote(
         subject = next((subject for subject in newest if str(subject.cluster.id) == cluster_id), None)
         if subject is None:
             raise StreamclfError(
-                f"the newest run has no cluster {cluster_id}; `streamclf clusters list` shows it"
+                f"the newest run has no cluster {cluster_id}; `streamclf clusters list` shows those it has"
             )
         replica = fleet.replica()
         members = member_texts(fleet.transport, names.join, subject).items()

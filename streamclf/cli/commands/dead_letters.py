@@ -12,18 +12,18 @@ if TYPE_CHECKING:
 
 _REASONS_SHOWN = 20
 _REPLAYED = (
-    "Classified {classified:,} messages and passed on {labels:,} labels.",
-    "{still_bad:,} are dead letters again, {truncated:,} were truncated and {erased:,} had been erased.",
+    "Messages classified: {classified:,}. Labels passed on: {labels:,}. Failed again: {still_bad:,}.",
+    "Passed over as truncated: {truncated:,}, and as erased: {erased:,}.",
 )
 
 
 @dead_letters.command("list")
 @with_settings(*FLEET)
 def list_(settings: "Settings", json: Json = False) -> None:
-    """Count the dead letters that have not been replayed, by reason."""
+    """Count the dead letters by reason. Those that were replayed are left out."""
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.redrive import unreplayed
-    from streamclf.cli.terminal import out, print_json, table
+    from streamclf.cli.terminal import counted, out, print_json, table
     from streamclf.scan import scan
     from streamclf.worker.dead_letters import reason_of
 
@@ -32,24 +32,28 @@ def list_(settings: "Settings", json: Json = False) -> None:
         reasons = Counter(map(reason_of, letters))
     if json:
         print_json(dict(reasons.most_common()))
+    elif not reasons:
+        out.print("There are no dead letters.")
     else:
         rows = ((f"{count:,}", reason) for reason, count in reasons.most_common(_REASONS_SHOWN))
-        out.print(table([">Count", "Reason"], rows, f"{reasons.total():,} dead letters"))
+        out.print(table([">Count", "Reason"], rows, counted(reasons.total(), "dead letter")))
 
 
 @dead_letters.command()
 @with_settings(*FLEET)
 def replay(settings: "Settings", yes: Yes = False, json: Json = False) -> None:
-    """Try the dead letters again, once their cause is mended. Give it the workers' settings."""
+    """Try the dead letters again. Mend their cause first, and give this the workers' settings."""
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.redrive import Redrive, unreplayed
-    from streamclf.cli.terminal import confirm, print_outcome
+    from streamclf.cli.terminal import confirm, counted, print_outcome
     from streamclf.scan import scan
 
     with fleet_of(settings) as fleet:
         stretches = unreplayed(settings, fleet.transport)
         if pending := sum(map(len, scan(fleet.transport, stretches))):
-            confirm(f"{pending:,} dead letters will be tried again, and their predictions published.", yes)
+            confirm(
+                f"{counted(pending, 'dead letter')} will be tried again, and any predictions published.", yes
+            )
         redrive = Redrive(fleet.settings, fleet.transport, fleet.log, stretches)
         if pending:
             redrive.run(fleet.replica())

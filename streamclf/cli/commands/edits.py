@@ -16,7 +16,13 @@ if TYPE_CHECKING:
 
 @model.command()
 @with_settings(*FLEET)
-def rename(settings: "Settings", old: str, new: str, yes: Yes = False, json: Json = False) -> None:
+def rename(
+    settings: "Settings",
+    old: Annotated[str, typer.Argument(metavar="OLD", help="A class from `model status`.")],
+    new: Annotated[str, typer.Argument(metavar="NEW", help="Its new name, or the class to merge it into.")],
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
     """Rename a class. Renaming onto an existing class merges the two."""
     from streamclf.cli.edits import append_edit
     from streamclf.cli.fleet import fleet_of
@@ -46,13 +52,14 @@ def rename(settings: "Settings", old: str, new: str, yes: Yes = False, json: Jso
 @with_settings(*FLEET)
 def forget(
     settings: "Settings",
-    ids: Annotated[list[str], typer.Argument(metavar="ID...")],
+    ids: Annotated[list[str], typer.Argument(metavar="ID", help="Ids of messages or taught rows.")],
     yes: Yes = False,
     json: Json = False,
 ) -> None:
-    """Erase these ids' examples, as if the model had never seen them. They can never be labelled again."""
+    """Erase these ids' examples, as if never seen. They can never be labelled again."""
     from streamclf.cli.edits import erase
     from streamclf.cli.fleet import fleet_of
+    from streamclf.cli.terminal import counted
     from streamclf.ids import id_hash
     from streamclf.training.records import Forget
 
@@ -64,7 +71,7 @@ def forget(
         erase(
             fleet,
             Forget.of(hashes),
-            f"{len(hashes):,} ids will be forgotten for good.",
+            f"{counted(len(hashes), 'id')} will be forgotten for good.",
             yes=yes,
             as_json=json,
         )
@@ -102,11 +109,16 @@ def prune(
 
 @model.command()
 @with_settings(*FLEET)
-def rollback(settings: "Settings", version: str, yes: Yes = False, json: Json = False) -> None:
-    """Undo what was learned after a version, from `model status` or from any prediction."""
+def rollback(
+    settings: "Settings",
+    version: Annotated[str, typer.Argument(metavar="VERSION", help="From `model status` or any prediction.")],
+    yes: Yes = False,
+    json: Json = False,
+) -> None:
+    """Undo what was learned after a version."""
     from streamclf.cli.edits import append_edit
     from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.terminal import confirm
+    from streamclf.cli.terminal import confirm, counted
     from streamclf.training.records import Rollback
 
     with fleet_of(settings) as fleet:
@@ -119,7 +131,7 @@ def rollback(settings: "Settings", version: str, yes: Yes = False, json: Json = 
         offset = int(parts[2])
         later = sum(example is not None for _, example in fleet.log.examples(offset + 1, end))
         confirm(
-            f"The model will go back to {version}, undoing {later:,} later labels and any later "
+            f"The model will go back to {version}, undoing {counted(later, 'later label')} and any later "
             "rename or rollback. What was forgotten or pruned stays erased.",
             yes,
         )

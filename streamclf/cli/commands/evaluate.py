@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from streamclf.formats.files import Columns
     from streamclf.settings import Settings
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="Labelled rows. `-` is standard input.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="Labelled rows, or - for standard input.")]
 Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Learn the first file, and score this one.")]
 Report = Annotated[Path | None, typer.Option(metavar="X.html", help="Also write a page with charts.")]
 Compare = Annotated[bool, typer.Option("--compare", help="Also run every other model that suits the file.")]

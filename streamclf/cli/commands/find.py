@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from streamclf.formats.files import Columns
     from streamclf.settings import Settings
 
-File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with text. `-` is standard input.")]
+File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with text, or - for standard input.")]
 Count = Annotated[
     int | None,
     typer.Option(
-        "--clusters", metavar="K", min=1, max=MAX_CLUSTERS, help="By default, as the texts suggest."
+        "--clusters", metavar="K", min=1, max=MAX_CLUSTERS, help="How many. By default, as the texts suggest."
     ),
 ]
 Height = Annotated[float | None, typer.Option(metavar="H", help="Cut the tree at this height instead.")]
@@ -37,7 +37,7 @@ def find(
     json: Json = False,
     report: Report = None,
 ) -> None:
-    """Find the subjects in a file of texts, with no Kafka and no labels."""
+    """Find the subjects in a file, with no Kafka and no labels."""
     if count is not None and height is not None:
         raise BadInput("pass either --clusters or --height")
     if height is not None and not height >= 0:

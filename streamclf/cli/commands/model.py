@@ -17,7 +17,7 @@ _VERSIONS_SHOWN = 10
 @model.command()
 @with_settings(*FLEET)
 def status(settings: "Settings", json: Json = False) -> None:
-    """Show the model's version, its classes, and versions to roll back to."""
+    """Show the model's classes and its versions."""
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import out, print_json, table
     from streamclf.times import iso_time
@@ -52,11 +52,8 @@ def status(settings: "Settings", json: Json = False) -> None:
     out.print(f"Examples  {replica.classifier.examples:,} in {len(classes):,} classes")
     out.print(f"Log       {records:,} records, {size / 1e6:,.1f} MB")
     out.print(table(["Class", ">Examples"], ((name, f"{count:,}") for name, count in classes.items())))
-    out.print(
-        table(
-            ["Version", "Time", "Cause", ">Changes"], (step.values() for step in history[-_VERSIONS_SHOWN:])
-        )
-    )
+    steps = (step.values() for step in history[-_VERSIONS_SHOWN:])
+    out.print(table(["Version", "Time", "Cause", ">Changes"], steps, "Versions to roll back to"))
 
 
 @model.command()
@@ -64,10 +61,11 @@ def status(settings: "Settings", json: Json = False) -> None:
 def export(
     settings: "Settings",
     file: Annotated[
-        Path, typer.Argument(help="JSON Lines; gzipped if it ends in .gz; - for standard output.")
+        Path,
+        typer.Argument(metavar="FILE", help="JSON Lines; gzipped if it ends in .gz; - for standard output."),
     ],
 ) -> None:
-    """Back up the training log, in a form that `evaluate` reads too."""
+    """Back up the training log. `evaluate` and `teach` read the file too."""
     from streamclf.cli.backups import writing
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import notes
@@ -82,7 +80,9 @@ def export(
 @with_settings(*FLEET)
 def import_(
     settings: "Settings",
-    file: Annotated[Path, typer.Argument(help="A file from `model export`, or - for standard input.")],
+    file: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A file from `model export`, or - for standard input.")
+    ],
     yes: Yes = False,
     json: Json = False,
 ) -> None:
