@@ -3,10 +3,10 @@
 Each translates its client's exceptions to `Unavailable` or `StreamclfError`.
 """
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from streamclf.transport.protocol import Batch, Headers, Mark, Partition, Record, Sender
+from streamclf.transport.protocol import Batch, Headers, Mark, Partition, Record
 
 # The longest wait for a broker where the caller names none, and for a goodbye.
 CALL_TIMEOUT = 5.0
@@ -54,8 +54,24 @@ class Seat(Protocol):
     def close(self) -> None: ...
 
 
-class Producer(Sender, Protocol):
+class Outgoing(NamedTuple):
+    """The arguments of one `Sender.send`."""
+
+    topic: str
+    keys: Sequence[bytes | None]
+    values: Sequence[bytes | None]
+    headers: Sequence[Headers | None] | None
+    partition: int | None
+
+    def part(self, rows: slice) -> "Outgoing":
+        topic, keys, values, headers, partition = self
+        return Outgoing(topic, keys[rows], values[rows], headers and headers[rows], partition)
+
+
+class Producer(Protocol):
     """With a transactional id, a send begins a transaction. After any exception it is only closed."""
+
+    def send(self, records: Outgoing) -> None: ...
 
     def flush(self, timeout: float) -> bool:
         """Whether every send was acknowledged in time. Raises if one has failed."""

@@ -2,14 +2,14 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 
 from streamclf.errors import Unavailable
 from streamclf.transport.background import Spawn, await_goodbyes
 from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term
 from streamclf.transport.output import Output
-from streamclf.transport.protocol import Batch, Group, Headers, Listener, Mark, Partition, Rewound, Transport
+from streamclf.transport.protocol import Batch, Group, Listener, Mark, Partition, Rewound, Transport
 from streamclf.transport.reader import PartitionReader
 from streamclf.transport.starts import Starts, find_starts
 
@@ -39,6 +39,7 @@ class GroupMember:
         self._listener = listener
         self._reader = reader
         self._output = output
+        self.send = output.send
         self._markers = markers
         self._spawn = spawn
         # Set while reading: from when the start offsets are known until a rebalance or a rewind.
@@ -75,17 +76,6 @@ class GroupMember:
         if not self._term:
             return {}
         return {partition: self._reader.position(partition) for partition in self._starts.marks}
-
-    def send(
-        self,
-        topic: str,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes | None],
-        *,
-        headers: Sequence[Headers | None] | None = None,
-        partition: int | None = None,
-    ) -> None:
-        self._output.send(topic, keys, values, headers=headers, partition=partition)
 
     def seek(self, offsets: Mapping[Partition, int]) -> None:
         # During a rewind, reading is on its way further back already.

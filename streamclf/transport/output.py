@@ -11,7 +11,7 @@ from typing import Any
 
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport.background import Spawn, await_goodbyes, result_within
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Producer, Term
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Producer, Term
 from streamclf.transport.protocol import Headers, Mark, Partition
 
 
@@ -44,7 +44,7 @@ class Output:
             return
         self.unsettled = True
         try:
-            self._producer(CALL_TIMEOUT).send(topic, keys, values, headers=headers, partition=partition)
+            self._producer(CALL_TIMEOUT).send(Outgoing(topic, keys, values, headers, partition))
         except StreamclfError as fault:
             self._fault = fault
 

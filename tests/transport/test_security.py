@@ -157,7 +157,9 @@ def test_each_missing_acl_is_named_until_the_documented_ones_suffice(
         until(lambda: admin.describe_acls(query).result())
 
     def copy(transactional_id=None):
-        worker = cleanup(Copier(bob, Group(unique, [source], [], transactional_id=transactional_id), target))
+        worker = cleanup(
+            Copier(bob, Group(unique, [source], [], "earliest", transactional_id, [target]), target)
+        )
         try:
             worker.copy(1).commit()
         finally:
@@ -181,6 +183,11 @@ def test_each_missing_acl_is_named_until_the_documented_ones_suffice(
     assert refusal(lambda: write(bob, target, [PAYLOAD])).startswith(
         f"cannot write to topic {target}: not authorized"
     )
+    assert (
+        refusal(lambda: copy(unique))
+        == f"cannot look for open transactions in topic {target}: {topic_denied}"
+    )
+    grant("TOPIC", target, "READ")
     assert f"transactional id {unique}: not authorized" in refusal(lambda: copy(unique))
     grant("TRANSACTIONAL_ID", unique, "WRITE")
     assert f"topic {target}: {topic_denied}" in refusal(lambda: copy(unique))

@@ -4,7 +4,6 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from kafka.errors import ConcurrentTransactionsError
 from kafka.protocol.producer import (
     AddOffsetsToTxnRequest,
     AddPartitionsToTxnRequest,
@@ -12,6 +11,7 @@ from kafka.protocol.producer import (
     InitProducerIdRequest,
 )
 
+from streamclf.errors import Unavailable
 from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT
 from streamclf.transport.faults import fault
 from streamclf.transport.kafka_python.connections import Connections
@@ -67,7 +67,9 @@ class Coordinator:
     def _ask(self, request: Any, error_of: Callable[[Any], int] = lambda answer: answer.error_code) -> Any:
         deadline = time.monotonic() + CALL_TIMEOUT
         while code := error_of(answer := self._connections.ask(self._node, request)):
-            if code != ConcurrentTransactionsError.errno or time.monotonic() > deadline:
-                raise fault(code, f"use transactional id {self._id}", f"error {code}")
+            # Mostly it is still writing the markers of the transaction before.
+            error = fault(code, f"use transactional id {self._id}", f"error {code}")
+            if not isinstance(error, Unavailable) or time.monotonic() > deadline:
+                raise error
             time.sleep(_PAUSE)
         return answer

@@ -53,7 +53,11 @@ class DroppedMarkers(Markers):
     def restore(self) -> None:
         name = str(self._group.transactional_id)
         with self._admin(f"use transactional id {name}") as admin:
-            if _drops_markers(admin) and (last := _last_transaction(admin, name)):
+            if not _drops_markers(admin):
+                return
+            # Every partition must answer before the coordinator is made to forget how the last one ended.
+            self._open_transactions(admin)
+            if last := _last_transaction(admin, name):
                 self._end_again(admin, name, last, commit=last.state in _COMMITTED)
 
     def patrol(self) -> None:
@@ -77,8 +81,6 @@ class DroppedMarkers(Markers):
                     self._end_again(admin, name, last, commit=commit)
 
     def _end_again(self, admin: Any, name: str, last: Any, *, commit: bool) -> None:
-        # Taking over makes the coordinator forget how `last` ended, so every partition must answer first.
-        self._open_transactions(admin)
         with connected(self._clients) as connections:
             coordinator = Coordinator(connections, name, last.coordinator_id)
             coordinator.take_over()

@@ -15,7 +15,7 @@ from kafka.errors import KafkaError, TopicAuthorizationFailedError
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport import properties
 from streamclf.transport.background import await_goodbyes, in_background
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Term
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, fault_of, offsets_of, translated
 from streamclf.transport.partitioner import place
@@ -63,23 +63,13 @@ class KafkaPythonProducer:
                 in_background(self.close)
                 raise
 
-    def send(
-        self,
-        topic: str,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes | None],
-        *,
-        headers: Sequence[Headers | None] | None = None,
-        partition: int | None = None,
-    ) -> None:
-        self._require_once(topic)
-        with translated(f"write to topic {topic}"):
+    def send(self, records: Outgoing) -> None:
+        self._require_once(records.topic)
+        with translated(f"write to topic {records.topic}"):
             self._begin()
-            for start in range(0, len(values), _CHUNK):
-                chunk = slice(start, start + _CHUNK)
+            for start in range(0, len(records.values), _CHUNK):
                 self._make_room()
-                numbers = self._place(topic, keys[chunk], partition)
-                self._queue(topic, keys[chunk], values[chunk], headers and headers[chunk], numbers)
+                self._queue(records.part(slice(start, start + _CHUNK)))
 
     def flush(self, timeout: float) -> bool:
         deadline = time.monotonic() + timeout
@@ -119,14 +109,9 @@ class KafkaPythonProducer:
             raise missing_topic(topic)
         return [partition] * len(keys)
 
-    def _queue(
-        self,
-        topic: str,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes | None],
-        headers: Sequence[Headers | None] | None,
-        numbers: list[int],
-    ) -> None:
+    def _queue(self, records: Outgoing) -> None:
+        topic, keys, values, headers, partition = records
+        numbers = self._place(topic, keys, partition)
         send, now = self._producer.send, int(time.time() * 1000)
         # It refuses a null header value, and a record with neither key nor value. Empty is the nearest.
         futures = [

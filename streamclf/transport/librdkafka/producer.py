@@ -1,7 +1,7 @@
 """Producing with librdkafka."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport import properties
-from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT, Term
+from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import (
     Clients,
@@ -20,7 +20,7 @@ from streamclf.transport.librdkafka.config import (
     offsets_of,
     translated,
 )
-from streamclf.transport.protocol import Headers, Mark, Partition
+from streamclf.transport.protocol import Mark, Partition
 
 _BY_KEY = -1
 # Records take up the queue until their reports are served, and serving lets go of the GIL.
@@ -65,26 +65,18 @@ class LibrdkafkaProducer:
             with translated(f"use transactional id {transactional_id}"):
                 self._producer.init_transactions(2 * CALL_TIMEOUT)
 
-    def send(
-        self,
-        topic: str,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes | None],
-        *,
-        headers: Sequence[Headers | None] | None = None,
-        partition: int | None = None,
-    ) -> None:
-        look_up(self._producer, topic, self._topics)
+    def send(self, records: Outgoing) -> None:
+        look_up(self._producer, records.topic, self._topics)
         try:
             self._begin()
-            self._queue(topic, keys, values, headers, _BY_KEY if partition is None else partition)
-            self._unserved += len(values)
+            self._queue(records)
+            self._unserved += len(records.values)
             if self._unserved >= _SERVE_EVERY:
                 self._unserved = 0
                 self._producer.poll(0)
         except (KafkaException, SystemError) as raised:
             self._raise_final_cause()
-            raise fault_raised(raised, f"write to topic {topic}") from None
+            raise fault_raised(raised, f"write to topic {records.topic}") from None
 
     def flush(self, timeout: float) -> bool:
         try:
@@ -115,30 +107,26 @@ class LibrdkafkaProducer:
             self._producer.purge(blocking=False)
             self._producer.poll(0)
 
-    def _queue(
-        self,
-        topic: str,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes | None],
-        headers: Sequence[Headers | None] | None,
-        number: int,
-    ) -> None:
+    def _queue(self, records: Outgoing) -> None:
         deadline = time.monotonic() + CALL_TIMEOUT
-        while True:
-            # `map` runs no Python between records, and `extend` keeps the count if the queue fills.
-            queued: list[None] = []
-            columns = repeat(topic), values, keys, repeat(number)
-            try:
-                if headers:
-                    return queued.extend(map(self._produce_with_headers, *columns, headers))
-                return queued.extend(map(self._producer.produce, *columns))
-            except BufferError:
-                if done := len(queued):
-                    keys, values, headers = keys[done:], values[done:], headers and headers[done:]
-                    deadline = time.monotonic() + CALL_TIMEOUT
-                elif time.monotonic() > deadline:
-                    raise Unavailable("Kafka takes no more records just now") from None
+        while (queued := self._queue_what_fits(records)) < len(records.values):
+            if queued:
+                records, deadline = records.part(slice(queued, None)), time.monotonic() + CALL_TIMEOUT
+            elif time.monotonic() > deadline:
+                raise Unavailable("Kafka takes no more records just now")
             self.flush(0.01)
+
+    def _queue_what_fits(self, records: Outgoing) -> int:
+        topic, keys, values, headers, partition = records
+        columns = repeat(topic), values, keys, repeat(_BY_KEY if partition is None else partition)
+        # `map` runs no Python between records, and `extend` keeps the count if the queue fills.
+        queued: list[None] = []
+        with suppress(BufferError):
+            if headers:
+                queued.extend(map(self._produce_with_headers, *columns, headers))
+            else:
+                queued.extend(map(self._producer.produce, *columns))
+        return len(queued)
 
     def _produce_with_headers(
         self, topic: str, value: bytes | None, key: bytes | None, number: int, headers: Any

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import count, repeat
 
 from streamclf.errors import Unavailable
-from streamclf.transport.driver import OnLeave, RecordBatch, Term
+from streamclf.transport.driver import OnLeave, Outgoing, RecordBatch, Term
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.group import Session
@@ -121,15 +121,8 @@ class MemoryProducer:
             if self._id:
                 cluster.claim(self._id, self)
 
-    def send(
-        self,
-        topic: str,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes | None],
-        *,
-        headers: Sequence[Headers | None] | None = None,
-        partition: int | None = None,
-    ) -> None:
+    def send(self, records: Outgoing) -> None:
+        topic, keys, values, headers, partition = records
         if not self._queue:
             self._losses = self._link.losses
         numbers = self._place(topic, keys) if partition is None else repeat(partition)
