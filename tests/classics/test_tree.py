@@ -9,9 +9,10 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.tree import DecisionTreeClassifier
 
 from streamclf import Classifier
-from streamclf.models.stored.entries import bags_of, names_in
+from streamclf.models.stored.entries import bags_of
 from streamclf.models.tree.branching import score_all
 from streamclf.models.tree.impurity import CRITERIA
+from streamclf.models.tree.names import names_in
 from streamclf.models.tree.root import root_of
 from streamclf.models.tree.splits import SPLIT
 from tests.classics.tables import clouds, records, trained

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, compress, filterfalse, repeat
+from itertools import chain, compress, repeat
 from typing import Any, cast
 
 import numpy as np
@@ -15,7 +15,7 @@ from xxhash import xxh3_64_intdigest
 from streamclf.examples import Features, Item, class_key
 from streamclf.features.arithmetic import scramble
 from streamclf.features.jit import Array, inlined, lean_kernel
-from streamclf.features.text import KIND_BITS, Bags, tokenize, words
+from streamclf.features.text import KIND_BITS, Bags, tokenize
 from streamclf.models.linear.model import spread
 
 # Kinds of token, after those of text. A NUMBER is a feature's name, and its value is the number. A CATEGORY
@@ -43,20 +43,6 @@ def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = 
     lengths = np.diff(both.bounds)[order]
     entries = spread(both.bounds[order], lengths)
     return Bags(both.hashes[entries], both.counts[entries], np.append(0, lengths.cumsum()))
-
-
-def names_in(items: Sequence[Item]) -> dict[int, str]:
-    """For each token, as first spelled: its word, its feature's name or, if it is a CATEGORY, the value."""
-    texts = [item for item in items if isinstance(item, str)]
-    # Apart, since one other character would take them all off the fast path.
-    names = words("\n".join(filter(str.isascii, texts))) | words("\n".join(filterfalse(str.isascii, texts)))
-    if records := [item for item in items if not isinstance(item, str)]:
-        features = chain.from_iterable(map(dict.items, records))
-        pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
-        tokens = bags_of(records, attributes=True).hashes.tolist()
-        for token, name in zip(tokens, chain.from_iterable(pairs), strict=True):
-            names.setdefault(token, name)
-    return names
 
 
 def kinds(hashes: Array) -> Array:

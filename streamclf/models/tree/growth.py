@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streamclf.features.jit import Array, inlined, kernel
+from streamclf.features.jit import Array, kernel
 from streamclf.models.stored.entries import ATTRIBUTE
 from streamclf.models.stored.store import Store
 from streamclf.models.tree.branching import branch_out, score_all
-from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, Sample
+from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, Sample, is_mixed
 from streamclf.models.tree.nodes import NODE, Nodes
 from streamclf.models.tree.root import root_of
 from streamclf.models.tree.splits import PRESENCE, SPLIT, Reached, best_of
@@ -23,27 +23,24 @@ def grow(store: Store, settings: ModelSettings) -> Nodes:
     Many branches read well, but can scatter the examples too thinly. The tree that should err less is kept.
     """
     sample, census, root = root_of(store, settings)
-    ways, trees = [sample], []
+    ways = [sample]
     if sample.criterion == GAIN_RATIO and (sample.kinds[root.entries["row"]] == ATTRIBUTE).any():
         ways.append(sample._replace(multiway=False))
-    for way in ways:
-        table, counts = _induce(way, census, root, np.empty(len(way.kinds), SPLIT), settings.max_depth or -1)
-        trees.append(Nodes(np.array(table, NODE), np.array(counts)))
+    splits = np.empty(len(sample.kinds), SPLIT)
+    trees = [_induce(way, census, root, splits, settings.max_depth or -1) for way in ways]
     errors = [_expected_errors(tree, settings.prune) for tree in trees]
     return trees[-1] if errors[-1] < errors[0] - ROUNDING else trees[0]
 
 
 @kernel
-def _induce(
-    sample: Sample, census: Census, root: Reached, splits: Array, max_depth: int
-) -> tuple[list[tuple[int, float, int, int, int, int]], list[Array]]:
-    """Each node as a NODE, and its counts. Children are neighbours, and come after their parent."""
+def _induce(sample: Sample, census: Census, root: Reached, splits: Array, max_depth: int) -> Nodes:
+    # Each row of the table is a NODE. Children are neighbours, and come after their parent.
     table, counts = [(0, 0.0, 0, 0, 0, 0)], [root.counts]
     waiting = [(0, 0, root)]
     heir = -1  # the node that has inherited the census
     while waiting:
         node, depth, reached = waiting.pop()
-        if depth == max_depth or not _is_mixed(reached.counts):
+        if depth == max_depth or not is_mixed(reached.counts):
             continue
         best = best_of(sample, splits[: score_all(sample, census, reached, node == heir, splits)])
         if best < 0:
@@ -69,15 +66,17 @@ def _induce(
             for turn in range(len(parts)):
                 branch = (largest + turn) % len(parts)
                 waiting.append((first + branch, depth + 1, parts[branch]))
-    return table, counts
+    return _as_arrays(table, counts)
 
 
-@inlined
-def _is_mixed(counts: Array) -> bool:
-    classes = 0
-    for count in counts:
-        classes += count > 0
-    return classes > 1
+@kernel
+def _as_arrays(table: list[tuple[int, float, int, int, int, int]], counts: list[Array]) -> Nodes:
+    nodes = Nodes(np.empty(len(table), NODE), np.empty((len(table), len(counts[0]))))
+    for i, node in enumerate(nodes.table):
+        node.parent, node.value, node.row, node.test, node.first, node.width = table[i]
+        for label, count in enumerate(counts[i]):
+            nodes.counts[i, label] = count
+    return nodes
 
 
 def _expected_errors(nodes: Nodes, prune: bool) -> float:

@@ -38,6 +38,14 @@ class Group(NamedTuple):
 
 
 @inlined
+def is_mixed(counts: Array) -> bool:
+    classes = 0
+    for count in counts:
+        classes += count > 0
+    return classes > 1
+
+
+@inlined
 def group_of(sample: Sample, counts: Array) -> Group:
     size = terms = 0.0
     for count in counts:
@@ -67,8 +75,9 @@ def impurity(sample: Sample, group: Group) -> float:
 @inlined
 def bits(sample: Sample, count: float) -> float:
     """n log₂ n. Only missing values make a count fractional."""
-    whole = int(count)
-    found: float = sample.whole_bits[np.uint64(whole)] if whole == count else _bits(count)
+    whole = np.uint64(int(count))
+    listed = int(count) == count and whole < np.uint64(len(sample.whole_bits))
+    found: float = sample.whole_bits[whole] if listed else _bits(count)
     return found
 
 

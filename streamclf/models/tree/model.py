@@ -7,14 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, grown, kernel
+from streamclf.features.jit import Array, grown
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.models.stored import store as stores
-from streamclf.models.stored.entries import bags_of, joined, names_in
+from streamclf.models.stored.entries import bags_of, joined
 from streamclf.models.stored.store import Changes, looked_up
 from streamclf.models.tree.growth import grow
+from streamclf.models.tree.names import names_in, new_names
 from streamclf.models.tree.nodes import Nodes, descend, rules
 from streamclf.settings.model import ModelSettings
 
@@ -59,7 +60,7 @@ class Tree(Model):
         bags = bags_of(lesson.items, attributes=True)
         lengths, is_text = np.diff(bags.bounds), [isinstance(item, str) for item in lesson.items]
         self._change(stores.additions(lesson, bags), np.where(is_text, 2 * lengths, lengths // 2))
-        self._name_new_tokens(lesson.items, bags)
+        self._names |= new_names(self._names, lesson.items, bags)
 
     def forget(self, slots: Array) -> None:
         self._change(stores.removals(slots), np.zeros(len(slots), np.int64))
@@ -161,14 +162,6 @@ class Tree(Model):
         bags, classes, slots = zip(*self._waiting, strict=True)
         return Changes(joined(bags), np.concatenate(classes), np.concatenate(slots))
 
-    def _name_new_tokens(self, items: Sequence[Item], bags: Bags) -> None:
-        firsts = _first_uses(bags.hashes)
-        new = firsts[[token not in self._names for token in bags.hashes[firsts].tolist()]]
-        if len(new):
-            owners = np.unique(np.searchsorted(bags.bounds, new, side="right") - 1)
-            names = names_in([items[i] for i in owners.tolist()])
-            self._names |= {token: names[token] for token in bags.hashes[new].tolist()}
-
     def _names_in_use(self) -> dict[int, str]:
         tokens, waiting = (
             np.fromiter(self._names, np.uint64, len(self._names)),
@@ -187,14 +180,3 @@ def _part(changes: Changes, start: int, stop: int) -> Changes:
     entries = slice(bounds[start], bounds[stop])
     bags = Bags(hashes[entries], counts[entries], bounds[start : stop + 1] - bounds[start])
     return Changes(bags, changes.classes[start:stop], changes.slots[start:stop])
-
-
-@kernel
-def _first_uses(tokens: Array) -> Array:
-    seen: set[int] = set()
-    firsts = np.empty(len(tokens), np.int64)
-    for i, token in enumerate(tokens):
-        if token not in seen:
-            firsts[len(seen)] = i
-            seen.add(token)
-    return firsts[: len(seen)]

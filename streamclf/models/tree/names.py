@@ -1,0 +1,47 @@
+"""What tokens are called in rules and explanations."""
+
+from collections.abc import Container, Sequence
+from itertools import chain, filterfalse
+
+import numpy as np
+
+from streamclf.examples import Item
+from streamclf.features.jit import Array, kernel
+from streamclf.features.text import Bags, words
+from streamclf.models.stored.entries import bags_of
+
+
+def names_in(items: Sequence[Item]) -> dict[int, str]:
+    """For each token, as first spelled: its word, its feature's name or, if it is a CATEGORY, the value."""
+    texts = [item for item in items if isinstance(item, str)]
+    # Apart, since one character beyond ASCII would take them all off the fast path.
+    names = words("\n".join(filter(str.isascii, texts))) | words("\n".join(filterfalse(str.isascii, texts)))
+    if records := [item for item in items if not isinstance(item, str)]:
+        features = chain.from_iterable(map(dict.items, records))
+        pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
+        tokens = bags_of(records, attributes=True).hashes.tolist()
+        for token, name in zip(tokens, chain.from_iterable(pairs), strict=True):
+            names.setdefault(token, name)
+    return names
+
+
+def new_names(named: Container[int], items: Sequence[Item], bags: Bags) -> dict[int, str]:
+    """Naming is slow, so only the items that bring a new token are read."""
+    firsts = _first_uses(bags.hashes)
+    new = firsts[[token not in named for token in bags.hashes[firsts].tolist()]]
+    if not len(new):
+        return {}
+    owners = np.unique(np.searchsorted(bags.bounds, new, side="right") - 1)
+    names = names_in([items[i] for i in owners.tolist()])
+    return {token: names[token] for token in bags.hashes[new].tolist()}
+
+
+@kernel
+def _first_uses(tokens: Array) -> Array:
+    seen: set[int] = set()
+    firsts = np.empty(len(tokens), np.int64)
+    for i, token in enumerate(tokens):
+        if token not in seen:
+            firsts[len(seen)] = i
+            seen.add(token)
+    return firsts[: len(seen)]
