@@ -21,10 +21,11 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Dataset, load
-from benchmarks.results import at_least, parser_for, report
+from benchmarks.results import Result, at_least, parser_for, report
 from streamclf import Classifier
 
 GENERATED = "generated vectors"
+FIXED_COLUMNS = "scikit-learn on fixed columns"
 TEXTS = ["banking77", "20news_bydate"]
 VECTORS = ["khan_srbct", GENERATED]
 CATEGORIES = ["uci_mushroom", "uci_car"]
@@ -36,16 +37,17 @@ class Contest(NamedTuple):
     model: str
     sets: list[str]
     steps: Callable[[], list]  # the counterpart's
-    target: float = 1
+    target: float | None = 1
+    peer: str = "scikit-learn"
 
 
 def numbers():
     return DictVectorizer(sparse=False, dtype=np.float32)
 
 
-def table():
-    """An array of objects is the encoders' quickest input, and they are quicker than DictVectorizer."""
-    return FunctionTransformer(lambda rows: np.array(list(map(itemgetter(*rows[0]), rows)), object))
+def table(dtype=object):
+    """For the encoders, objects are the quickest input. Every record must have the same names."""
+    return FunctionTransformer(lambda rows: np.array(list(map(itemgetter(*rows[0]), rows)), dtype))
 
 
 def one_hot():
@@ -78,6 +80,9 @@ CONTESTS = [
     Contest("tree", VECTORS, lambda: [numbers(), tree()]),
     Contest("tree", CATEGORIES, lambda: [table(), OrdinalEncoder(dtype=np.float32), tree()]),
     Contest("tree", TEXTS, lambda: [CountVectorizer(binary=True, dtype=np.float32), tree()]),
+    # Quicker than DictVectorizer, but less work: it checks no value, and takes no gap or new name.
+    Contest("knn", [GENERATED], lambda: [table(np.float32), knn()], None, FIXED_COLUMNS),
+    Contest("centroid", [GENERATED], lambda: [table(np.float32), NearestCentroid()], None, FIXED_COLUMNS),
 ]
 
 
@@ -128,12 +133,14 @@ def race(contest, train, test):
 
 def results(contest, name, train, test):
     ours, theirs = race(contest, train, test)
-    for i, work in enumerate(["learns", "predicts"]):
-        detail = (
-            f"({1000 * ours[i]:,.1f} / {1000 * theirs[i]:,.1f} ms, accuracy {ours[2]:.1%} / {theirs[2]:.1%})"
-        )
-        work = f"{contest.model} {work}, {name}, against scikit-learn"
-        yield at_least(work, theirs[i] / ours[i], contest.target, "{:.1f}x", detail)
+    accuracy = f"accuracy {ours[2]:.1%} / {theirs[2]:.1%}"
+    for i, verb in enumerate(["learns", "predicts"]):
+        work, ratio = f"{contest.model} {verb}, {name}, against {contest.peer}", theirs[i] / ours[i]
+        detail = f"({1000 * ours[i]:,.1f} / {1000 * theirs[i]:,.1f} ms, {accuracy})"
+        if contest.target:
+            yield at_least(work, ratio, contest.target, "{:.2f}x", detail)
+        else:
+            yield Result(work, f"{ratio:.2f}x {detail}")
 
 
 def measure(data, models=()):
