@@ -2,6 +2,8 @@
 
 import unicodedata
 from collections.abc import Sequence
+from itertools import compress, count
+from operator import not_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -98,12 +100,12 @@ def words(text: str) -> dict[int, str]:
 
 
 def packed(texts: Sequence[str], detail: bool) -> Texts:
-    whole = "".join(texts)
-    ascii_only = whole.isascii()
-    parts: Sequence[Any] = texts if ascii_only else list(map(folded, texts))
-    data = whole.encode() if ascii_only else b"".join(parts)
+    parts, others = list(texts), list(compress(count(), map(not_, map(str.isascii, texts))))
+    for i in others:
+        parts[i] = folded(parts[i]).decode("latin-1")  # a character for each byte
+    data = np.frombuffer("".join(parts).encode("latin-1"), np.uint8)
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
-    return Texts(np.frombuffer(data, np.uint8), lengths, roles(ascii_only), HEAD_WORDS if detail else 0)
+    return Texts(data, lengths, roles(not others), HEAD_WORDS if detail else 0)
 
 
 def room_for(size: int, texts: int, *, with_spans: bool = False) -> Room:
