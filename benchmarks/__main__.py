@@ -1,36 +1,38 @@
-"""Every benchmark, one after another, each in a process of its own. Run nothing else meanwhile."""
+"""The benchmarks of speed, each in a process of its own, and then the goals. Run nothing else meanwhile."""
 
+import json
+import os
 import subprocess
 import sys
+import tempfile
 
-from benchmarks.results import parser_for
+from benchmarks.goals import summarise
+from benchmarks.results import GATHER_IN, Result, parser_for
 
-BENCHMARKS = (
+SPEED = ("library", "classic_models", "commands", "worker", "latency", "soak")
+OTHERS = (
     "accuracy",
     "references",
-    "library",
-    "classic_models",
     "clustering",
     "discovery",
     "formats",
     "files",
-    "commands",
     "transport",
     "main_job",
-    "worker",
-    "latency",
     "labels",
     "sizing",
-    "soak",
     "chaos",
 )
 
 parser = parser_for(__doc__)
-parser.add_argument("--only", nargs="+", choices=BENCHMARKS, default=BENCHMARKS)
+parser.add_argument("--all", action="store_true", help=f"also {', '.join(OTHERS)}")
 options = parser.parse_args()
-failed = [
-    name
-    for name in options.only
-    if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", "--data", options.data]).returncode
-]
+with tempfile.NamedTemporaryFile("r") as gathered:
+    os.environ[GATHER_IN] = gathered.name
+    failed = [
+        name
+        for name in SPEED + OTHERS * options.all
+        if subprocess.run([sys.executable, "-m", f"benchmarks.{name}", "--data", options.data]).returncode
+    ]
+    summarise([Result(*json.loads(line)) for line in gathered])
 sys.exit(f"missed a target or failed: {', '.join(failed)}" if failed else 0)

@@ -18,7 +18,11 @@ def path_of(folder, name, split):
 
 def load(folder, name, split, oos=False):
     """clinc150's out-of-scope rows are left out unless `oos` is set."""
-    with gzip.open(path_of(folder, name, split)) as lines:
+    return read(path_of(folder, name, split), oos)
+
+
+def read(path, oos=False):
+    with gzip.open(path) as lines:
         rows = [json.loads(line) for line in lines]
     rows = [row for row in rows if oos or row.get("label") != "oos"]
     return Dataset(

@@ -7,7 +7,6 @@ time over the rounds, in which the contestants take turns. Learning leaves each 
 when it next occurs, so `first` times the first batch after it, and `predict` a model that is in use.
 """
 
-import re
 import sys
 import tempfile
 import time
@@ -17,7 +16,6 @@ from statistics import median
 from typing import NamedTuple
 
 import numpy as np
-from river import feature_extraction, naive_bayes
 from sklearn.base import BaseEstimator
 from sklearn.feature_extraction.text import CountVectorizer, TfidfVectorizer
 from sklearn.naive_bayes import BernoulliNB, ComplementNB, MultinomialNB
@@ -28,11 +26,14 @@ from vowpalwabbit import Workspace
 
 from benchmarks.accuracy import many_classes, splits
 from benchmarks.datasets import Dataset
+from benchmarks.goals import Goal
+from benchmarks.peers import river, vowpal_wabbit
 from benchmarks.results import Result, at_least, at_most, parser_for, report
 from streamclf import Classifier
 
 ROUNDS = 3
-WORD = re.compile(r"\w+")
+BATCHES = (1, 100, 10_000)
+RICHER = partial(vowpal_wabbit, options="--ngram 2 --affix +4w,+6w,-4w")
 # The model, how many times faster it should be, and its counterpart's steps.
 COUNTERPARTS = [
     ("naive-bayes", 5, lambda: [CountVectorizer(), MultinomialNB(alpha=0.1)]),
@@ -78,33 +79,17 @@ def ours(train, model="auto", batch=10_000):
     return predict
 
 
-def vowpal_line(text):
-    return "|w " + " ".join(WORD.findall(text.lower()))
-
-
-def vowpal_wabbit(train, options=""):
-    numbers = {label: number for number, label in enumerate(dict.fromkeys(train.labels), 1)}
-    names, model = [None, *numbers], Workspace(f"--oaa {len(numbers)} -b 24 --quiet {options}")
-    for text, label in zip(train.items, train.labels, strict=True):
-        model.learn(f"{numbers[label]} {vowpal_line(text)}")
-
-    def predict(texts):
-        return [names[model.predict(vowpal_line(text))] for text in texts]
-
-    predict.model = model
-    return predict
-
-
 def vowpal_driver(train, texts, repeats=20):
     """Microseconds a message for its own driver on tokenized text, less the time to start. It parses on
     a second thread, so this is the lower of CPU time and wall time.
     """
     with tempfile.TemporaryDirectory() as folder:
         model, lines = Path(folder, "model"), Path(folder, "lines")
-        vowpal_wabbit(train).model.save(str(model))
+        peer = vowpal_wabbit(train)
+        peer.model.save(str(model))
 
         def seconds(copies):
-            lines.write_text("".join(f"{vowpal_line(text)}\n" for text in texts) * copies)
+            lines.write_text("".join(f"{peer.line(text)}\n" for text in texts) * copies)
             started = np.array([time.process_time(), time.perf_counter()])
             arguments = ["-i", str(model), "-d", str(lines), "-t", "-p", str(Path(folder, "out"))]
             Workspace(arg_list=[*arguments, "--quiet"]).finish()
@@ -115,13 +100,6 @@ def vowpal_driver(train, texts, repeats=20):
 
 def scikit_learn(train, steps):
     return make_pipeline(*steps()).fit(train.items, train.labels).predict
-
-
-def river(train):
-    model = feature_extraction.BagOfWords() | naive_bayes.MultinomialNB(alpha=0.1)
-    for text, label in zip(train.items, train.labels, strict=True):
-        model.learn_one(text, label)
-    return lambda texts: [model.predict_one(text) for text in texts]
 
 
 def timed(function, argument):
@@ -147,57 +125,59 @@ def race(train, test, *contestants):
     return [Timing(*figures) for figures in np.median(rounds, axis=0).tolist()]
 
 
-def ratio(work, stage, mine, theirs, target):
+def ratio(work, stage, mine, theirs, target=None, goal=None):
     micros = getattr(mine, stage), getattr(theirs, stage)
     detail = "({:.2f} / {:.2f} µs, accuracy {:.1%} / {:.1%})".format(*micros, mine.accuracy, theirs.accuracy)
-    return at_least(f"{work}, {stage}", micros[1] / micros[0], target, "{:.1f}x", detail)
+    if target is None:
+        return Result(f"{work}, {stage}", f"{micros[1] / micros[0]:.1f}x {detail}")
+    return at_least(f"{work}, {stage}", micros[1] / micros[0], target, "{:.1f}x", detail, goal)
 
 
-def against_peers(name, train, test):
-    richer = partial(vowpal_wabbit, options="--ngram 2 --affix +4w,+6w,-4w")
-    auto, plain, rich = race(train, test, ours, vowpal_wabbit, richer)
-    yield ratio(
-        f"auto / Vowpal Wabbit, words, {name}", "predict", auto, plain, 6 if name == "banking77" else 4
-    )
-    yield Result(f"auto and Vowpal Wabbit, words, {name}, first", f"{auto.first:.2f} / {plain.first:.2f} µs")
-    yield ratio(f"auto / Vowpal Wabbit, bigrams and affixes, {name}", "learn", auto, rich, 2)
-    if name == "banking77":
+def against_peers(name, train, test, target, goal):
+    auto, plain, rich = race(train, test, ours, vowpal_wabbit, RICHER)
+    yield ratio(f"auto / Vowpal Wabbit, words, {name}", "predict", auto, plain, target, goal)
+    yield ratio(f"auto / Vowpal Wabbit, words, {name}", "first", auto, plain)
+    yield ratio(f"auto / Vowpal Wabbit, bigrams and affixes, {name}", "predict", auto, rich)
+    yield ratio(f"auto / Vowpal Wabbit, bigrams and affixes, {name}", "learn", auto, rich, 2, Goal.LEARN)
+    if goal is Goal.PREDICT_SHORT:
         driver = plain._replace(predict=vowpal_driver(train, test.items))
-        yield ratio(f"auto / Vowpal Wabbit's driver, {name}", "predict", auto, driver, 4)
-    for model, target, steps in COUNTERPARTS:
+        yield ratio(f"auto / Vowpal Wabbit's driver, {name}", "predict", auto, driver, 4, Goal.PREDICT_DRIVER)
+    for model, wanted, steps in COUNTERPARTS:
         mine, theirs = race(train, test, partial(ours, model=model), partial(scikit_learn, steps=steps))
         for stage in ("learn", "predict"):
-            yield ratio(f"{model} / scikit-learn, {name}", stage, mine, theirs, target)
+            yield ratio(f"{model} / scikit-learn, {name}", stage, mine, theirs, wanted, Goal.OTHER_MODELS)
 
 
 def one_at_a_time(train, test):
     few = Dataset(*(column[:500] for column in test))  # River is slow to predict
-    auto, bayes, peer = race(
-        train, few, partial(ours, batch=1), partial(ours, model="naive-bayes", batch=1), river
-    )
-    for stage in ("learn", "predict"):
-        yield at_most(f"auto, one message a call, banking77, {stage}, µs", getattr(auto, stage), 50, "{:.1f}")
-        for model, mine in (("auto", auto), ("naive-bayes", bayes)):
-            yield ratio(f"{model} / River, one message a call, banking77", stage, mine, peer, 1)
+    models = ("auto", "naive-bayes")
+    *timings, peer = race(train, few, *(partial(ours, model=model, batch=1) for model in models), river)
+    for model, mine in zip(models, timings, strict=True):
+        for stage in ("learn", "predict"):
+            micros = getattr(mine, stage)
+            yield at_most(f"{model}, banking77, {stage}", micros, 50, "{:.1f} µs", goal=Goal.ONE_MESSAGE)
+            yield ratio(f"{model} / River, banking77", stage, mine, peer, 1, Goal.ONE_MESSAGE_RIVER)
 
 
 def range_of_work(data):
-    sets = {name: splits(data, name) for name in ("sms_spam", "banking77", "zh_shopping")}
+    sets = {name: splits(data, name) for name in ("sms_spam", "banking77", "20news_bydate", "zh_shopping")}
     sets["1,000 generated classes"] = many_classes(20_000, seed=1), many_classes(10_000, seed=2)
     sets["77 generated classes, 100,000 examples"] = many_classes(100_000, 1, 77), many_classes(30_000, 2, 77)
     for name, (train, test) in sets.items():
-        for batch in (100, 10_000):
-            (timing,) = race(train, test, partial(ours, batch=batch))
-            measured = f"learn {timing.learn:.1f} µs, predict {timing.predict:.2f} µs"
-            yield Result(f"auto, {name}, batches of {batch:,}", measured)
+        *timings, peer = race(train, test, *(partial(ours, batch=batch) for batch in BATCHES), vowpal_wabbit)
+        entrants = [f"auto in batches of {batch:,}" for batch in BATCHES] + ["Vowpal Wabbit, words"]
+        for entrant, (learn, _, predict, accuracy) in zip(entrants, [*timings, peer], strict=True):
+            yield Result(
+                f"{name}: {entrant}", f"learn {learn:.1f} µs, predict {predict:.2f} µs, {accuracy:.1%}"
+            )
 
 
 def measure(data):
     for model in ["auto", *(model for model, _, _ in COUNTERPARTS)]:  # loads the kernels
         ours(Dataset([], ["card", "fée"], ["a", "b"]), model)(["card"])
     with threadpool_limits(1):
-        for name in ("banking77", "20news_bydate"):
-            yield from against_peers(name, *splits(data, name))
+        yield from against_peers("banking77", *splits(data, "banking77"), 6, Goal.PREDICT_SHORT)
+        yield from against_peers("20news_bydate", *splits(data, "20news_bydate"), 4, Goal.PREDICT_LONG)
         yield from one_at_a_time(*splits(data, "banking77"))
         yield from range_of_work(data)
 

@@ -6,45 +6,21 @@ Streams runs in an environment of its own.
 """
 
 import gc
-import re
 import sys
 import time
+from itertools import repeat
 
 import msgspec
 
 from benchmarks.datasets import load
+from benchmarks.peers import PEERS
 
 _BATCH = 2000
-_WORD = re.compile(r"\w+")
 
 
 class Message(msgspec.Struct):
     id: str
     text: str
-
-
-def vowpal_wabbit(train):
-    """Words only, its fastest setting."""
-    from vowpalwabbit import Workspace
-
-    classes = sorted(set(train.labels))
-    model = Workspace(f"--oaa {len(classes)} -b 24 --quiet")
-
-    def line(text):
-        return "| " + " ".join(_WORD.findall(text.lower()))
-
-    for text, label in zip(train.items, train.labels, strict=True):
-        model.learn(f"{classes.index(label) + 1} {line(text)}")
-    return lambda texts: [classes[model.predict(line(text)) - 1] for text in texts]
-
-
-def scikit_learn(train):
-    from sklearn.feature_extraction.text import CountVectorizer
-    from sklearn.naive_bayes import MultinomialNB
-    from sklearn.pipeline import make_pipeline
-
-    model = make_pipeline(CountVectorizer(), MultinomialNB(alpha=0.05)).fit(train.items, train.labels)
-    return lambda texts: model.predict(texts).tolist()
 
 
 def answering(predict):
@@ -60,6 +36,7 @@ def answering(predict):
 
 def on_librdkafka(bootstrap, source, sink, transform):
     from confluent_kafka import Consumer, Producer
+    from confluent_kafka import Message as Record
 
     common = {"bootstrap.servers": bootstrap}
     reading = {"auto.offset.reset": "earliest", "enable.auto.commit": False, "fetch.queue.backoff.ms": 10}
@@ -71,8 +48,8 @@ def on_librdkafka(bootstrap, source, sink, transform):
     committed_at = time.monotonic()
     while True:
         if records := consumer.consume(_BATCH, 0.02):
-            for record, value in zip(records, transform([record.value() for record in records]), strict=True):
-                producer.produce(sink, value, record.key())
+            values = transform(list(map(Record.value, records)))
+            list(map(producer.produce, repeat(sink), values, map(Record.key, records)))
             producer.poll(0)
             if time.monotonic() - committed_at > 1:
                 producer.flush()
@@ -122,14 +99,10 @@ def main(kind, bootstrap, source, sink, data, name):
             on_librdkafka(*ends, lambda values: values)
         case "kafka-python copy loop":
             on_kafka_python(*ends)
-        case "Vowpal Wabbit":
-            on_librdkafka(*ends, answering(vowpal_wabbit(train)))
-        case "scikit-learn":
-            on_librdkafka(*ends, answering(scikit_learn(train)))
         case "Quix Streams":
-            on_quix(*ends, vowpal_wabbit(train))
+            on_quix(*ends, PEERS["Vowpal Wabbit"](train))
         case _:
-            sys.exit(f"unknown pipeline {kind}")
+            on_librdkafka(*ends, answering(PEERS[kind](train)))
 
 
 if __name__ == "__main__":

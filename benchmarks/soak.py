@@ -5,6 +5,7 @@ import sys
 
 from benchmarks import rig
 from benchmarks.datasets import load
+from benchmarks.goals import Goal
 from benchmarks.results import Result, at_most, parser_for, report
 from tests.broker import any_broker
 from tests.fleet.harness import until
@@ -33,10 +34,9 @@ def measure(data, messages):
         assert runs["published"] > 0 == runs["failed"]
         yield Result(f"{messages:,} messages", f"{labels:,} labels, {runs['published']:.0f} discovery runs")
         yield Result("Memory after each tenth", ", ".join(f"{size:.0f}" for size in memory[1::2]) + " MB")
-        yield at_most("Peak memory", rig.memory_mb(worker.process), 1500, "{:,.0f} MB")
-        yield at_most(
-            "Growth over the last quarter", memory[-1] / memory[-_STEPS // 4 - 1] - 1, 0.05, "{:.1%}"
-        )
+        yield at_most("Peak memory", rig.memory_mb(worker.process), 1500, "{:,.0f} MB", goal=Goal.SOAK)
+        growth = memory[-1] / memory[-_STEPS // 4 - 1] - 1
+        yield at_most("Growth over the last quarter", growth, 0.05, "{:.1%}", goal=Goal.SOAK)
 
 
 if __name__ == "__main__":

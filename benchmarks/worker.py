@@ -14,11 +14,15 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, TopicPartition
 
 from benchmarks import rig
 from benchmarks.datasets import load
+from benchmarks.goals import Goal
 from benchmarks.results import Result, at_least, parser_for, report
 from tests.broker import any_broker
+from tests.formats.confluent import write_protobuf
+from tests.formats.records import Ticket
 from tests.formats.registry import MockRegistry
 
 _BACKLOGS = {"banking77": 3_000_000, "20news_bydate": 400_000, "thucnews_titles": 3_000_000}
+_LEARNERS = ("Vowpal Wabbit", "scikit-learn")
 _SECONDS = 5
 _LABELS_A_SECOND = 1000
 _TICKET = {
@@ -113,43 +117,49 @@ class Race:
 
 
 def contenders(race, name, registry):
-    field = {
-        "worker": race.worker,
-        **{
-            kind: partial(race.peer, kind)
-            for kind in ("Vowpal Wabbit", "scikit-learn", "librdkafka copy loop")
-        },
-        "worker, kafka-python": partial(race.worker, "kafka-python"),
-        "kafka-python copy loop": partial(race.peer, "kafka-python copy loop"),
-    }
+    field = {"worker": race.worker}
+    field |= {kind: partial(race.peer, kind) for kind in (*_LEARNERS, "librdkafka copy loop")}
+    field["worker, kafka-python"] = partial(race.worker, "kafka-python")
+    field["kafka-python copy loop"] = partial(race.peer, "kafka-python copy loop")
     if name == "banking77":
-        avro = race.filled("avro", encode=partial(registry.avro, _TICKET))
-        field |= {
-            "Quix Streams": partial(race.peer, "Quix Streams"),
-            "worker, exactly-once": partial(race.worker, kafka__delivery="exactly-once"),
-            "worker, Avro": partial(
-                race.worker, input__topics=avro, input__format="avro", registry__url=registry.url
-            ),
-            "worker, 1,000 labels a second": partial(race.worker, labelled=True),
-        }
+        field["Quix Streams"] = partial(race.peer, "Quix Streams")
+        field["worker, exactly-once"] = partial(race.worker, kafka__delivery="exactly-once")
+        field["worker, 1,000 labels a second"] = partial(race.worker, labelled=True)
+        frame = write_protobuf(registry, Ticket())
+        for form, encode, fields in (
+            ("avro", partial(registry.avro, _TICKET), {}),
+            ("protobuf", lambda message: frame + Ticket(**message).SerializeToString(), {}),
+            ("text", lambda message: message["text"].encode(), {"input__id_field": "@key"}),
+        ):
+            topic = race.filled(form, encode=encode)
+            settings = {
+                "input__topics": topic,
+                "input__format": form,
+                "registry__url": registry.url,
+                **fields,
+            }
+            field[f"worker, {form}"] = partial(race.worker, **settings)
+            field[f"worker, kafka-python, {form}"] = partial(race.worker, "kafka-python", **settings)
     return field
 
 
 def ratios(name, rates):
-    wanted = {
-        "banking77": [
-            ("worker", "Vowpal Wabbit", 3),
-            ("worker", "scikit-learn", 2.5),
-            ("worker", "Quix Streams", 15),
-            ("worker, kafka-python", "kafka-python copy loop", 0.85),
-            ("worker, exactly-once", "worker", 0.7),
-            ("worker, Avro", "worker", 0.5),
-            ("worker, 1,000 labels a second", "worker", 0.7),
+    fastest = max(_LEARNERS, key=lambda peer: rates.get(peer, 0))
+    goals = {"banking77": Goal.WORKER_SHORT, "20news_bydate": Goal.WORKER_LONG}
+    wanted = [("worker", fastest, 2.5, goals.get(name))]
+    if name == "banking77":
+        wanted += [
+            ("worker", "Vowpal Wabbit", 3, None),
+            ("worker", "Quix Streams", 15, Goal.QUIX),
+            ("worker, kafka-python", "kafka-python copy loop", 0.85, Goal.KAFKA_PYTHON),
+            ("worker, exactly-once", "worker", 0.7, Goal.EXACTLY_ONCE),
+            ("worker, avro", "worker", 0.5, Goal.AVRO),
+            ("worker, 1,000 labels a second", "worker", 0.7, Goal.LABELS),
         ]
-    }.get(name, [("worker", "Vowpal Wabbit", 2.5), ("worker", "scikit-learn", 2.5)])
-    for ours, theirs, target in wanted:
+    for ours, theirs, target, goal in wanted:
         if ours in rates and theirs in rates:
-            yield at_least(f"{name}: {ours} against {theirs}", rates[ours] / rates[theirs], target, "{:.2f}x")
+            times = rates[ours] / rates[theirs]
+            yield at_least(f"{name}: {ours} against {theirs}", times, target, "{:.2f}x", goal=goal)
 
 
 def measure(data, sets, rounds, only):
@@ -158,6 +168,7 @@ def measure(data, sets, rounds, only):
             runs = defaultdict(list)
             with rig.new_fleet(broker.bootstrap) as source:
                 field = contenders(Race(source, data, name), name, registry)
+                field["librdkafka copy loop"]()  # the broker compiles its hot code
                 for _ in range(rounds):
                     for contender in only or field:
                         runs[contender].append(field[contender]())
@@ -175,7 +186,7 @@ def measure(data, sets, rounds, only):
 
 if __name__ == "__main__":
     parser = parser_for(__doc__)
-    parser.add_argument("--sets", nargs="+", choices=_BACKLOGS, default=["banking77", "20news_bydate"])
+    parser.add_argument("--sets", nargs="+", choices=_BACKLOGS, default=list(_BACKLOGS))
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", nargs="+", help="contenders, by their names in the table")
     options = parser.parse_args()

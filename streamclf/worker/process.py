@@ -45,9 +45,9 @@ def served(settings: Settings, transport: Transport) -> Iterator[tuple[Service, 
             update={"metrics": settings.metrics.model_copy(update={"port": endpoint.port})}
         )
         service = Service(bound, transport)
-        # Batches make many short-lived containers and hardly any cycles.
+        # Batches make many short-lived containers. kafka-python leaves cycles, so a higher count means pauses.
         gc.freeze()
-        gc.set_threshold(100_000, 20, 100)
+        gc.set_threshold(10_000, 20, 100)
         with endpoint.serving(
             service.metrics.page, {"/healthz": service.unhealthy, "/readyz": service.unready}
         ):
