@@ -87,8 +87,8 @@ def on_the_fleet(fleet, data):
 
     test, export = load(data, "banking77", "test"), fleet.folder / "export.jsonl"
     yield timed("teach, creating the topics", "teach", path_of(data, "banking77", "train"))
+    fleet.send("messages", [b"not JSON"] * 50)
     rig.fill(fleet, fleet.topic("messages"), test, range(10_000, 13_000))
-    fleet.send("messages", [b"not JSON"] * 100)
     began = time.monotonic()
     worker = fleet.start(discovery__period=1).wait_ready()
     yield Result("banking77: run, until it is ready", f"{time.monotonic() - began:.2f} s")

@@ -45,7 +45,7 @@ def served(settings: Settings, transport: Transport) -> Iterator[tuple[Service, 
             update={"metrics": settings.metrics.model_copy(update={"port": endpoint.port})}
         )
         service = Service(bound, transport)
-        # Batches make many short-lived containers. kafka-python leaves cycles, so a higher count means pauses.
+        # Batches make many short-lived containers. With a higher count, kafka-python's cycles mean pauses.
         gc.freeze()
         gc.set_threshold(10_000, 20, 100)
         with endpoint.serving(
