@@ -11,6 +11,7 @@ from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
 from benchmarks import rig
 from benchmarks.datasets import load
+from benchmarks.goals import Goal
 from benchmarks.results import Result, at_most, parser_for, report
 from tests.broker import any_broker
 
@@ -55,8 +56,8 @@ def prediction_latency(broker, data, client, clustering):
         assert not clustering or worker.series("streamclf_discovery_runs_total")["published"] >= 2
     median, tail = np.percentile(delays[2 * _RATE :], [50, 99])
     work = f"Latency at 1,000 msg/s, {client}{', during clustering' * clustering}"
-    yield at_most(f"{work}: median", median, 15, "{:.1f} ms")
-    yield at_most(f"{work}: 99th percentile", tail, 50, "{:.1f} ms")
+    yield at_most(f"{work}: median", median, 15, "{:.1f} ms", goal=Goal.LATENCY)
+    yield at_most(f"{work}: 99th percentile", tail, 50, "{:.1f} ms", goal=Goal.LATENCY)
 
 
 def label_latency(broker, data, client):
