@@ -7,8 +7,8 @@ from itertools import compress, repeat
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.arithmetic import logs
-from streamclf.features.jit import Array, lean_kernel
+from streamclf.features.arithmetic import logs, rarity
+from streamclf.features.jit import Array, kernel, lean_kernel
 from streamclf.features.text import KIND_BITS, Bags, words
 from streamclf.features.vocabulary import ROWS
 from streamclf.models.protocol import Beliefs, Lesson, Model
@@ -58,9 +58,8 @@ class NearestNeighbours(Model):
                 bags = _bags(queries)
                 rows, beliefs.familiarity[belongs] = looked_up(store, bags)
                 votes = np.zeros((len(queries), classes), np.float32)
-                _vote(
-                    store.slots, self._search(kind, bags, rows), bags, self.settings.votes == "equal", votes
-                )
+                found = self._search(kind, bags, rows)
+                _vote(store.slots, found, bags, self.settings.votes == "equal", votes)
                 beliefs.probabilities[belongs] = votes
         if (lonely := ~beliefs.probabilities.any(axis=1)).any():
             beliefs.probabilities[lonely], beliefs.familiarity[lonely] = self._shares(classes), 0
@@ -111,9 +110,12 @@ def _bags(items: Sequence[Item]) -> Bags:
     return bags._replace(counts=1 + logs(bags.counts)) if isinstance(items[0], str) else bags
 
 
+@kernel
 def _idf(store: stores.Store) -> Array:
-    documents = store.vocabulary.documents[: store.vocabulary.tally[ROWS]]
-    return 1 + logs(np.float32(1 + store.members.sum()) / (1 + documents).astype(np.float32))
+    idf, examples = np.empty(store.vocabulary.tally[ROWS], np.float32), store.members.sum()
+    for row in range(len(idf)):
+        idf[row] = rarity(store.vocabulary.documents[row], examples)
+    return idf
 
 
 @lean_kernel

@@ -31,6 +31,12 @@ def test_a_token_depends_on_its_values_key_and_not_on_the_batch(values):
     assert len(set(tokens)) == len(set(keys)) == len(set(zip(tokens, keys, strict=True)))
 
 
+@given(st.lists(st.dictionaries(st.sampled_from(["r", "R", " r", "kg", "cm"]), st.just(1.0)), min_size=1))
+def test_the_names_of_other_records_change_no_token(items):
+    alone = [token for item in items for token in bags_of([item]).hashes.tolist()]
+    assert bags_of(items).hashes.tolist() == alone
+
+
 @pytest.mark.parametrize("model", ["centroid", "knn", "tree"])
 def test_names_of_one_record_that_differ_only_in_case_stay_apart(model):
     items = [{"r": 1, "R": 9}, {"r": 9, "R": 1}]

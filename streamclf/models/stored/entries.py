@@ -63,18 +63,16 @@ def _record_bags(records: Sequence[Features], attributes: bool, numbers: bool) -
     bags = Bags(np.empty(step * len(values), uint64), np.empty(step * len(values), float32), step * bounds)
     if values:
         amounts, spellings = _parted(values, numbers)
-        _write(
-            _name_digests(records),
-            np.frombuffer(amounts, float32),
-            np.frombuffer(spellings, np.uint8),
-            step,
-            bags,
-        )
+        arrays = np.frombuffer(amounts, float32), np.frombuffer(spellings, np.uint8)
+        _write(_name_digests(records), *arrays, step, bags)
     return bags
 
 
 def _parted(values: list[Any], numbers: bool) -> tuple[bytes, bytes]:
-    """Amounts, and the categories in one case, parted by NULs. Among amounts, a category is a NaN."""
+    """Packed amounts, and the categories' spellings in one case, with NULs between them.
+
+    There are no amounts if all values are categories. Otherwise a category's amount is NaN.
+    """
     with suppress(struct.error, TypeError):  # there are both numbers and texts
         if numbers and isinstance(values[0], float):
             return _amounts(values), b""
@@ -110,7 +108,11 @@ def _name_digests(records: Sequence[Features]) -> Array:
     first = list(records[0])
     if all(map(first.__eq__, map(list, records))):
         return _layout_digests(tuple(first))
-    return np.concatenate(list(map(_layout_digests, map(tuple, records))))
+    keys = {name: _key(name) for name in set().union(*records)}
+    if len(set(keys.values())) < len(keys):
+        return np.concatenate(list(map(_layout_digests, map(tuple, records))))
+    digests = {name: _digest(key) for name, key in keys.items()}
+    return np.fromiter(map(digests.__getitem__, chain.from_iterable(records)), uint64)
 
 
 @lru_cache(maxsize=16)
@@ -119,9 +121,11 @@ def _layout_digests(names: tuple[str, ...]) -> Array:
     keys = list(map(_key, names))
     uses = Counter(keys)
     spellings = (key if uses[key] == 1 else name for name, key in zip(names, keys, strict=True))
-    return np.array(
-        [xxh3_64_intdigest(each.encode(errors="surrogatepass")) & ~KIND_BITS for each in spellings], uint64
-    )
+    return np.fromiter(map(_digest, spellings), uint64)
+
+
+def _digest(name: str) -> int:
+    return xxh3_64_intdigest(name.encode(errors="surrogatepass")) & ~KIND_BITS
 
 
 @lean_kernel

@@ -105,7 +105,7 @@ def _search_records(store: Store, slots: Array, table: Table, queries: Bags, fou
     """`queries` have places for tokens. Sums in float32 rule out most examples; float64 ranks the rest."""
     for start in range(0, len(slots), _BLOCK):
         block = slots[start : start + _BLOCK]
-        _lay_out(store, block, table, float32(1))
+        _lay_out(store, block, table)
         for query in range(len(found.slots)):
             own = slice(queries.bounds[query], queries.bounds[query + 1])
             places, values, last = queries.hashes[own], queries.counts[own], found.distances[query, -1]
@@ -121,7 +121,6 @@ def _search_records(store: Store, slots: Array, table: Table, queries: Bags, fou
                     if distance <= last:
                         last = _offer(store, found, query, block[column], distance)
                         limit = _with_rounding(last)
-        _lay_out(store, block, table, float32(0))
 
 
 @inlined
@@ -140,13 +139,21 @@ def _pick_words(
 
 
 @inlined
-def _lay_out(store: Store, slots: Array, table: Table, factor: Any) -> None:
-    """Write each example's values, times the factor, down its column."""
+def _lay_out(store: Store, slots: Array, table: Table) -> None:
+    """Write each example's values down its column."""
+    for place in range(1, len(table.lines)):
+        _clear(table.lines[place])
     for column, slot in enumerate(slots):
         rows, values = example(store, slot)
         for j in range(len(rows)):
-            place = table.places[uint32(rows[j])]
-            table.lines[place, column] = values[j] * factor if place else 0
+            table.lines[table.places[uint32(rows[j])], column] = values[j]
+    _clear(table.lines[0])
+
+
+@inlined
+def _clear(line: Array) -> None:
+    for at in range(0, _BLOCK, LANES):
+        lanes.store(line, at, splat(float32(0)))
 
 
 @inlined

@@ -90,9 +90,5 @@ def _entries(rows: Array, keys: list[Array]) -> Array:
 @lean_kernel
 def _unpack(row: int, keys: Array, entries: Array) -> None:
     for i, key in enumerate(keys):
-        size = np.int32(abs(key >> 32)).view(np.float32)
-        entries[i].row, entries[i].example, entries[i].value = (
-            row,
-            key & 0xFFFFFFFF,
-            -size if key < 0 else size,
-        )
+        entry, size = entries[i], np.int32(abs(key >> 32)).view(np.float32)
+        entry.row, entry.example, entry.value = row, key & 0xFFFFFFFF, -size if key < 0 else size
