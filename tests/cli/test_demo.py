@@ -3,10 +3,13 @@ import os
 import re
 import signal
 import subprocess
+import threading
 import urllib.request
 
 from rich.console import Console
+from typer.testing import CliRunner
 
+from streamclf.cli import app
 from streamclf.cli.demo.story import Story
 from streamclf.cli.demo.view import screen
 from tests.fleet.harness import STREAMCLF, Fleet, until
@@ -40,6 +43,25 @@ def test_the_demo_tells_its_whole_story_with_no_broker():
     assert sorted(STORY, key=told.index) == STORY
 
 
+def test_brokers_in_the_environment_get_no_generated_tickets(monkeypatch):
+    played = []
+    for stage in ("play_in_memory", "play_on_kafka"):
+        monkeypatch.setattr(f"streamclf.cli.demo.stage.{stage}", lambda *_, stage=stage: played.append(stage))
+    monkeypatch.setattr("streamclf.worker.signals.stop_on_signals", threading.Event)
+    monkeypatch.setenv("STREAMCLF_KAFKA__BOOTSTRAP", "unused")
+    for arguments in (["demo"], ["demo", "--bootstrap", "unused"]):
+        CliRunner().invoke(app, arguments, catch_exceptions=False)
+    assert played == ["play_in_memory", "play_on_kafka"]
+
+
+def test_the_demo_says_when_no_worker_answers(monkeypatch):
+    fleet = MemoryFleet()
+    story = Story(fleet.settings, fleet.transport, new_subject_after=60)
+    monkeypatch.setattr(Story, "elapsed", 6)
+    story.step()
+    assert "No worker has answered" in story.events[-1][1]
+
+
 def test_the_live_screen_fits_a_small_terminal():
     fleet = MemoryFleet()
     fleet.start()
@@ -57,7 +79,8 @@ def test_the_live_screen_fits_a_small_terminal():
 def test_the_demo_feeds_real_workers_but_never_a_real_model(broker, unique, tmp_path):
     with Fleet(broker.bootstrap, unique, "librdkafka", tmp_path) as fleet:
         (worker,) = fleet.start_ready()
-        fleet.cli("demo", "--seconds", 4)
+        demo = ("demo", "--bootstrap", broker.bootstrap, "--seconds")
+        fleet.cli(*demo, 4)
         until(lambda: worker.metric("streamclf_scored") > 0)
         fleet.teach(["a user's own"], ["own class"])
-        assert "give the demo a --name" in fleet.cli("demo", "--seconds", 1, check=False).stderr
+        assert "give the demo a --name" in fleet.cli(*demo, 1, check=False).stderr

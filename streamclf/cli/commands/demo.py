@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @with_settings("bootstrap", "name", "client", "model", "metrics_port")
 def demo(
     settings: "Settings",
+    context: typer.Context,
     seconds: Annotated[
         float, typer.Option(metavar="N", min=0, help="How long to run. 0 is until Ctrl-C.")
     ] = 30,
@@ -26,5 +27,6 @@ def demo(
 
     from streamclf.cli.demo.stage import play_in_memory, play_on_kafka
 
-    play = play_on_kafka if settings.kafka.bootstrap else play_in_memory
+    # Only the flag counts. Brokers in the environment or a file are there for real traffic.
+    play = play_on_kafka if context.params["bootstrap"] else play_in_memory
     play(settings, seconds, stop)

@@ -23,6 +23,7 @@ _TICKETS_A_SECOND = 200
 _LABELLED_SHARE = 0.2
 _LABEL_DELAY_SECONDS = 2
 _NEW_SUBJECT_SHARE = 0.15
+_PATIENCE_SECONDS = 5
 _REMEMBERED = 100_000
 _RECENT = 600
 
@@ -88,6 +89,9 @@ class Story:
         self._send_labels()
         self._writer.flush(30)
         self._read_answers()
+        if self.elapsed >= _PATIENCE_SECONDS and not self.counts["answered"]:
+            command = f"streamclf run --name {self._settings.fleet.name}"
+            self._tell("unanswered", f"No worker has answered yet. Is `{command}` running?")
         if self.elapsed - self._looked_at >= 1:
             self._looked_at = self.elapsed
             self._look_at_clusters()

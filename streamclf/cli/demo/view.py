@@ -81,8 +81,10 @@ def _classes(story: Story) -> Table:
             counts.support,
             percent(counts.precision),
             percent(counts.recall),
-            "█" * round(20 * (counts.recall or 0)),
+            "━" * round(20 * (counts.recall or 0)),
         )
         for name, counts in sorted(_tally(story).tables().items())
     )
-    return table(["Subject", ">Recent", ">Precision", ">Recall", ""], rows)
+    classes = table(["Subject", ">Recent", ">Precision", ">Recall", ""], rows)
+    classes.columns[-1].style = "green"
+    return classes
