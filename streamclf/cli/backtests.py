@@ -29,13 +29,13 @@ def run_over(
     backtests: list[Backtest],
     step: Callable[[Backtest, Labelled], None],
     action: str,
+    *,
+    order_counts: bool = False,
 ) -> None:
     """A row that the first model refuses is an error. Any other model that refuses one leaves the list."""
     # A batch's predictions are many small containers with no cycles, which would set off full collections.
     gc.set_threshold(100_000)
-    count = 0
-    for rows in rows_of(path, columns, labelled=True, action=action):
-        count += len(rows.items)
+    for rows in rows_of(path, columns, labelled=True, action=action, order_counts=order_counts):
         for backtest in list(backtests):
             try:
                 step(backtest, Labelled(rows.items, rows.labels, rows.numbers))
@@ -45,5 +45,3 @@ def run_over(
                 backtests.remove(backtest)
                 if backtest.learned:
                     note(f"Left out {backtest.name}: {refusal}")
-    if not count:
-        raise BadInput(f"{name_of(path)} has no labelled rows")

@@ -1,6 +1,7 @@
 """Opening the file of an export or an import, and restoring what it holds."""
 
 import gzip
+import io
 import sys
 import tempfile
 import zlib
@@ -19,6 +20,7 @@ from streamclf.training.course import Course, Refused
 from streamclf.training.records import Example, Forget
 
 _ROWS_AT_ONCE = 2000
+_GZIP_FIRST_BYTE = b"\x1f"
 
 
 @contextmanager
@@ -29,7 +31,7 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
     # A named pipe or a device has to stay what it is.
     in_place = path.exists() and not path.is_file()
     try:
-        with nullcontext(path) if in_place else _replacing(path) as target, _open(target, "wb") as file:
+        with nullcontext(path) if in_place else _replacing(path) as target, _create(target) as file:
             yield file
     except OSError as error:
         raise StreamclfError(f"cannot write {path}: {error.strerror}") from None
@@ -38,8 +40,12 @@ def writing(path: Path) -> Iterator[IO[bytes]]:
 @contextmanager
 def reading(path: Path) -> Iterator[Iterable[bytes]]:
     try:
-        with nullcontext(sys.stdin.buffer) if path == PIPE else _open(path, "rb") as file:
-            yield file
+        with (
+            io.BufferedReader(cast(io.RawIOBase, sys.stdin.buffer))
+            if path == PIPE
+            else path.open("rb") as file
+        ):
+            yield gzip.GzipFile(fileobj=file) if file.peek(1).startswith(_GZIP_FIRST_BYTE) else file
     except (OSError, EOFError, zlib.error) as error:
         raise StreamclfError(f"cannot read {path}: {getattr(error, 'strerror', None) or error}") from None
     except BadInput as fault:
@@ -79,5 +85,5 @@ def _replacing(path: Path) -> Iterator[Path]:
         partial.replace(real)
 
 
-def _open(path: Path, mode: str) -> IO[bytes]:
-    return cast("IO[bytes]", gzip.open(path, mode, 6) if path.suffix.lower() == ".gz" else path.open(mode))
+def _create(path: Path) -> IO[bytes]:
+    return cast("IO[bytes]", gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb"))

@@ -1,10 +1,11 @@
 """The files that a command is given: checking them before the work, and reading them with a progress bar."""
 
-from collections.abc import Iterator
+from collections.abc import Generator
 from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from streamclf.cli.survey import LabelSurvey
 from streamclf.cli.terminal import counted, note, notes
 from streamclf.errors import BadInput
 from streamclf.formats.files import Columns, Rows, read_rows
@@ -30,8 +31,13 @@ def check_files(*inputs: Path | None, report: Path | None = None) -> None:
             raise BadInput(f"the report would overwrite {report}, which is being read")
 
 
-def rows_of(path: Path, columns: Columns, *, labelled: bool, action: str | None) -> Iterator[Rows]:
-    """The batches that have rows. On a terminal, an `action` is shown with a bar."""
+def rows_of(
+    path: Path, columns: Columns, *, labelled: bool, action: str | None, order_counts: bool = False
+) -> Generator[Rows]:
+    """The batches that have rows. On a terminal, an `action` is shown with a bar.
+
+    A labelled file must have a row. Remarks on its labels follow the last batch.
+    """
     progress = Progress(
         TextColumn("{task.description}"),
         BarColumn(),
@@ -48,11 +54,26 @@ def rows_of(path: Path, columns: Columns, *, labelled: bool, action: str | None)
     def advance(rows: int, share: float | None) -> None:
         progress.update(task, total=None if share is None else 1, completed=share, rows=rows)
 
-    unlabelled = 0
+    count, unlabelled, survey = 0, 0, LabelSurvey()
     with progress:
         for rows in read_rows(path, columns, labelled=labelled, on_progress=advance, on_remark=note):
             unlabelled += rows.unlabelled
+            count += len(rows.items)
+            survey.add(rows.labels)
             if rows.items:
                 yield rows
     if unlabelled:
         note(f"{name_of(path)}: skipped {counted(unlabelled, 'row')} with no label")
+    if labelled and not count:
+        raise BadInput(f"{name_of(path)} has no labelled rows")
+    if joined := survey.joined_label():
+        label, separator = joined
+        note(
+            f"{name_of(path)}: {label!r} is read as one class; "
+            f"to read it as several, pass --label-separator '{separator}'"
+        )
+    if order_counts and survey.is_grouped():
+        note(
+            f"{name_of(path)}: its rows are grouped by label, which skews these scores; "
+            "unless traffic comes in that order, shuffle them or pass --test"
+        )

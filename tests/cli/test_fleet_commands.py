@@ -1,5 +1,6 @@
 """The commands that change a fleet's model, on the in-memory transport."""
 
+import gzip
 import json
 import os
 
@@ -76,6 +77,20 @@ def test_every_row_of_an_export_is_an_example_to_other_commands(run, fleet):
     export = run(fleet, "model", "export", "-")
     assert json.loads(run(fleet, "evaluate", "-", "--json", stdin=export))["scored"] == 3
     assert len(run(fleet, "classify", "-", "--bootstrap", "unused", stdin=export).splitlines()) == 3
+
+
+def test_a_gzipped_export_may_come_through_a_pipe(run, fleet):
+    packed = gzip.compress(run(fleet, "model", "export", "-").encode())
+    assert json.loads(run(MemoryFleet(), "model", "import", "-", "--json", stdin=packed))["sent"] == 3
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("text,queue\nhello,a\n", "--label-column"), ("text,label\n", "no labelled rows")],
+)
+def test_teach_refuses_the_wrong_file_before_it_connects(run, content, message):
+    with pytest.raises(BadInput, match=message):
+        run(None, "teach", "-", stdin=content)
 
 
 def test_an_empty_fleet_has_an_export_too(run, fleet):

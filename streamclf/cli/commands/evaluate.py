@@ -56,7 +56,7 @@ def evaluate(
     backtests = backtests_for(settings, compare=compare, delay=delay)
     subject = backtests[0]
     if test is None:
-        run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating")
+        run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating", order_counts=True)
         late = f" {delay:,} rows later" if delay else ""
         method = f"predicted each of {subject.scorecard.tally.total:,} rows, and learned it{late or ' next'}"
     else:

@@ -1,5 +1,7 @@
 """`streamclf teach`."""
 
+from contextlib import closing
+from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -20,7 +22,7 @@ if TYPE_CHECKING:
 def teach(
     settings: "Settings",
     columns: "Columns",
-    file: Annotated[Path, typer.Argument(help="Labelled examples, or - for standard input.")],
+    file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled examples, or - for standard input.")],
     json: Json = False,
 ) -> None:
     """Send a file of labelled examples to the fleet. Nothing is sent unless all of it can be learned."""
@@ -29,8 +31,15 @@ def teach(
     from streamclf.training.course import Course, Refused
 
     check_files(file)
-    with fleet_of(settings, create=True) as fleet, Course(fleet.log, fleet.replica(), "teach") as course:
-        for rows in rows_of(file, columns, labelled=True, action="Checking"):
+    batches = rows_of(file, columns, labelled=True, action="Checking")
+    # Before connecting, so that a wrong column or encoding creates no topics.
+    first = next(batches)
+    with (
+        closing(batches),
+        fleet_of(settings, create=True) as fleet,
+        Course(fleet.log, fleet.replica(), "teach") as course,
+    ):
+        for rows in chain([first], batches):
             try:
                 course.add_labelled(rows.ids, rows.items, rows.labels)
             except Refused as refused:

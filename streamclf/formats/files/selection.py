@@ -21,6 +21,7 @@ from streamclf.formats.paths import Cells, either, is_empty
 
 # Far more than a block of full rows has.
 _MAX_BLOCK_CELLS = 2_000_000
+_MOST_WORDS_IN_A_NAME = 3
 # What pandas calls its index when it saves it.
 _INDEX_COLUMN = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
@@ -48,6 +49,8 @@ class Selection:
         ids = self._ids(block, faults)
         texts = self._texts(block)
         if block.is_table:
+            if self._unseen and self._lacks_text(block):
+                self._unseen["text"] = "--text-column"
             self.finish()
         _refuse_first(block.numbers, faults)
 
@@ -62,8 +65,15 @@ class Selection:
     def finish(self) -> None:
         """Refuse a file that had rows, but never a column that was asked for."""
         if self._names and self._unseen:
-            name, flag = next(iter(self._unseen.items()))
-            raise BadInput(self._no_column(name, f"name the right one with {flag}"))
+            (name, flag), *others = self._unseen.items()
+            also = "".join(f", and the one for {other!r} with {its_flag}" for other, its_flag in others)
+            raise BadInput(self._no_column(name, f"name the right one with {flag}{also}"))
+
+    def _lacks_text(self, block: Block) -> bool:
+        """Whether there is neither a column of the usual name nor anything to read in its place."""
+        if self._columns.text or self._as_features or {"text", "features"} & set(map(loosely, block.names)):
+            return False
+        return not are_attributes(self._attributes(block))
 
     def _column(self, block: Block, name: str) -> Cells | None:
         cells = block.column(name)
@@ -138,7 +148,7 @@ class Selection:
         attributes = self._attributes(block)
         if self._columns.text or not are_attributes(attributes):
             fix = "name the right one with --text-column"
-            if not self._columns.text:
+            if not self._columns.text and len(attributes) > 1:
                 fix += ", or pass --features to read the columns as structured features"
             raise BadInput(self._no_column(self._columns.text_names[0], fix))
         self._as_features = True
@@ -154,14 +164,16 @@ class Selection:
     def _check_encoding(self, cells: Cells, place: str, faults: Faults) -> None:
         if _is_garbled("".join([cell for cell in cells if type(cell) is str])):
             index = next(i for i, cell in enumerate(cells) if type(cell) is str and _is_garbled(cell))
-            faults.setdefault(index, f"{place}: {self._wrong_encoding()}, or it holds a lone surrogate")
+            faults.setdefault(index, f"{place}: {self._wrong_encoding()}")
 
     def _wrong_encoding(self) -> str:
-        return f"it is not {self._columns.encoding}; name the file's encoding, as in --encoding cp1252"
+        return f"it is not valid {self._columns.encoding}; name the file's encoding, as in --encoding cp1252"
 
     def _no_column(self, name: str, fix: str) -> str:
         if _is_garbled("".join(self._names)):
             return f"there is no column {name!r} in the header, and {self._wrong_encoding()}"
+        if any(len(cell.split()) > _MOST_WORDS_IN_A_NAME for cell in self._names):
+            fix = f"if the file has no header, add one, or else {fix}"
         return f"there is no column {name!r}, only {_listed(self._names)}; {fix}"
 
 
