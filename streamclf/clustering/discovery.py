@@ -8,7 +8,7 @@ import numpy as np
 
 from streamclf.clustering.fusion import fused
 from streamclf.clustering.grouping import group
-from streamclf.clustering.novelty import Assessment, assess
+from streamclf.clustering.novelty import assess
 from streamclf.clustering.records import Cluster, Found, Window
 from streamclf.clustering.summaries import summarise
 from streamclf.clustering.tracking import track
@@ -16,13 +16,10 @@ from streamclf.examples import names_of
 from streamclf.features.jit import Array
 from streamclf.settings.discovery import DiscoverySettings
 
-# Messages this novel are clustered apart, so that a new subject is not lost in an old one next to it.
-SUSPECT = 0.45
-# A cluster is novel if its mean novelty is a standard error above this, and the model has some doubt.
-NOVEL, LEAST_DOUBT = 0.39, 0.05
-# Known subjects' odd messages also make clusters. So unless a cluster is plainly novel, it must hold
-# this share of its members' neighbours.
-LEAST_COHESION, PLAINLY_NOVEL = 0.42, 0.65
+# Of the clusters called novel, about this share may owe it to chance.
+FALSE_DISCOVERY_RATE = 0.05
+# A cluster that the model believes in this much is a known subject's unlearned phrasing.
+CERTAIN = 0.95
 LABELS_IN_MIX = 5
 
 
@@ -34,20 +31,20 @@ def discover(window: Window, previous: Sequence[Cluster], settings: DiscoverySet
     if not window.texts:
         return []
     assessed = assess(window)
-    suspects, suspects_method = _clustered(window, assessed.novelty >= SUSPECT, settings)
-    pieces = list(compress(suspects, _novel(suspects, assessed)))
-    novel = fused(pieces, window.texts, assessed)
+    # Suspects are clustered apart, so that a new subject is not lost in an old one next to it.
+    suspects, suspects_method = _clustered(window, assessed.suspects(), settings)
+    uncovered = compress(suspects, _significant(assessed.p_values(suspects)))
+    novel = fused([some for some in uncovered if assessed.belief[some].mean() < CERTAIN], assessed)
     remaining = np.ones(len(window.texts), bool)
-    for some in pieces:
+    for some in novel:
         remaining[some] = False
     others, method = _clustered(window, remaining, settings)
 
     members = novel + others
     clusters = summarise(window.ids, window.texts, members, method)
-    for cluster, some, is_novel in zip(clusters, members, _novel(members, assessed).tolist(), strict=True):
+    for cluster, some in zip(clusters, members, strict=True):
         cluster.novelty = round(float(assessed.novelty[some].mean()), 3)
         cluster.label_mix = _label_mix(window, some)
-        cluster.novel = is_novel
     for cluster in clusters[: len(novel)]:
         cluster.novel, cluster.method = True, suspects_method
     track(clusters, previous)
@@ -60,15 +57,15 @@ def _clustered(window: Window, chosen: Array, settings: DiscoverySettings) -> tu
     return [rows[some] for some in grouping.members], grouping.method
 
 
-def _novel(clusters: list[Array], assessed: Assessment) -> Array:
-    """Whether each cluster is a subject that the classes do not cover."""
-    sizes = np.array([len(members) for members in clusters])
-    novelty = np.array([assessed.novelty[members].mean() for members in clusters])
-    doubt = np.array([assessed.doubt[members].mean() for members in clusters])
-    error = np.sqrt(novelty * (1 - novelty) / sizes)
-    hangs_together = assessed.links(clusters).diagonal() >= LEAST_COHESION
-    uncovered = (novelty - error >= NOVEL) & (doubt >= LEAST_DOUBT)
-    return np.asarray(uncovered & (hangs_together | (novelty >= PLAINLY_NOVEL)))
+def _significant(p_values: Array) -> Array:
+    """By the procedure of Benjamini and Hochberg (1995).
+
+    >>> _significant(np.array([0.03, 0.4, 0.02])).tolist(), _significant(np.array([0.03, 0.4, 0.3])).tolist()
+    ([True, False, True], [False, False, False])
+    """
+    ranked = np.sort(p_values)
+    passing = ranked * len(ranked) <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1)
+    return np.asarray(p_values <= ranked[passing].max(initial=-1))
 
 
 def _label_mix(window: Window, members: Array) -> dict[str, float]:

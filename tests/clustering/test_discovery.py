@@ -1,5 +1,6 @@
 import pickle
 import random
+import string
 
 import msgspec
 import numpy as np
@@ -148,3 +149,24 @@ def test_the_label_mix_of_a_multi_label_model():
     found = runs.run(TRAFFIC, labels=both, guesses=both, learned=learned)
     assert news(found) == []
     assert {cluster.label_mix["ticket"] for cluster, _ in found} == {1}
+
+
+def test_a_known_phrasing_that_the_model_is_certain_of_is_not_new():
+    texts = tickets(3000, seed=21)[0] + tickets(400, seed=41, subjects=[NEW_SUBJECT])[0]
+    assert ["scam" in one.terms for one in news(Runs().run(texts))] == [True]
+
+
+def test_chance_gaps_among_the_examples_are_not_new():
+    rng = random.Random(0)
+    words = ["".join(rng.choices(string.ascii_lowercase, k=5)) for _ in range(1200)]
+
+    def drawn(count):
+        labels = rng.choices(range(4), k=count)
+        texts = [" ".join(rng.choices(words[label::4], k=2) + rng.choices(words, k=4)) for label in labels]
+        return texts, list(map(str, labels))
+
+    runs = Runs(examples=0)
+    runs.teach(*drawn(1000))
+    window = runs.window(drawn(3000)[0])
+    assert novelty.assess(window).suspects().sum() > 100
+    assert news(runs.run(window.texts)) == []
