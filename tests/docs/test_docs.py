@@ -2,8 +2,10 @@ import doctest
 import re
 
 import pytest
+import typer
 
-from streamclf.settings.load import sections
+from streamclf.cli import app
+from streamclf.settings.load import load_settings, sections
 from streamclf.worker.catalogue import METRICS
 from tests.docs.settings_page import PAGE, render
 
@@ -43,6 +45,29 @@ def test_the_settings_and_metrics_that_are_named_exist(page):
         re.sub(r"_(bucket|sum|count)$", "", name) for name in re.findall(r"\bstreamclf_[a-z_0-9]+", text)
     }
     assert metrics - {metric.name for metric in METRICS} == set()
+
+
+@each_page
+def test_the_commands_and_flags_that_are_named_exist(page):
+    shown = "\n".join(
+        re.findall(r"```sh\n.*?```|`streamclf [^`]*`", page.read_text(encoding="utf-8"), re.DOTALL)
+    )
+    for line in re.findall(r"(?:^|[`|] ?|-- )streamclf ([^`|#\n]*)", shown, re.MULTILINE):
+        command, words = typer.main.get_command(app), line.split()
+        while hasattr(command, "commands") and words and not words[0].startswith("-"):
+            command = command.commands[words.pop(0)]
+        flags = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+        assert {word for word in words if word.startswith("--")} <= flags, line
+
+
+@each_page
+def test_the_examples_in_toml_and_python_work(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text = page.read_text(encoding="utf-8")
+    for example in re.findall(r"```toml\n(.*?)```", text, re.DOTALL):
+        (file := tmp_path / "settings.toml").write_text(example)
+        load_settings(file, environ={})
+    exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
 
 
 def test_the_readme_lists_every_page():
