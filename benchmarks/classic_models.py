@@ -21,6 +21,7 @@ from sklearn.tree import DecisionTreeClassifier
 from threadpoolctl import threadpool_limits
 
 from benchmarks.datasets import Dataset, load
+from benchmarks.goals import Goal
 from benchmarks.results import Result, at_least, parser_for, report
 from streamclf import Classifier
 
@@ -138,7 +139,7 @@ def results(contest, name, train, test):
         work, ratio = f"{contest.model} {verb}, {name}, against {contest.peer}", theirs[i] / ours[i]
         detail = f"({1000 * ours[i]:,.1f} / {1000 * theirs[i]:,.1f} ms, {accuracy})"
         if contest.target:
-            yield at_least(work, ratio, contest.target, "{:.2f}x", detail)
+            yield at_least(work, ratio, contest.target, "{:.2f}x", detail, goal=Goal.OTHER_MODELS)
         else:
             yield Result(work, f"{ratio:.2f}x {detail}")
 
