@@ -5,6 +5,7 @@ from pathlib import Path
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from streamclf.cli.compiling import announce_compiling
 from streamclf.cli.survey import LabelSurvey
 from streamclf.cli.terminal import counted, note, notes
 from streamclf.errors import BadInput
@@ -38,6 +39,7 @@ def rows_of(
 
     A labelled file must have a row. Remarks on its labels follow the last batch.
     """
+    announce_compiling()
     progress = Progress(
         TextColumn("{task.description}"),
         BarColumn(),

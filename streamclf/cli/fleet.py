@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from rich.progress import Progress
 
+from streamclf.cli.compiling import announce_compiling
 from streamclf.cli.terminal import counted, note, notes, print_outcome
 from streamclf.settings import Settings
 from streamclf.training.course import Course
@@ -24,6 +25,7 @@ class Fleet(NamedTuple):
     log: TrainingLog
 
     def replica(self) -> Replica:
+        announce_compiling()
         with notes.status("Reading the training log"):
             replica = catch_up(self.log, self.settings)
         if replica.frozen:

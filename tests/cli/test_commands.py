@@ -80,3 +80,17 @@ def test_a_mistake_in_the_settings_is_put_in_plain_words(tmp_path, content, mess
         message
         in subprocess.run([*STREAMCLF, "check", "--config", file], capture_output=True, text=True).stderr
     )
+
+
+@pytest.mark.parametrize(("terminal", "times"), [("1", 1), ("0", 0)])
+def test_a_terminal_is_told_once_of_compiling(monkeypatch, terminal, times):
+    monkeypatch.setenv("TTY_COMPATIBLE", terminal)
+    code = """
+import numba
+from streamclf.cli.compiling import announce_compiling
+for _ in range(2):
+    announce_compiling()
+    numba.njit(lambda: 1)()
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True)
+    assert done.stderr.count("Compiling") == times
