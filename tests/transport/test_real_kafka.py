@@ -8,7 +8,7 @@ import kafka
 import pytest
 
 from streamclf.errors import Unavailable
-from streamclf.transport.protocol import Partition, Rewound, Topic
+from streamclf.transport.protocol import Mark, Partition, Rewound, Topic
 from tests.broker.fixtures import CLIENTS
 from tests.fleet.harness import PATIENCE, until
 from tests.transport.harness import numbered, partitions_of, read_all, values_in, write
@@ -97,6 +97,16 @@ def test_both_clients_share_a_group(connect_to, broker, pipeline_on):
     write(transports[0], pipeline.source, numbered(0, 50))
     until(lambda: sum(len(worker.turn().seen) for worker in workers) >= 50)
     assert sorted(workers[0].seen + workers[1].seen) == sorted(numbered(0, 50))
+
+
+@pytest.mark.parametrize("note", ["", "{}", "é" * 100])
+def test_both_clients_read_a_commits_note(real, connect_to, broker, pipeline_on, exactly_once, note):
+    pipeline = pipeline_on(real, exactly_once=exactly_once, partitions=1)
+    worker = pipeline.worker().join()
+    worker.held = {Partition(pipeline.held, 0): Mark(3, note)}
+    worker.commit()
+    for client in CLIENTS:
+        assert connect_to(broker.bootstrap, client).committed(pipeline.name, worker.held) == worker.held
 
 
 def test_a_zombie_commits_nothing(real, connect_to, broker, client, pipeline_on, exactly_once):

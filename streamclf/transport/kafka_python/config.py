@@ -23,6 +23,8 @@ from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
 
 CALL_TIMEOUT_MS = int(CALL_TIMEOUT * 1000)
+# confluent-kafka stores a commit's note as a C string, and reads past the end of any other.
+NOTE_END = "\0"
 
 _serials = count(1)
 
@@ -57,7 +59,10 @@ def translated(doing: str) -> Iterator[None]:
 
 
 def offsets_of(marks: Mapping[Partition, Mark]) -> dict[Any, Any]:
-    return {TopicPartition(*partition): OffsetAndMetadata(*mark) for partition, mark in marks.items()}
+    return {
+        TopicPartition(*partition): OffsetAndMetadata(offset, note + NOTE_END)
+        for partition, (offset, note) in marks.items()
+    }
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]

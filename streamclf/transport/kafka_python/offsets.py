@@ -5,7 +5,7 @@ Unlike the admin client, a consumer waits for a transaction that holds the offse
 
 from kafka import KafkaConsumer, TopicPartition
 
-from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
+from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, NOTE_END, Clients, translated
 from streamclf.transport.protocol import Mark, Partition
 
 
@@ -20,7 +20,7 @@ class KafkaPythonOffsets:
             for partition in partitions:
                 key = TopicPartition(*partition)
                 if found := self._consumer.committed(key, metadata=True, timeout_ms=CALL_TIMEOUT_MS):
-                    marks[partition] = Mark(found.offset, found.metadata or "")
+                    marks[partition] = Mark(found.offset, (found.metadata or "").removesuffix(NOTE_END))
         return marks
 
     def close(self) -> None:
