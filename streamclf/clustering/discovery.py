@@ -17,7 +17,7 @@ from streamclf.features.jit import Array
 from streamclf.settings.discovery import DiscoverySettings
 
 # Of the clusters called novel, about this share may owe it to chance.
-FALSE_DISCOVERY_RATE = 0.05
+FALSE_DISCOVERY_RATE = 0.07
 # A cluster that the model believes in this much is a known subject's unlearned phrasing.
 CERTAIN = 0.95
 LABELS_IN_MIX = 5
@@ -60,8 +60,10 @@ def _clustered(window: Window, chosen: Array, settings: DiscoverySettings) -> tu
 def _significant(p_values: Array) -> Array:
     """By the procedure of Benjamini and Hochberg (1995).
 
-    >>> _significant(np.array([0.03, 0.4, 0.02])).tolist(), _significant(np.array([0.03, 0.4, 0.3])).tolist()
-    ([True, False, True], [False, False, False])
+    >>> _significant(np.array([0.04, 0.4, 0.03])).tolist()
+    [True, False, True]
+    >>> _significant(np.array([0.04, 0.4, 0.3])).tolist()
+    [False, False, False]
     """
     ranked = np.sort(p_values)
     passing = ranked * len(ranked) <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1)

@@ -13,6 +13,8 @@ from streamclf.features.jit import Array
 
 # Pieces are one subject if they have this many neighbours in each other for each in themselves.
 NEXT_DOOR = 0.1
+# A piece under this size joins its nearest by its own neighbours alone, as it is few of the other's.
+SMALL = 20
 # A stray has less than this share as many of its neighbours in its cluster as the median member has.
 STRAY = 0.5
 
@@ -38,8 +40,12 @@ def _by_neighbours(pieces: list[Array], assessed: Assessment) -> Array:
     means = membership(labels)
     # Row i, column j: the share of piece i's neighbours that are in piece j.
     links = (means @ assessed.neighbours @ means[:, assessed.sample].sign().T).toarray()
-    next_door = links * links.T > NEXT_DOOR**2 * np.outer(links.diagonal(), links.diagonal())
-    return np.asarray(connected_components(next_door, directed=False)[1])
+    inside = links.diagonal().copy()
+    np.fill_diagonal(links, 0)
+    same = links * links.T > NEXT_DOOR**2 * np.outer(inside, inside)
+    leaning = (np.array([len(piece) for piece in pieces]) < SMALL) & (links.max(axis=1) > NEXT_DOOR * inside)
+    same[leaning, links[leaning].argmax(axis=1)] = True
+    return np.asarray(connected_components(same, directed=False)[1])
 
 
 def _joined(pieces: list[Array], subjects: Array) -> list[Array]:

@@ -27,7 +27,7 @@ from streamclf.features.jit import Array
 # Novelty is this much the model's doubt, and otherwise the lack of coverage.
 DOUBT_SHARE = 0.3
 # A lone odd message is no subject, so novelty is averaged this many times with the neighbours'.
-ROUNDS = 4
+ROUNDS = 3
 # Messages this novel are suspects.
 SUSPECT = 0.4
 # As evidence, the model's belief in a message is worth this much of an example.
