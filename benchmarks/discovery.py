@@ -1,4 +1,4 @@
-"""Learn 67 of banking77's classes, stream all 77, and promote what is flagged as new."""
+"""Hide some of a set's classes from the model, stream them all, and promote what is flagged as new."""
 
 import random
 import sys
@@ -22,7 +22,9 @@ from streamclf.worker.subjects import Subjects, member_texts
 from tests.broker import any_broker
 from tests.fleet.harness import until
 
-HIDDEN, PURITY = 10, 0.6
+HIDDEN = {"banking77": 10, "clinc150": 20, "20news_bydate": 3}
+OTHER_SETS = ("clinc150", "20news_bydate")
+PURITY = 0.6
 STREAMS = ("the training file", "held-out rows", "the test file")
 LARGE_WINDOW = 80_000
 
@@ -36,11 +38,11 @@ class Trial(NamedTuple):
     asked: list
 
     @classmethod
-    def of(cls, data, seed, stream):
-        train, test = (
-            list(zip(*load(data, "banking77", split)[1:], strict=True)) for split in ("train", "test")
-        )
-        hidden = set(random.Random(seed).sample(sorted({label for _, label in train}), HIDDEN))
+    def of(cls, data, seed, stream, name="banking77"):
+        """With no seed, no class is hidden."""
+        train, test = (list(zip(*load(data, name, split)[1:], strict=True)) for split in ("train", "test"))
+        classes = sorted({label for _, label in train})
+        hidden = set() if seed is None else set(random.Random(seed).sample(classes, HIDDEN[name]))
         end = len(train) * 6 // 10 if stream == "held-out rows" else len(train)
         rows = dict(zip(STREAMS, (train[:10_000], train[end:], test), strict=True))[stream]
         taught = [row for row in train[:end] if row[1] not in hidden]
@@ -153,10 +155,33 @@ def results(work, outcomes):
     yield at_least(f"{work}: recall after promotion", mean(recalls), 0.5)
 
 
-def measure(data, seeds=3):
+def other_set(data, name, seeds):
+    outcomes = [in_process(Trial.of(data, seed, STREAMS[1], name)) for seed in range(seeds)]
+    found, false_alarms, recalls = zip(*outcomes, strict=True)
+    work = f"{name}, {STREAMS[1]}"
+    yield Result(f"{work}: hidden classes flagged, of {HIDDEN[name]}", f"{mean(found):.1f} {list(found)}")
+    yield Result(f"{work}: false alarms", f"{mean(false_alarms):.1f} {list(false_alarms)}")
+    yield Result(f"{work}: recall after promotion", f"{mean(recalls):.2f}")
+
+
+def nothing_new(data, name):
+    trial = Trial.of(data, None, STREAMS[1], name)
+    found = discover_in(texts_of(trial.stream), trial.taught)[1]
+    false_alarms = sum(cluster.new for cluster, _ in found)
+    return Result(f"{name}, {STREAMS[1]}, no class hidden: false alarms", str(false_alarms))
+
+
+def quality(data, seeds):
     for stream in STREAMS:
         outcomes = [in_process(Trial.of(data, seed, stream)) for seed in range(seeds)]
         yield from results(f"Streaming {stream}", outcomes)
+    for name in OTHER_SETS:
+        yield from other_set(data, name, seeds)
+    for name in HIDDEN:
+        yield nothing_new(data, name)
+
+
+def in_service(data):
     trial = Trial.of(data, 0, STREAMS[0])
     window = distinct_messages(data, LARGE_WINDOW)
     seconds, peak = cost(discover_in, window, trial.taught)
@@ -170,9 +195,14 @@ def measure(data, seeds=3):
         yield from results(f"Two workers on Kafka, {STREAMS[0]}", [on_kafka(trial, broker.bootstrap)])
 
 
+def measure(data, seeds=3):
+    yield from quality(data, seeds)
+    yield from in_service(data)
+
+
 def main():
     parser = parser_for(__doc__)
-    parser.add_argument("--seeds", type=int, default=3, help="how many choices of the ten classes")
+    parser.add_argument("--seeds", type=int, default=3, help="how many choices of the hidden classes")
     options = parser.parse_args()
     sys.exit(report("Discovery", measure(options.data, options.seeds)))
 
