@@ -4,6 +4,7 @@ import json
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from difflib import get_close_matches
+from itertools import chain
 from typing import Any, Self
 
 import numpy as np
@@ -24,7 +25,7 @@ from streamclf.settings.model import ModelSettings, TrainingSettings
 __all__ = ["REVISION", "Classifier", "Predictions"]
 
 # Part of the model version. Raise it when the same examples would give another model, or another state.
-REVISION = 4
+REVISION = 5
 
 # Work is done in pieces, which bounds its memory: at most this many items, of about this total length.
 # Large, since on a worker's second thread each piece waits several times for the GIL.
@@ -188,7 +189,7 @@ class Classifier:
             if review.multi_label:
                 most = max(1, *map(len, classes))
                 classes = [labels + (-1,) * (most - len(labels)) for labels in classes]
-            table = np.array(classes, np.int32)
+            table = np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), -1)
             yield Lesson(review.items[piece], table, slots, corrections, self.multi_label), present
 
     def _examine(self, lesson: Lesson) -> tuple[Beliefs, Array]:

@@ -85,7 +85,8 @@ def spelled(text: str, *, detail: bool = False) -> tuple[Bags, list[str]]:
     """One text's bag, and for each token the words that it came from."""
     bags, spans = _bags([text], detail, with_spans=True)
     data = folded(text)
-    pieces = [data[start:end].decode().lower() for start, end in spans[: len(bags.hashes)].tolist()]
+    starts, ends = spans[: len(bags.hashes)].T.tolist()  # a list for each span would set off the collector
+    pieces = [data[start:end].decode().lower() for start, end in zip(starts, ends, strict=True)]
     return bags, pieces if text.isascii() else [unicodedata.normalize("NFC", piece) for piece in pieces]
 
 

@@ -99,8 +99,10 @@ class Intake:
         kinds = {_KIND_OF_TYPE.get(kind) for kind in set(map(type, values))}
         if not kinds or not kinds <= self.entry.takes or set(map(type, set().union(*items))) != {str}:
             return False
-        numbers = filter(float.__instancecheck__, values) if NUMERIC in kinds else ()
-        return bool(sum(map(abs, numbers)) <= MAX_NUMBER)  # which NaN is not
+        if NUMERIC not in kinds:
+            return True
+        numbers = filter(float.__instancecheck__, values) if CATEGORICAL in kinds else values
+        return math.hypot(*numbers) <= MAX_NUMBER  # which NaN is not
 
     def clean(self, item: object) -> Item:
         """The item as models take it. Raises BadInput, without quoting it, if this model cannot."""
