@@ -77,8 +77,7 @@ class Surveyor:
         try:
             committed = self._transport.committed(self._group, inputs)
         except Unavailable:
-            if earlier is None:
-                raise
-            # Another worker's open transaction can hold them. Older offsets only delay a miss.
-            committed = earlier.committed
+            # An open transaction can hold them, even one that only this worker will end once it has joined.
+            # Older offsets only delay a miss.
+            committed = earlier.committed if earlier else {}
         return Survey(began, bounds, inputs, committed)
