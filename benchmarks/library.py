@@ -27,7 +27,7 @@ from vowpalwabbit import Workspace
 from benchmarks.accuracy import many_classes, splits
 from benchmarks.datasets import Dataset
 from benchmarks.goals import Goal
-from benchmarks.peers import river, vowpal_wabbit
+from benchmarks.peers import river, river_model, vowpal_wabbit
 from benchmarks.results import Result, at_least, at_most, parser_for, report
 from streamclf import Classifier
 
@@ -159,6 +159,26 @@ def one_at_a_time(train, test):
             yield ratio(f"{model} / River, banking77", stage, mine, peer, 1, Goal.ONE_MESSAGE_RIVER)
 
 
+def turn_about(train):
+    """The usual loop of online learning, in which each prediction follows a change."""
+    pairs = list(zip(train.items, train.labels, strict=True))[:3000]
+
+    def with_ours(classifier):
+        for text, label in pairs:
+            classifier.predict([text])
+            classifier.learn([text], [label])
+
+    def with_river(model):
+        for text, label in pairs:
+            model.predict_one(text)
+            model.learn_one(text, label)
+
+    rounds = [(timed(with_ours, Classifier())[0], timed(with_river, river_model())[0]) for _ in range(ROUNDS)]
+    mine, theirs = np.median(rounds, axis=0) / len(pairs)
+    work, detail = "auto / River, banking77, predict and then learn", f"({mine:.0f} / {theirs:.0f} µs)"
+    yield at_least(work, theirs / mine, 1, "{:.1f}x", detail, Goal.ONE_MESSAGE_RIVER)
+
+
 def range_of_work(data):
     sets = {name: splits(data, name) for name in ("sms_spam", "banking77", "20news_bydate", "zh_shopping")}
     sets["1,000 generated classes"] = many_classes(20_000, seed=1), many_classes(10_000, seed=2)
@@ -179,6 +199,7 @@ def measure(data):
         yield from against_peers("banking77", *splits(data, "banking77"), 6, Goal.PREDICT_SHORT)
         yield from against_peers("20news_bydate", *splits(data, "20news_bydate"), 4, Goal.PREDICT_LONG)
         yield from one_at_a_time(*splits(data, "banking77"))
+        yield from turn_about(splits(data, "banking77")[0])
         yield from range_of_work(data)
 
 

@@ -49,10 +49,14 @@ def scikit_learn(train):
     return lambda texts: model.predict(texts).tolist()
 
 
-def river(train):
+def river_model():
     from river import feature_extraction, naive_bayes
 
-    model = feature_extraction.BagOfWords() | naive_bayes.MultinomialNB(alpha=0.1)
+    return feature_extraction.BagOfWords() | naive_bayes.MultinomialNB(alpha=0.1)
+
+
+def river(train):
+    model = river_model()
     for text, label in zip(train.items, train.labels, strict=True):
         model.learn_one(text, label)
     return lambda texts: [model.predict_one(text) for text in texts]

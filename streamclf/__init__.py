@@ -2,10 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
+from streamclf.errors import BadInput
+
 if TYPE_CHECKING:
     from streamclf.classifier import Classifier
 
-__all__ = ["Classifier"]
+__all__ = ["BadInput", "Classifier"]
 
 
 def __getattr__(name: str) -> Any:

@@ -28,7 +28,7 @@ __all__ = ["REVISION", "Classifier", "Predictions"]
 REVISION = 5
 
 # Work is done in pieces, which bounds its memory: at most this many items, of about this total length.
-# Large, since on a worker's second thread each piece waits several times for the GIL.
+# Large, since on a worker's second thread each piece waits for the GIL.
 _PIECE_ITEMS, _PIECE_LENGTH = 8192, 700_000
 _DECIDING_WORDS = 5
 

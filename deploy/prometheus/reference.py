@@ -7,15 +7,8 @@ _PAGE = """\
 
 <!-- Written by `python -m deploy.generate` from streamclf/worker/catalogue.py. -->
 
-Each worker serves three paths on `metrics.port`, which is 9464 by default.
-
-| Path | Answer |
-|---|---|
-| `/metrics` | The metrics below, and the usual `process_*` ones. |
-| `/healthz` | 200 while the loop turns, with or without work. |
-| `/readyz` | 200 once the model has caught up and the group is joined, while the brokers answer. |
-
-A probe that fails answers 503 with the reason. A figure that is undefined, such as the precision of a class
+Each worker serves these and the usual `process_*` metrics at `/metrics`, beside its [probes](worker.md#probes), on
+`metrics.port`, which is 9464 by default. A figure that is undefined, such as the precision of a class
 that was never predicted, is absent and not 0.
 
 ## Of each pod

@@ -1,6 +1,5 @@
 """How Python functions become machine code. All of it runs without the GIL."""
 
-import math
 import sys
 from collections.abc import Callable
 from functools import cache
@@ -39,22 +38,6 @@ def subroutine(function: Function) -> Function:
 def inlined(function: Function) -> Function:
     """A subroutine that is small enough to be copied into each caller."""
     return _compiled(function, _nrt=False, no_cpython_wrapper=True, forceinline=True)
-
-
-def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, which numpy's need not. A vector that straddles two is far slower."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
-
-
-def grown(array: Array, length: int) -> Array:
-    """`array` if it has `length` rows, or else a copy, padded with zeros, that has room to spare."""
-    if len(array) >= length:
-        return array
-    larger = zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
 
 
 def _compiled(function: Function, **options: bool) -> Function:

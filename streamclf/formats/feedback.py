@@ -48,7 +48,7 @@ class FeedbackDecoder:
 
     def _checked(self, id_: str | None, retract: object, label: Label | None, item: Item | None) -> Feedback:
         if id_ is None:
-            raise BadInput(f"it has no id in {self._settings.id_field}; see feedback.id_field")
+            raise BadInput(f"its id ({self._settings.id_field}) is missing; see feedback.id_field")
         if retract not in (None, True, False):
             field = self._settings.retract_field
             raise BadInput(f"field {field}: expected true or false, not {kind_of(retract)}")

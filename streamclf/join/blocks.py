@@ -36,7 +36,7 @@ class Kind(IntEnum):
     FENCE = 3
 
 
-class Messages(msgspec.Struct, array_like=True, gc=False):
+class Classified(msgspec.Struct, array_like=True, gc=False):
     """Classified messages, as columns. `audited` lists the ids that were flagged."""
 
     ids: Sequence[str]
@@ -70,7 +70,7 @@ class Block(NamedTuple):
     hashes: Hashes
     body: memoryview
 
-    def messages(self) -> Messages:
+    def messages(self) -> Classified:
         return self._open(_decode_messages)
 
     def claims(self) -> list[Claim]:
@@ -86,7 +86,7 @@ class Block(NamedTuple):
             raise BadInput(f"a block of the join log is damaged ({type(error).__name__})") from None
 
 
-_decode_messages = msgspec.msgpack.Decoder(Messages).decode
+_decode_messages = msgspec.msgpack.Decoder(Classified).decode
 _decode_claims = msgspec.msgpack.Decoder(list[Claim]).decode
 _decode_time = msgspec.msgpack.Decoder(int).decode
 _encode = msgspec.msgpack.Encoder().encode
@@ -108,15 +108,15 @@ def read_block(value: bytes | None) -> Block:
         raise BadInput("a block of the join log has a damaged header") from None
 
 
-def pack_messages(messages: Messages, hashes: Hashes, partitions: int) -> Iterator[tuple[int, list[bytes]]]:
+def pack_messages(messages: Classified, hashes: Hashes, partitions: int) -> Iterator[tuple[int, list[bytes]]]:
     """Each join partition that has some of these messages, with its blocks."""
     arrange, hashes, stretches = _by_partition(hashes, partitions)
     ids, items, published = arrange(messages.ids), arrange(messages.items), arrange(messages.published)
     audited = set(messages.audited)
 
-    def body(rows: slice) -> Messages:
+    def body(rows: slice) -> Classified:
         flagged = sorted(audited.intersection(ids[rows])) if audited else []
-        return Messages(ids[rows], items[rows], published[rows], messages.model_offset, flagged)
+        return Classified(ids[rows], items[rows], published[rows], messages.model_offset, flagged)
 
     for partition, rows in stretches:
         yield partition, list(_pack(Kind.MESSAGES, hashes, body, rows))

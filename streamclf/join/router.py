@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from streamclf.examples import Item, Label
 from streamclf.ids import Hashes
-from streamclf.join.blocks import Claim, Messages, pack_claims, pack_fence, pack_messages, read_block
+from streamclf.join.blocks import Claim, Classified, pack_claims, pack_fence, pack_messages, read_block
 from streamclf.training.records import Rank, Stamp
 from streamclf.transport.protocol import Record, Sender
 
@@ -23,7 +23,7 @@ class Router:
         self._partitions = partitions
         self._record_limit = record_limit
 
-    def messages(self, messages: Messages, hashes: Hashes) -> None:
+    def messages(self, messages: Classified, hashes: Hashes) -> None:
         """One that is too large for the topic is left out, so a label for it needs its text."""
         for partition, blocks in pack_messages(messages, hashes, self._partitions):
             self._send(partition, [block for block in blocks if len(block) <= self._record_limit])

@@ -46,7 +46,7 @@ class Model(ABC):
     """A model depends only on the sequence of examples and of slots forgotten.
 
     So it does not depend on how they are batched, on `predict`, on being saved and restored, or on the CPU.
-    Calls come one at a time, with at most about a thousand items, and never with none.
+    Calls come one at a time, with at most a few thousand items, and never with none.
     """
 
     # The threshold where no precision is asked for. Only a calibrated confidence can be held to one.

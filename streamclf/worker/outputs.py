@@ -9,7 +9,7 @@ from streamclf.classifier import Predictions
 from streamclf.formats.messages import Messages
 from streamclf.formats.predictions import PredictionEncoder, traced
 from streamclf.ids import Hashes, id_hashes, sampled
-from streamclf.join import blocks
+from streamclf.join.blocks import Classified
 from streamclf.models.predictions import best_confidences
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
@@ -54,7 +54,7 @@ class Outputs:
         )
         # The join log goes first, so that it holds a message by the time that anyone can label it.
         flagged = [messages.ids[at] for at in audited]
-        block = blocks.Messages(messages.ids, messages.items, predictions.labels, answers.offset, flagged)
+        block = Classified(messages.ids, messages.items, predictions.labels, answers.offset, flagged)
         self._keep_for_labels(block, hashes, [*audited, *messages.labels])
         keys, headers = batch.keys, traced(batch.headers(), self._settings)
         if len(messages.rows) < len(keys):
@@ -62,7 +62,7 @@ class Outputs:
             headers = headers and [headers[row] for row in messages.rows]
         self._sender.send(self._topic, keys, values, headers=headers)
 
-    def _keep_for_labels(self, block: blocks.Messages, hashes: Hashes, always: list[int]) -> None:
+    def _keep_for_labels(self, block: Classified, hashes: Hashes, always: list[int]) -> None:
         if self._settings.join.share < 1:
             kept = sampled(hashes, self._settings.join.share)
             kept[always] = True

@@ -27,7 +27,7 @@ def test_feedback(value, expected):
         ({"id": "a", "label": " "}, "label is null"),
         ({"id": "a", "retract": False}, "label is null"),
         ({"id": "a", "retract": "false", "label": "x"}, "field retract: expected true or false"),
-        ({"label": "x"}, "no id"),
+        ({"label": "x"}, "id .* is missing"),
         ({"id": "a", "label": "x", "text": 5}, "field text: expected text"),
         (b"{", "not valid JSON"),
     ],

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamclf.ids import id_hashes
-from streamclf.join.blocks import Messages, pack_messages, read_block
+from streamclf.join.blocks import Classified, pack_messages, read_block
 from streamclf.join.index import ABSENT, Index
 
 KEYS = np.arange(30, dtype=np.uint64) * np.uint64(2**59)
@@ -50,7 +50,7 @@ def test_blocks_stay_under_64_kb_and_hold_each_message_in_its_partition():
     ids = [f"id-{number}" for number in range(3000)]
     items = [rng.bytes(int(rng.pareto(1) * 50) % 20_000).hex() for _ in ids]
     found = {}
-    for partition, blocks in pack_messages(Messages(ids, items, ids, 7, ids[:5]), id_hashes(ids), 5):
+    for partition, blocks in pack_messages(Classified(ids, items, ids, 7, ids[:5]), id_hashes(ids), 5):
         for value in blocks:
             block = read_block(value)
             messages = block.messages()

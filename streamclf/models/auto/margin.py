@@ -13,7 +13,8 @@ import numpy as np
 from numpy import float32, int32, uint32, uint64
 
 from streamclf.features.arithmetic import scramble
-from streamclf.features.jit import Array, grown, inlined, integer, subroutine
+from streamclf.features.arrays import grown
+from streamclf.features.jit import Array, inlined, integer, subroutine
 from streamclf.features.lanes import LANES
 from streamclf.models.auto.members import weigh
 from streamclf.models.linear.cells import Cells

@@ -8,7 +8,8 @@ import numpy as np
 from numpy import float32
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, inlined, integer, lean_kernel, zeros
+from streamclf.features.arrays import zeros
+from streamclf.features.jit import Array, inlined, integer, lean_kernel
 from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
 from streamclf.features.vocabulary import UNKNOWN

@@ -4,7 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.features.jit import Array, grown, inlined, subroutine, zeros
+from streamclf.features.arrays import grown, zeros
+from streamclf.features.jit import Array, inlined, subroutine
 from streamclf.features.lanes import LANES
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
-from streamclf.features.jit import Array, grown, inlined, integer, lean_kernel, subroutine
+from streamclf.features.arrays import grown
+from streamclf.features.jit import Array, inlined, integer, lean_kernel, subroutine
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import (
     ROWS,

@@ -6,7 +6,8 @@ import numpy as np
 from numpy import float32, uint32
 
 from streamclf.features.arithmetic import rarity
-from streamclf.features.jit import Array, grown, lean_kernel
+from streamclf.features.arrays import grown
+from streamclf.features.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells
 
 

@@ -8,7 +8,8 @@ from typing import cast
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, zeros
+from streamclf.features.arrays import spread, zeros
+from streamclf.features.jit import Array
 from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
 from streamclf.features.vocabulary import TOKENS, find
@@ -163,13 +164,3 @@ class SummarisedModel(LinearModel):
         rows = examples.entries[spread(leaving[:, FIRST], leaving[:, LENGTH])]
         tokens = np.sort(np.concatenate([arriving, self.counts.vocabulary.hashes[rows]]))
         return np.delete(tokens, np.flatnonzero(tokens[1:] == tokens[:-1]))
-
-
-def spread(starts: Array, sizes: Array) -> Array:
-    """Every index of several ranges.
-
-    >>> spread(np.array([7, 2]), np.array([2, 3])).tolist()
-    [7, 8, 2, 3, 4]
-    """
-    indices: Array = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())
-    return indices

@@ -11,7 +11,8 @@ import numpy as np
 from numpy import float32, uint32
 
 from streamclf.features import lanes
-from streamclf.features.jit import Array, inlined, kernel, lean_kernel, zeros
+from streamclf.features.arrays import zeros
+from streamclf.features.jit import Array, inlined, kernel, lean_kernel
 from streamclf.features.lanes import LANES, load, splat
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import UNKNOWN

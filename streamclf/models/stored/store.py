@@ -7,7 +7,8 @@ import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
 from streamclf.features.arithmetic import rarity
-from streamclf.features.jit import Array, grown, inlined, lean_kernel, subroutine
+from streamclf.features.arrays import grown
+from streamclf.features.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.features.text import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import (
     ROWS,

@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, grown
+from streamclf.features.arrays import grown
+from streamclf.features.jit import Array
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
 from streamclf.models.protocol import Beliefs, Lesson, Model

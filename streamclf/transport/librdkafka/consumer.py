@@ -8,9 +8,8 @@ from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 
-from streamclf.errors import StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.faults import raise_if_final
+from streamclf.transport.faults import damaged_batch, raise_if_final
 from streamclf.transport.librdkafka.config import Clients, fault_of, look_up, translated
 from streamclf.transport.protocol import Batch, Headers, Partition, Record
 
@@ -150,8 +149,6 @@ class LibrdkafkaConsumer:
             self.out_of_range.add(partition)
         elif error.code() in _DAMAGED:
             # librdkafka would go on past the batch.
-            raise StreamclfError(
-                f"cannot read topic {partition.topic}: the batch at offset {offset} is damaged"
-            )
+            raise damaged_batch(partition.topic, offset)
         else:
             raise_if_final(fault_of(error, f"read topic {partition.topic}"))
