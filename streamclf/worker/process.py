@@ -1,4 +1,4 @@
-"""A worker as a process: its connection, its log, its garbage collector and its HTTP port."""
+"""A worker as a process: its connection, its log, its interpreter's tuning and its HTTP port."""
 
 import gc
 import logging
@@ -48,6 +48,8 @@ def served(settings: Settings, transport: Transport) -> Iterator[tuple[Service, 
         # Batches make many short-lived containers. With a higher count, kafka-python's cycles mean pauses.
         gc.freeze()
         gc.set_threshold(10_000, 20, 100)
+        # Or each hand-over to the scoring thread, and to kafka-python's, could wait 5 ms for the GIL.
+        sys.setswitchinterval(0.0003)
         with endpoint.serving(
             service.metrics.page, {"/healthz": service.unhealthy, "/readyz": service.unready}
         ):
