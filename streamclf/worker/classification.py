@@ -24,8 +24,7 @@ logger = logging.getLogger(__name__)
 _RETRY_SECONDS = 1
 # A batch is sized to take about this long, so that labels and heartbeats get their turn under any model.
 _BATCH_SECONDS = 0.04
-# A larger one would not stay in the CPU's cache.
-_SMALLEST_BATCH, _LARGEST_BATCH = 64, 2048
+_SMALLEST_BATCH, _LARGEST_BATCH = 64, 8192
 
 
 class _Scoring(NamedTuple):
