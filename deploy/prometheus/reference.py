@@ -7,8 +7,8 @@ _PAGE = """\
 
 <!-- Written by `python -m deploy.generate` from streamclf/worker/catalogue.py. -->
 
-Each worker serves these and the usual `process_*` metrics at `/metrics`, beside its [probes](worker.md#probes), on
-`metrics.port`, which is 9464 by default. A figure that is undefined, such as the precision of a class
+Each worker serves these and the usual `process_*` at `/metrics`, beside its [probes](worker.md#probes),
+on `metrics.port`, which is 9464 by default. A figure that is undefined, such as the precision of a class
 that was never predicted, is absent and not 0.
 
 ## Of each pod

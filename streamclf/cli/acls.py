@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
+from streamclf.transport.protocol import transactional_id
 
 
 class Permission(NamedTuple):
@@ -29,5 +30,7 @@ def permissions(settings: Settings) -> list[Permission]:
         for topic in names.all
     ]
     groups = [Permission("group", group, ["Read"]) for group in (settings.group, settings.replay_group)]
-    transactions = [Permission("transactional-id", f"{settings.group}-", ["Write"], prefixed=True)]
+    transactions = [
+        Permission("transactional-id", transactional_id(settings.group, ""), ["Write"], prefixed=True)
+    ]
     return topics + groups + transactions * exactly_once

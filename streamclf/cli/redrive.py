@@ -21,7 +21,16 @@ from streamclf.training.edits import Edits
 from streamclf.training.log import TrainingLog
 from streamclf.training.replica import Replica
 from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import Bounds, Group, Mark, Member, Partition, Record, Transport
+from streamclf.transport.protocol import (
+    Bounds,
+    Group,
+    Mark,
+    Member,
+    Partition,
+    Record,
+    Transport,
+    transactional_id,
+)
 from streamclf.worker import catalogue
 from streamclf.worker.dead_letters import Kind, read_dead_letter
 from streamclf.worker.metrics import Metrics
@@ -65,8 +74,9 @@ class Redrive:
     def run(self, replica: Replica) -> None:
         group = self._settings.replay_group
         exactly_once = self._settings.kafka.delivery == "exactly-once"
-        written, transactional_id = TopicNames.of(self._settings).outputs, group if exactly_once else None
-        seat = Group(group, read=[self._topic], held=[], written=written, transactional_id=transactional_id)
+        name = transactional_id(self._settings.group, "replay") if exactly_once else None
+        written = TopicNames.of(self._settings).outputs
+        seat = Group(group, read=[self._topic], held=[], written=written, transactional_id=name)
         with closing(self._transport.member(seat, self)) as member:
             routing = Routing(self._settings, member, self._log, self._metrics, Runtime())
             outputs = Outputs(self._settings, member, routing, self._metrics, Runtime())

@@ -37,7 +37,7 @@ _SPACE = uint64(0x20)
 _SEED = uint64(0xCBF29CE484222325)
 _MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _ASCII_LETTERS = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(0x80))], uint64)
-_TOKENS_A_BYTE = 3
+_TOKENS_A_BYTE = 3  # at most, with detail
 # Up to this size, the table that finds a text's repeats is kept nearly empty.
 _SPARSE_TABLE = 4096
 _NO_SPANS = np.empty((0, 2), np.int32)
@@ -101,28 +101,35 @@ def words(text: str) -> dict[int, str]:
 
 
 def packed(texts: Sequence[str], detail: bool) -> Texts:
-    parts, others = list(texts), list(compress(count(), map(not_, map(str.isascii, texts))))
-    for i in others:
-        parts[i] = folded(parts[i]).decode("latin-1")  # a character for each byte
-    data = np.frombuffer("".join(parts).encode("latin-1"), np.uint8)
+    """Raises TypeError if one is not a text."""
+    whole, parts = "".join(texts), texts
+    if not (ascii_only := whole.isascii()):
+        parts = list(texts)
+        for i in compress(count(), map(not_, map(str.isascii, texts))):
+            parts[i] = folded(parts[i]).decode("latin-1")  # a character for each byte
+        whole = "".join(parts)
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
-    return Texts(data, lengths, roles(not others), HEAD_WORDS if detail else 0)
+    data = np.frombuffer(whole.encode("latin-1"), np.uint8)
+    return Texts(data, lengths, roles(ascii_only), HEAD_WORDS if detail else 0)
 
 
-def room_for(size: int, texts: int, *, with_spans: bool = False) -> Room:
-    """Enough for any texts of this many bytes in all. Only the part that is used takes memory."""
-    tokens = _TOKENS_A_BYTE * (size + texts)
-    bags = Bags(np.empty(tokens, uint64), np.empty(tokens, np.float32), np.empty(texts + 1, np.int64))
+def room_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = False) -> Room:
+    """For this many of the texts at once: the longest, and others of this many bytes in all."""
+    longest = len(texts.data) if len(texts.data) < _SPARSE_TABLE else int(texts.lengths.max())
+    density = _TOKENS_A_BYTE if texts.head else 1
+    tokens = density * (longest + size + at_once)
+    bags = Bags(np.empty(tokens, uint64), np.empty(tokens, np.float32), np.empty(at_once + 1, np.int64))
     spans = np.empty((tokens, 2), np.int32) if with_spans else _NO_SPANS
-    return Room(bags, spans, np.empty(4 * tokens + _SPARSE_TABLE, uint32))
+    return Room(bags, spans, np.empty(4 * density * (longest + 1) + _SPARSE_TABLE, uint32))
 
 
 def _bags(texts: Sequence[str], detail: bool, with_spans: bool) -> tuple[Bags, Array]:
     given = packed(texts, detail)
-    room = room_for(len(given.data), len(texts), with_spans=with_spans)
-    hashes, counts, bounds = room.bags
+    room = room_for(given, len(texts), len(given.data), with_spans=with_spans)
     tokenize_into(given, room)
-    return Bags(hashes[: bounds[-1]], counts[: bounds[-1]], bounds), room.spans
+    hashes, counts, bounds = room.bags
+    total = bounds.item(-1)
+    return Bags(hashes[:total], counts[:total], bounds), room.spans
 
 
 @lean_kernel

@@ -52,6 +52,25 @@ def find(vocabulary: Vocabulary, hashes: Array) -> Array:
     return rows
 
 
+def distinct_rows(vocabulary: Vocabulary, hashes: Array) -> Array:
+    """The rows of the known tokens among these, once each."""
+    rows = find(vocabulary, hashes)
+    return rows[: _drop_repeats(vocabulary.documents, rows)]
+
+
+@lean_kernel
+def _drop_repeats(documents: Array, rows: Array) -> int:
+    """A row that has been met is marked, meanwhile, by a negative count of documents."""
+    n = 0
+    for row in rows:
+        held = documents[np.uint32(row)]
+        documents[np.uint32(row)], rows[uint64(n)] = -abs(held), row
+        n += held > 0
+    for row in rows[:n]:
+        documents[np.uint32(row)] *= -1
+    return n
+
+
 @lean_kernel
 def find_into(vocabulary: Vocabulary, hashes: Array, rows: Array) -> None:
     # Two passes have no branch, so that their cache misses overlap. The third is for the few collisions.

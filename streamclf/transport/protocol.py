@@ -5,7 +5,7 @@ on a broker raises `Unavailable` within a bounded time. A fault that no retry me
 record that the broker rejects) raises `StreamclfError` with the cause in one line.
 """
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from streamclf.errors import Unavailable
@@ -63,6 +63,19 @@ class Group(NamedTuple):
     transactional_id: str | None = None
     # The topics that transactions write to.
     written: Sequence[str] = ()
+
+
+def transactional_id(group: str, instance: str) -> str:
+    """No fleet's name holds a slash, so the ids of one never begin like another's."""
+    return f"{group}/{instance}"
+
+
+def first_offsets(records: Iterable[Record]) -> dict[Partition, int]:
+    """Where to seek, to read these again."""
+    offsets: dict[Partition, int] = {}
+    for record in records:
+        offsets.setdefault(record.partition, record.offset)
+    return offsets
 
 
 class Batch(Protocol):

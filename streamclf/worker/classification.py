@@ -5,15 +5,15 @@ publishes the batch before it and decodes the one after.
 """
 
 import logging
+import time
 from concurrent.futures import Future, ThreadPoolExecutor
-from functools import partial
 from typing import NamedTuple
 
 from streamclf.errors import Unavailable
 from streamclf.formats.messages import MessageDecoder, Messages
 from streamclf.settings import Settings
 from streamclf.training.replica import Answers, Replica
-from streamclf.transport.protocol import Batch, Member
+from streamclf.transport.protocol import Batch, Member, first_offsets
 from streamclf.worker.outputs import Outputs
 from streamclf.worker.probation import Probation
 from streamclf.worker.runtime import Runtime
@@ -46,6 +46,7 @@ class Classification:
         self._scorer = ThreadPoolExecutor(1)
         self._scoring: _Scoring | None = None
         self._batch_size = _SMALLEST_BATCH
+        self._seconds_to_score = 0.0  # one message
 
     @property
     def behind(self) -> bool:
@@ -69,8 +70,10 @@ class Classification:
             return False
         if self.behind:
             size = len(batch.values)
-            pace = size / max(self._runtime.clock() - began, 1e-6)
-            self._batch_size = max(_SMALLEST_BATCH, min(int(pace * _BATCH_SECONDS), _LARGEST_BATCH, 2 * size))
+            fitting = _BATCH_SECONDS / max(
+                (self._runtime.clock() - began) / size, self._seconds_to_score, 1e-9
+            )
+            self._batch_size = max(_SMALLEST_BATCH, min(int(fitting), _LARGEST_BATCH, 2 * size))
         return True
 
     def finish(self) -> None:
@@ -86,16 +89,19 @@ class Classification:
     def _advance(self, batch: Batch, replica: Replica) -> None:
         messages = self._decoder.decode(batch)
         self.probation.check(batch, messages)
-        score = partial(
-            replica.answer, messages.items, top_k=self._options.top_k, explain=self._options.explain
-        )
         if len(batch.values) > self._batch_size // 2:
-            scoring = _Scoring(batch, messages, self._scorer.submit(score))
+            scoring = _Scoring(batch, messages, self._scorer.submit(self._score, replica, messages))
             self._publish_scored()
             self._scoring = scoring
         else:
             self._publish_scored()
-            self._outputs.classified(batch, messages, score())
+            self._outputs.classified(batch, messages, self._score(replica, messages))
+
+    def _score(self, replica: Replica, messages: Messages) -> Answers:
+        began = time.thread_time()
+        answers = replica.answer(messages.items, top_k=self._options.top_k, explain=self._options.explain)
+        self._seconds_to_score = (time.thread_time() - began) / max(len(messages.items), _SMALLEST_BATCH)
+        return answers
 
     def _publish_scored(self) -> None:
         if self._scoring is not None:
@@ -106,8 +112,9 @@ class Classification:
     def _take_back(self, fault: Unavailable, *newer: Batch) -> None:
         """The registry is away, so whatever is not yet published is read again."""
         logger.warning("cannot decode or encode just now; trying again", extra={"reason": str(fault)})
-        newest_first = [*newer, self._scoring.batch] if self._scoring else newer
-        unread = (batch.record(at) for batch in newest_first for at in reversed(range(len(batch.values))))
-        self._member.seek({record.partition: record.offset for record in unread})
+        unread = [self._scoring.batch, *newer] if self._scoring else newer
+        self._member.seek(
+            first_offsets(batch.record(at) for batch in unread for at in range(len(batch.values)))
+        )
         self._scoring = None
         self._runtime.sleep(_RETRY_SECONDS)

@@ -16,7 +16,7 @@ from streamclf.topics import TopicNames
 from streamclf.training import records
 from streamclf.training.log import TrainingLog
 from streamclf.training.replica import ERASED, Applied, Replica
-from streamclf.transport.protocol import Mark, Partition, Record, Transport
+from streamclf.transport.protocol import Mark, Partition, Record, Transport, first_offsets
 from streamclf.worker import catalogue
 from streamclf.worker.metrics import Metrics, Reading
 from streamclf.worker.recipe import recipe_of
@@ -163,7 +163,7 @@ class Labels:
                 self._routing.feedback(feedback)
             except Unavailable as fault:
                 logger.warning("cannot decode feedback just now", extra={"reason": str(fault)})
-                self._feedback_reader.seek({record.partition: record.offset for record in reversed(feedback)})
+                self._feedback_reader.seek(first_offsets(feedback))
                 self._registry_retry = Timer(self._runtime, _RETRY_SECONDS)
         return bool(feedback)
 

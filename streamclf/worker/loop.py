@@ -10,7 +10,7 @@ from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames
 from streamclf.training.log import TrainingLog
-from streamclf.transport.protocol import Group, Partition, Rewound, Transport
+from streamclf.transport.protocol import Group, Partition, Rewound, Transport, transactional_id
 from streamclf.worker import catalogue
 from streamclf.worker.classification import Classification
 from streamclf.worker.discovery import Discovery
@@ -199,7 +199,7 @@ def _group(settings: Settings, names: TopicNames) -> Group:
         held=(names.feedback, names.join),
         written=names.outputs,
         start=epoch_ms(start) if isinstance(start, datetime) else start,
-        transactional_id=f"{settings.group}-{instance}"
+        transactional_id=transactional_id(settings.group, instance)
         if settings.kafka.delivery == "exactly-once"
         else None,
     )

@@ -1,4 +1,4 @@
-"""Labels on their way into the join log, and the dead letters of those that cannot be used."""
+"""The ways into the join log and the dead letters, and the sorting of labels between the two."""
 
 from collections.abc import Sequence
 

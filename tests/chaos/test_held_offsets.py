@@ -13,7 +13,7 @@ def test_a_worker_starts_and_ends_its_predecessors_transaction(broker, unique, c
     with Fleet(broker.bootstrap, unique, client, tmp_path, **settings) as fleet:
         offsets = [TopicPartition(fleet.create("messages", 1), 0, 0)]
         producer = Producer(
-            config | {"transactional.id": f"{unique}-a", "transaction.timeout.ms": _LONGEST_TRANSACTION_MS}
+            config | {"transactional.id": f"{unique}/a", "transaction.timeout.ms": _LONGEST_TRANSACTION_MS}
         )
         producer.init_transactions(PATIENCE)
         producer.begin_transaction()

@@ -40,7 +40,7 @@ class Pipeline:
         transport.create({topic: Topic(partitions, {}) for topic in (self.source, self.held, self.target)})
 
     def worker(self, name="a", *, start="earliest", transport=None):
-        transactional_id = f"{self.name}-{name}" if self._exactly_once else None
+        transactional_id = f"{self.name}/{name}" if self._exactly_once else None
         group = Group(self.name, [self.source], [self.held], start, transactional_id, [self.target])
         return self._cleanup(Copier(transport or self.transport, group, self.target))
 

@@ -54,11 +54,11 @@ def worker_commits_and_then_fails(pipeline, config):
     finish(pipeline, worker, [b"extra", b"one", b"two"])
 
 
-def worker_dies(verdict, successor):
+def worker_dies(verdict, successor, *, hasty=False):
     def story(pipeline, config):
         """A bare producer stands for a worker that got as far as sending its offsets."""
         timeout = {"transaction.timeout.ms": _LONG_TRANSACTION_SECONDS * 1000}
-        producer = Producer(config | timeout | {"transactional.id": f"{pipeline.name}-a"})
+        producer = Producer(config | timeout | {"transactional.id": f"{pipeline.name}/a"})
         producer.init_transactions(PATIENCE)
         producer.begin_transaction()
         producer.produce(pipeline.target, b"one")
@@ -68,13 +68,21 @@ def worker_dies(verdict, successor):
             producer.send_offsets_to_transaction(offsets, consumer.consumer_group_metadata(), PATIENCE)
         yield
         getattr(producer, f"{verdict}_transaction")(PATIENCE)
+        if hasty:
+            worker = pipeline.worker(successor)
+            worker.member.send(pipeline.target, [None], [b"too soon"])
+            assert worker.try_commit(1) is Rewound
+            worker.member.close()
         yield
         finish(pipeline, pipeline.worker(successor), [b"one", b"two"])
 
     return story
 
 
+# Only the offsets lose their leader, and the worker is back before they are.
+HASTY = worker_dies("commit", "a", hasty=True)
 STORIES = [
+    HASTY,
     worker_aborts,
     worker_commits_and_then_fails,
     *(worker_dies(*case) for case in product(["abort", "commit"], ["a", "another"])),
@@ -104,8 +112,10 @@ def test_output_is_neither_repeated_nor_lost_nor_stuck(own_broker, connect_to, p
         yield
 
     with SecondBroker(own_broker) as second, ThreadPoolExecutor(len(cases)) as threads:
-        place(["__transaction_state", *(f"{name}.source" for name in cases)], 1)
-        place(["__consumer_offsets", *(f"{name}.target" for name in cases)], 2)
+        staying = [f"{name}.target" for name, (_, story) in cases.items() if story is HASTY]
+        place(["__transaction_state", *staying], 1)
+        place([f"{name}.{role}" for name in cases for role in ("source", "held")], 1)
+        place(["__consumer_offsets", *({f"{name}.target" for name in cases} - {*staying})], 2)
         runs = [run(name, *case) for name, case in cases.items()]
         for between in (second.stop, second.start, lambda: None):
             list(threads.map(next, runs))

@@ -11,7 +11,7 @@ from streamclf.examples import Item
 from streamclf.features.arrays import zeros
 from streamclf.features.jit import Array, inlined, integer, lean_kernel
 from streamclf.features.lanes import LANES
-from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
+from streamclf.features.text import KIND_BITS, WORD, Bags, packed, spelled, tokenize
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.models.auto import margin as margins
 from streamclf.models.auto.margin import Margin, empty_margin, enrol, retire, train, withdraw
@@ -106,10 +106,12 @@ class Auto(LinearModel):
         return float(self.stack.averages[USUAL_LEAD])
 
     def predict(self, items: Sequence[Item]) -> Beliefs:
-        if set(map(type, items)) != {str}:
+        try:
+            texts = packed(cast(Sequence[str], items), detail=True)
+        except TypeError:  # there are records among them
             return super().predict(items)
         terms = self.terms()
-        return believe(cast(Sequence[str], items), self.counts, self.folded, terms, self._recipe)
+        return believe(texts, self.counts, self.folded, terms, self._recipe)
 
     def learn(self, lesson: Lesson) -> None:
         self._learn(lesson, _NO_BELIEFS)

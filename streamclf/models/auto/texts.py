@@ -3,12 +3,10 @@
 Their tokens then never leave the CPU's nearest cache, and a worker's other thread has the GIL throughout.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 
 from streamclf.features.jit import Array, lean_kernel
-from streamclf.features.text import Bags, Room, Texts, packed, room_for, tokenize_into
+from streamclf.features.text import Bags, Room, Texts, room_for, tokenize_into
 from streamclf.features.vocabulary import find_into
 from streamclf.models.auto.members import Recipe, fold
 from streamclf.models.linear.counts import EXAMPLES, Counts
@@ -22,10 +20,9 @@ WEIGHTS_BY_KIND = np.array([1, 1, 0.65, 0.45, 0.65], np.float32)
 _HANDFUL_TEXTS, _HANDFUL_BYTES = 16, 512
 
 
-def believe(texts: Sequence[str], counts: Counts, folded: Folded, terms: Terms, recipe: Recipe) -> Beliefs:
-    given, beliefs = packed(texts, detail=True), blank_beliefs(len(texts), terms)
-    room = room_for(_HANDFUL_BYTES + int(given.lengths.max()), _HANDFUL_TEXTS)
-    _believe(given, room, np.empty(len(room.bags.hashes), np.int32), counts, folded, terms, recipe, beliefs)
+def believe(texts: Texts, counts: Counts, folded: Folded, terms: Terms, recipe: Recipe) -> Beliefs:
+    room, beliefs = room_for(texts, _HANDFUL_TEXTS, _HANDFUL_BYTES), blank_beliefs(len(texts.lengths), terms)
+    _believe(texts, room, np.empty(len(room.bags.hashes), np.int32), counts, folded, terms, recipe, beliefs)
     return beliefs
 
 

@@ -12,7 +12,7 @@ from streamclf.features.arrays import spread, zeros
 from streamclf.features.jit import Array
 from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
-from streamclf.features.vocabulary import TOKENS, find
+from streamclf.features.vocabulary import TOKENS, distinct_rows, find
 from streamclf.models.linear import counts as counting
 from streamclf.models.linear.cells import SIZE, START
 from streamclf.models.linear.counts import EXAMPLES, FIRST, LENGTH, WIDTH
@@ -139,16 +139,16 @@ class SummarisedModel(LinearModel):
         """Add these rows' terms to the summary, or subtract them. The terms must be whole numbers."""
 
     def add(self, lesson: Lesson, bags: Bags) -> None:
-        touched = self._touched(lesson.slots, bags.hashes)
-        self.summarise(find(self.counts.vocabulary, touched), -1)
+        touched = np.concatenate([bags.hashes, self._tokens_in(lesson.slots)])
+        self.summarise(distinct_rows(self.counts.vocabulary, touched), -1)
         super().add(lesson, bags)
-        self.summarise(find(self.counts.vocabulary, touched), 1)
+        self.summarise(distinct_rows(self.counts.vocabulary, touched), 1)
 
     def forget(self, slots: Array) -> None:
-        touched = self._touched(slots, np.zeros(0, np.uint64))
-        self.summarise(find(self.counts.vocabulary, touched), -1)
+        touched = self._tokens_in(slots)
+        self.summarise(distinct_rows(self.counts.vocabulary, touched), -1)
         super().forget(slots)
-        self.summarise(find(self.counts.vocabulary, touched), 1)
+        self.summarise(distinct_rows(self.counts.vocabulary, touched), 1)
 
     def state(self) -> dict[str, Array]:
         return super().state() | {"summary": self.summary}
@@ -157,10 +157,10 @@ class SummarisedModel(LinearModel):
         super().restore(state)
         self.summary = np.array(state["summary"])
 
-    def _touched(self, slots: Array, arriving: Array) -> Array:
-        """The distinct tokens among those that arrive and those of the examples that leave these slots."""
+    def _tokens_in(self, slots: Array) -> Array:
         examples = self.counts.examples
-        leaving = examples.slots[slots[slots < len(examples.slots)]]
-        rows = examples.entries[spread(leaving[:, FIRST], leaving[:, LENGTH])]
-        tokens = np.sort(np.concatenate([arriving, self.counts.vocabulary.hashes[rows]]))
-        return np.delete(tokens, np.flatnonzero(tokens[1:] == tokens[:-1]))
+        used = examples.slots[slots[slots < len(examples.slots)]]
+        tokens: Array = self.counts.vocabulary.hashes[
+            examples.entries[spread(used[:, FIRST], used[:, LENGTH])]
+        ]
+        return tokens

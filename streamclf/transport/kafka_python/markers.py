@@ -23,7 +23,7 @@ from streamclf.transport.driver import TRANSACTION_TIMEOUT, Markers
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.connections import connected
 from streamclf.transport.kafka_python.coordinator import Coordinator
-from streamclf.transport.protocol import Group, Partition, Transport
+from streamclf.transport.protocol import Group, Partition, Transport, transactional_id
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +49,8 @@ class DroppedMarkers(Markers):
         self._group = group
         self._patrolled_at = time.monotonic()
         self._seen_open: set[_Open] = set()
+        # Whether to commit each, in case its repair fails after the coordinator has forgotten.
+        self._verdicts: dict[_Open, bool] = {}
 
     def restore(self) -> None:
         name = str(self._group.transactional_id)
@@ -56,9 +58,11 @@ class DroppedMarkers(Markers):
             if not _drops_markers(admin):
                 return
             # Every partition must answer before the coordinator is made to forget how the last one ended.
-            self._open_transactions(admin)
+            seen = self._open_transactions(admin)
+            admin.describe_groups([self._group.name])
             if last := _last_transaction(admin, name):
-                self._end_again(admin, name, last, commit=last.state in _COMMITTED)
+                # One that is still going on never reached its commit, so whatever hangs is its own.
+                self._end_again(admin, name, last, seen, commit=last.state in _COMMITTED)
 
     def patrol(self) -> None:
         if time.monotonic() - self._patrolled_at >= _PATROL_SECONDS:
@@ -73,14 +77,20 @@ class DroppedMarkers(Markers):
             self._seen_open = self._open_transactions(admin)
             stale = earlier & self._seen_open
             for name in self._ids_of(admin, {each.producer for each in stale}):
-                last = _last_transaction(admin, name)
+                if (last := _last_transaction(admin, name)) is None:
+                    continue
                 stuck = {each.partition for each in stale if each.producer == last.producer_id}
                 if stuck - last.topic_partitions:
-                    # A worker begins a transaction only after a commit, or after `restore`.
+                    admin.describe_groups([self._group.name])
+                    # These are an earlier transaction's. A worker goes on to the next only after a commit,
+                    # or once `restore` has left nothing open.
                     commit = last.state in {*_COMMITTED, TransactionState.ONGOING}
-                    self._end_again(admin, name, last, commit=commit)
+                    self._end_again(admin, name, last, stale, commit=commit)
 
-    def _end_again(self, admin: Any, name: str, last: Any, *, commit: bool) -> None:
+    def _end_again(self, admin: Any, name: str, last: Any, seen: set[_Open], *, commit: bool) -> None:
+        for each in seen:
+            if each.producer == last.producer_id:
+                commit = self._verdicts.setdefault(each, commit)
         with connected(self._clients) as connections:
             coordinator = Coordinator(connections, name, last.coordinator_id)
             coordinator.take_over()
@@ -96,6 +106,8 @@ class DroppedMarkers(Markers):
             # Always, since it takes the right to read every group's offsets to see whether these hang.
             coordinator.add_offsets(self._group.name)
             coordinator.end(commit=commit)
+        for each in hanging:
+            self._verdicts.pop(each, None)
         if hanging:
             fields = {"transactional_id": name, "partitions": len(hanging)}
             log.warning("ended a transaction that the brokers had left open", extra=fields)
@@ -117,7 +129,7 @@ class DroppedMarkers(Markers):
         """Those that are this group's, since other applications may write to its topics."""
         by_broker = admin.list_transactions(producer_id_filters=producers) if producers else {}
         names = (listed.transactional_id for listed in chain.from_iterable(by_broker.values()))
-        return [name for name in names if name.startswith(f"{self._group.name}-")]
+        return [name for name in names if name.startswith(transactional_id(self._group.name, ""))]
 
     @contextmanager
     def _admin(self, doing: str) -> Iterator[Any]:
