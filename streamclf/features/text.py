@@ -2,8 +2,6 @@
 
 import unicodedata
 from collections.abc import Sequence
-from itertools import compress, count
-from operator import not_
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -40,7 +38,6 @@ _ASCII_LETTERS = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(
 _TOKENS_A_BYTE = 3  # at most, with detail
 # Up to this size, the table that finds a text's repeats is kept nearly empty.
 _SPARSE_TABLE = 4096
-_NO_SPANS = np.empty((0, 2), np.int32)
 
 
 class Bags(NamedTuple):
@@ -64,7 +61,7 @@ class Room(NamedTuple):
     """Where `tokenize_into` writes."""
 
     bags: Bags
-    spans: Array  # int32 (tokens, 2): the bytes that each token came from; or no rows, if nobody asks
+    spans: Any  # int32 (tokens, 2): the bytes that each token came from; or None, if nobody asks
     seen: Array  # uint32
 
 
@@ -102,14 +99,12 @@ def words(text: str) -> dict[int, str]:
 
 def packed(texts: Sequence[str], detail: bool) -> Texts:
     """Raises TypeError if one is not a text."""
-    whole, parts = "".join(texts), texts
-    if not (ascii_only := whole.isascii()):
-        parts = list(texts)
-        for i in compress(count(), map(not_, map(str.isascii, texts))):
+    parts, is_ascii = list(texts), list(map(str.isascii, texts))
+    if not (ascii_only := all(is_ascii)):
+        for i in np.flatnonzero(~np.frombuffer(bytes(is_ascii), bool)).tolist():
             parts[i] = folded(parts[i]).decode("latin-1")  # a character for each byte
-        whole = "".join(parts)
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
-    data = np.frombuffer(whole.encode("latin-1"), np.uint8)
+    data = np.frombuffer("".join(parts).encode("latin-1"), np.uint8)
     return Texts(data, lengths, roles(ascii_only), HEAD_WORDS if detail else 0)
 
 
@@ -119,7 +114,7 @@ def room_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = False)
     density = _TOKENS_A_BYTE if texts.head else 1
     tokens = density * (longest + size + at_once)
     bags = Bags(np.empty(tokens, uint64), np.empty(tokens, np.float32), np.empty(at_once + 1, np.int64))
-    spans = np.empty((tokens, 2), np.int32) if with_spans else _NO_SPANS
+    spans = np.empty((tokens, 2), np.int32) if with_spans else None
     return Room(bags, spans, np.empty(4 * density * (longest + 1) + _SPARSE_TABLE, uint32))
 
 
@@ -143,17 +138,17 @@ def tokenize_into(texts: Texts, room: Room) -> None:
         while size < 2 * (end - total) or (size < 16 * (end - total) and size < _SPARSE_TABLE):
             size *= 2
         start += length
-        total += _count(hashes[total:end], counts[total:], spans[total:], seen[:size])
+        total += _count(hashes[total:end], counts[total:], spans, total, seen[:size])
         bounds[i + 1] = total
 
 
 @inlined
-def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Array, n: int) -> int:
+def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Any, n: int) -> int:
     """Write the text's tokens from position `n` on, and return where they end."""
     at = position = letters = run = previous_start = earlier_start = integer(0)
     previous = earlier = previous_stem = long_stem = earlier_long_stem = uint64(0)
     while at < len(text):
-        if position >= head and not len(spans) and text[uint64(at)] < 0x80:
+        if position >= head and spans is None and text[uint64(at)] < 0x80:
             at, end, length = _ascii_words(text, at, hashes, n)
             n, position, letters, run = end, position + end - n, letters + length, 0
             if at == len(text):
@@ -239,7 +234,7 @@ def _word(text: Array, role_of: Array, at: int, first: Any) -> tuple[Any, int, i
 
 @inlined
 def _fragments(
-    text: Array, role_of: Array, start: int, end: int, write: bool, hashes: Array, spans: Array, n: int
+    text: Array, role_of: Array, start: int, end: int, write: bool, hashes: Array, spans: Any, n: int
 ) -> tuple[Any, int]:
     """Write, if asked, each run of four characters of " word ". Return the word's stem, and `n`."""
     window = stem = _SPACE
@@ -287,15 +282,15 @@ def _joined(first: Any, second: Any) -> Any:
 
 
 @inlined
-def _emit(hashes: Array, spans: Array, n: int, token: Any, kind: int, start: int, end: int) -> int:
+def _emit(hashes: Array, spans: Any, n: int, token: Any, kind: int, start: int, end: int) -> int:
     hashes[uint64(n)] = (token & ~uint64(KIND_BITS)) | uint64(kind)
-    if len(spans):
+    if spans is not None:
         spans[n, 0], spans[n, 1] = start, end
     return n + 1
 
 
 @inlined
-def _count(hashes: Array, counts: Array, spans: Array, seen: Array) -> int:
+def _count(hashes: Array, counts: Array, spans: Any, first: int, seen: Array) -> int:
     """Merge the repeats among the tokens in place, and return how many are distinct.
 
     `seen` becomes a hash table of positions plus one.
@@ -311,8 +306,9 @@ def _count(hashes: Array, counts: Array, spans: Array, seen: Array) -> int:
             counts[uint32(seen[place] - 1)] += np.float32(1)
         else:
             hashes[n], counts[n] = token, 1
-            if len(spans):
-                spans[n, 0], spans[n, 1] = spans[i, 0], spans[i, 1]
+            if spans is not None:
+                kept = spans[first + integer(n)]
+                kept[0], kept[1] = spans[first + i, 0], spans[first + i, 1]
             n += uint64(1)
             seen[place] = n
     return integer(n)
