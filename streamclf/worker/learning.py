@@ -137,5 +137,5 @@ def _warm_up(settings: Settings) -> None:
     items: list[Item] = ["one", "two"] if takes_text else [{"x": 1.0}, {"x": 2.0}]
     classifier = Classifier.from_settings(settings.model, settings.training)
     classifier.learn(items, ["a", "b"], ids=[0, 1])
-    classifier.predict(items)
+    classifier.predict(items, explain=settings.output.explain)
     classifier.retract([0])

@@ -75,9 +75,12 @@ class LocalBroker:
         self.kill()
         shutil.rmtree(self.folder)
 
-    def prepare(self, *format_options: str) -> None:
+    def write_properties(self) -> None:
         lines = [f"{name}={value}\n" for name, value in self.properties.items()]
         (self.folder / "server.properties").write_text("".join(lines))
+
+    def prepare(self, *format_options: str) -> None:
+        self.write_properties()
         command = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", *format_options]
         if self._run("-XX:TieredStopAtLevel=1", *command, "-c", "server.properties").wait():
             raise NoBroker(f"Kafka could not format its storage: {self._output()[-1000:]}")

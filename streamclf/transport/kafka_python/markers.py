@@ -135,7 +135,7 @@ class DroppedMarkers(Markers):
     def _admin(self, doing: str) -> Iterator[Any]:
         """A new one each time, since it never looks for a coordinator again."""
         # A client that fails to connect leaves its thread behind, so the brokers must answer first.
-        self._transport.describe([])
+        self._transport.describe(self._group.written)
         with (
             self._clients.open(KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS) as admin,
             translated(doing),

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from confluent_kafka import (
     IsolationLevel,
     KafkaException,
-    TopicCollection,
     TopicPartition,
 )
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
@@ -65,13 +64,15 @@ class LibrdkafkaTransport(RemoteTransport):
                 self._admin.describe_cluster(request_timeout=CALL_TIMEOUT).result()
             return {}
         counts = {}
-        answers = self._admin.describe_topics(TopicCollection(topics), request_timeout=CALL_TIMEOUT)
-        for name, answer in answers.items():
-            try:
-                counts[name] = len(answer.result().partitions)
-            except KafkaException as raised:
-                if raised.args[0].code() != Code.UNKNOWN_TOPIC_OR_PARTITION:
-                    raise fault_of(raised.args[0], f"describe topic {name}") from None
+        for name in topics:
+            # Unlike `describe_topics`, it asks any broker that is up. The answer also tells the client
+            # where to send its other requests, which would wait for minutes on a broker that has died.
+            with translated(f"describe topic {name}"):
+                topic = self._admin.list_topics(name, CALL_TIMEOUT).topics[name]
+            if topic.error is None:
+                counts[name] = len(topic.partitions)
+            elif topic.error.code() != Code.UNKNOWN_TOPIC_OR_PARTITION:
+                raise fault_of(topic.error, f"describe topic {name}")
         return counts
 
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
