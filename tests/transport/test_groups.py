@@ -222,7 +222,7 @@ def test_a_second_user_of_a_transactional_id_fences_the_first(transport, transac
     write(transport, transactional.source, [b"one"])
     first = transactional.worker("same").copy(1)
     group = Group(
-        f"{transactional.name}.other", [transactional.held], [], transactional_id=f"{transactional.name}-same"
+        f"{transactional.name}.other", [transactional.held], [], transactional_id=f"{transactional.name}/same"
     )
     usurper = cleanup(Copier(transport, group, transactional.target)).join()
     assert first.try_commit() is Rewound
