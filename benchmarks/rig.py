@@ -75,19 +75,23 @@ def topic_size(bootstrap, topic):
 
 
 def drain_rate(process, size, total, seconds):
-    """Messages a second, from a second after the first output until `seconds` later or near the end."""
+    """Messages a second, for `seconds` or until near the end. The first second or tenth is left out."""
 
     def running_size():
         assert process.poll() is None, "the pipeline exited"
         return size()
 
+    def size_after(wait, share):
+        deadline = time.monotonic() + wait
+        while (reached := running_size()) < share * total and time.monotonic() < deadline:
+            time.sleep(0.1)
+        return reached, time.monotonic()
+
     until(running_size, "the first output", patience=600)
-    time.sleep(1)
-    first, began = size(), time.monotonic()
-    while (last := running_size()) < 0.97 * total and time.monotonic() - began < seconds:
-        time.sleep(0.1)
+    first, began = size_after(1, 0.1)
+    last, ended = size_after(seconds, 0.75)
     assert first < last < total, "the backlog was too small to time"
-    return (last - first) / (time.monotonic() - began)
+    return (last - first) / (ended - began)
 
 
 def memory_mb(process, field="VmHWM"):

@@ -11,7 +11,8 @@ from tests.broker import any_broker
 from tests.fleet.harness import until
 
 _STEPS = 20
-_LABELLED_SHARE = 0.02
+# Enough to fill the model, and the ledger of a million ids, before the last quarter.
+_LABELLED_SHARE = 0.075
 
 
 def measure(data, messages):
