@@ -18,7 +18,7 @@ def permissions(settings: Settings) -> list[Permission]:
     """Read and Write imply Describe. Create is needed only for topics that do not exist yet."""
     names = TopicNames.of(settings)
     read_only = (*names.inputs, names.feedback)
-    exactly_once = settings.kafka.delivery == "exactly-once"
+    exactly_once = settings.kafka.exactly_once
     topics = [
         Permission(
             "topic",

@@ -73,7 +73,7 @@ class Redrive:
 
     def run(self, replica: Replica) -> None:
         group = self._settings.replay_group
-        exactly_once = self._settings.kafka.delivery == "exactly-once"
+        exactly_once = self._settings.kafka.exactly_once
         name = transactional_id(self._settings.group, "replay") if exactly_once else None
         written = TopicNames.of(self._settings).outputs
         seat = Group(group, read=[self._topic], held=[], written=written, transactional_id=name)

@@ -11,6 +11,8 @@ from numpy import float32, int32, uint64
 
 from streamclf.features.jit import Array, inlined, lean_kernel
 
+# Each step of a hash multiplies by this.
+MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _LN2 = float32(0.6931471805599453)
 _BITS_OF_ROOT_HALF = 0x3F3504F3
 

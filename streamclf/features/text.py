@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint32, uint64
 
-from streamclf.features.arithmetic import log, scramble
+from streamclf.features.arithmetic import MULTIPLIER, log, scramble
 from streamclf.features.characters import (
     DIGIT,
     IDEOGRAPH,
@@ -33,7 +33,6 @@ _STEM_LENGTH, _LONGEST_WORD = 4, 24
 _DIGITS, _WORDS, _LETTERS = map(uint64, (1, 2, 3))
 _SPACE = uint64(0x20)
 _SEED = uint64(0xCBF29CE484222325)
-_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _ASCII_LETTERS = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(0x80))], uint64)
 _TOKENS_A_BYTE = 3  # at most, with detail
 # Up to this size, the table that finds a text's repeats is kept nearly empty.
@@ -255,7 +254,7 @@ def _fragments(
 @inlined
 def _extended(word: Any, code: Any) -> Any:
     """A word's hash with one more character. Each step waits for the last, so it is kept to two cycles."""
-    return ((word << uint64(7)) | (word >> uint64(57))) ^ (code * _MULTIPLIER)
+    return ((word << uint64(7)) | (word >> uint64(57))) ^ (code * MULTIPLIER)
 
 
 @inlined
@@ -278,7 +277,7 @@ def _read(text: Array, at: int) -> tuple[Any, int]:
 
 @inlined
 def _joined(first: Any, second: Any) -> Any:
-    return scramble((first ^ _SEED) * _MULTIPLIER + second)
+    return scramble((first ^ _SEED) * MULTIPLIER + second)
 
 
 @inlined

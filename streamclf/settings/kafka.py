@@ -80,6 +80,10 @@ class KafkaSettings(Section):
     """Raw properties of the chosen client, by its names. Those that the guarantees rest on are refused."""
 
     @property
+    def exactly_once(self) -> bool:
+        return self.delivery == "exactly-once"
+
+    @property
     def encrypted(self) -> bool:
         return bool(self.ca_file or self.cert_file or self.sasl_mechanism) if self.tls is None else self.tls
 

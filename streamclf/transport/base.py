@@ -47,7 +47,7 @@ class BaseTransport(Transport):
 
     def member(self, group: Group, listener: Listener) -> Member:
         self._require(*group.read, *group.held)
-        markers = self._markers(group)
+        markers = self._markers(group) if group.transactional_id else Markers()
 
         def open_producer() -> Producer:
             markers.restore()

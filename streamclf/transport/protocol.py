@@ -59,7 +59,7 @@ class Group(NamedTuple):
     held: Sequence[str]
     # Where a read partition with no committed offset begins. A number is a timestamp.
     start: Literal["earliest", "latest"] | int = "earliest"
-    # With one, a member's sends and its commit are one transaction. It starts with `name` and a hyphen.
+    # With one, a member's sends and its commit are one transaction. `transactional_id` below makes it.
     transactional_id: str | None = None
     # The topics that transactions write to.
     written: Sequence[str] = ()

@@ -219,7 +219,7 @@ class Labels:
         self._barrier, self._fenced_at = None, survey.began_ms
 
     def _refuse(self, claim: OpenClaim, reason: str, outcome: str = "invalid") -> None:
-        if self._settings.kafka.delivery == "exactly-once":
+        if self._settings.kafka.exactly_once:
             claim.shard.refusals[claim.offset].append((claim.claim, reason, outcome))
         else:
             self._routing.refuse(claim.claim, reason, outcome)

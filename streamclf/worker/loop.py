@@ -199,7 +199,5 @@ def _group(settings: Settings, names: TopicNames) -> Group:
         held=(names.feedback, names.join),
         written=names.outputs,
         start=epoch_ms(start) if isinstance(start, datetime) else start,
-        transactional_id=transactional_id(settings.group, instance)
-        if settings.kafka.delivery == "exactly-once"
-        else None,
+        transactional_id=transactional_id(settings.group, instance) if settings.kafka.exactly_once else None,
     )

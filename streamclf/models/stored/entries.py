@@ -13,7 +13,7 @@ from numpy import float32, uint64
 from xxhash import xxh3_64_intdigest
 
 from streamclf.examples import Features, Item, class_key
-from streamclf.features.arithmetic import scramble
+from streamclf.features.arithmetic import MULTIPLIER, scramble
 from streamclf.features.arrays import spread
 from streamclf.features.jit import Array, inlined, lean_kernel
 from streamclf.features.text import KIND_BITS, Bags, tokenize
@@ -22,7 +22,6 @@ from streamclf.features.text import KIND_BITS, Bags, tokenize
 # is a name with one of its values. An ATTRIBUTE is the name alone, and follows either.
 NUMBER, CATEGORY, ATTRIBUTE = 5, 6, 7
 
-_MULTIPLIER = uint64(0x9E3779B97F4A7C15)
 _IS_BLANK = np.array([code < 0x80 and chr(code).isspace() for code in range(256)])
 
 
@@ -152,7 +151,7 @@ def _next_digest(spellings: Array, at: int, name: Any) -> tuple[Any, int]:
         at += 1
     digest = so_far = name
     while at < len(spellings) and spellings[at]:
-        so_far = (so_far ^ uint64(spellings[at])) * _MULTIPLIER
+        so_far = (so_far ^ uint64(spellings[at])) * MULTIPLIER
         digest = digest if _IS_BLANK[spellings[at]] else so_far
         at += 1
     return scramble(digest), at + 1

@@ -47,7 +47,7 @@ class KafkaPythonTransport(RemoteTransport):
         return KafkaPythonProducer(self._clients, group.transactional_id if group else None, self._require)
 
     def _markers(self, group: Group) -> Markers:
-        return DroppedMarkers(self, self._clients, group) if group.transactional_id else Markers()
+        return DroppedMarkers(self, self._clients, group)
 
     def _partition_counts(self, topics: list[str]) -> dict[str, int]:
         with translated("describe topics"):

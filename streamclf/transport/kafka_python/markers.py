@@ -59,7 +59,7 @@ class DroppedMarkers(Markers):
                 return
             # Every partition must answer before the coordinator is made to forget how the last one ended.
             seen = self._open_transactions(admin)
-            admin.describe_groups([self._group.name])
+            self._require_offsets(admin)
             if last := _last_transaction(admin, name):
                 # One that is still going on never reached its commit, so whatever hangs is its own.
                 self._end_again(admin, name, last, seen, commit=last.state in _COMMITTED)
@@ -81,7 +81,7 @@ class DroppedMarkers(Markers):
                     continue
                 stuck = {each.partition for each in stale if each.producer == last.producer_id}
                 if stuck - last.topic_partitions:
-                    admin.describe_groups([self._group.name])
+                    self._require_offsets(admin)
                     # These are an earlier transaction's. A worker goes on to the next only after a commit,
                     # or once `restore` has left nothing open.
                     commit = last.state in {*_COMMITTED, TransactionState.ONGOING}
@@ -111,6 +111,10 @@ class DroppedMarkers(Markers):
         if hanging:
             fields = {"transactional_id": name, "partitions": len(hanging)}
             log.warning("ended a transaction that the brokers had left open", extra=fields)
+
+    def _require_offsets(self, admin: Any) -> None:
+        """Raises while the partition of the group's offsets has no leader, since it would miss its marker."""
+        admin.describe_groups([self._group.name])
 
     def _open_transactions(self, admin: Any) -> set[_Open]:
         found = set()

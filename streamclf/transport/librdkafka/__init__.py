@@ -44,8 +44,6 @@ class LibrdkafkaTransport(RemoteTransport):
 
     def _markers(self, group: Group) -> Markers:
         """With kafka-python, since librdkafka cannot ask how a transaction ended."""
-        if not group.transactional_id:
-            return Markers()
         if any(name.startswith(("sasl.", "security.", "ssl.")) for name in self._settings.properties):
             log.warning("with security in kafka.properties, transactions that brokers leave open stay open")
             return Markers()
