@@ -17,7 +17,7 @@ OTHER_SETS = ["thucnews_titles", "ag_news", "20news_bydate", "zh_shopping"]
 
 
 def ours(texts, count=None):
-    from streamclf.clustering.grouping import group
+    from streamclf.discovery.grouping import group
     from streamclf.settings.discovery import DiscoverySettings
 
     return group(texts, DiscoverySettings(), count=count).assignments
@@ -111,8 +111,8 @@ def own_linkage(data):
     """Why average and Ward linkage are not left to SciPy."""
     from scipy.cluster import hierarchy
 
-    from streamclf.clustering.linkage import linkage
-    from streamclf.clustering.space import lay_out
+    from streamclf.discovery.linkage import linkage
+    from streamclf.discovery.space import lay_out
 
     points = lay_out(load(data, "banking77", "train").items, ROWS).points
     for method, metric in (("average", "cosine"), ("ward", "euclidean")):

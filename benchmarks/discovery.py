@@ -13,12 +13,12 @@ from benchmarks.datasets import load
 from benchmarks.results import Result, at_least, at_most, parser_for, report
 from benchmarks.rig import new_fleet
 from streamclf.classifier import Classifier
-from streamclf.clustering.discovery import discover
-from streamclf.clustering.records import Window
+from streamclf.discovery.discovery import discover
+from streamclf.discovery.records import Window
+from streamclf.discovery.topic import Subjects, member_texts
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import connect
-from streamclf.worker.subjects import Subjects, member_texts
 from tests.broker import any_broker
 from tests.fleet.harness import until
 

@@ -8,7 +8,7 @@ from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, Variabl
 
 from deploy.grafana.panels import BYTES, RATE, SECONDS, SHARE, SOURCE, bars, class_table, figure, lines
 from deploy.grafana.queries import FLEET, discovered, increase, newest, quantile, rate, series, total
-from streamclf.worker import catalogue as m
+from streamclf.monitoring import catalogue as m
 
 _MICRO, _MACRO = 'average="micro"', 'average="macro"'
 _ANSWERED = 'outcome=~"classified|abstained"'

@@ -1,6 +1,6 @@
 """PromQL over the catalogue. A metric's scope decides how its pods' values may be combined."""
 
-from streamclf.worker.catalogue import MODEL_OFFSET, Metric
+from streamclf.monitoring.catalogue import MODEL_OFFSET, Metric
 
 FLEET = 'namespace="$namespace", job="$name"'
 

@@ -7,8 +7,8 @@ from typing import get_args
 import numpy as np
 
 from streamclf import Classifier
-from streamclf.clustering.discovery import discover
-from streamclf.clustering.records import Window
+from streamclf.discovery.discovery import discover
+from streamclf.discovery.records import Window
 from streamclf.models import CATEGORICAL, MODELS, NUMERIC, TEXT
 from streamclf.settings.discovery import DiscoverySettings, Linkage
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, tickets

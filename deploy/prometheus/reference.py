@@ -1,11 +1,11 @@
 """docs/metrics.md, from the catalogue."""
 
-from streamclf.worker.catalogue import METRICS, Metric
+from streamclf.monitoring.catalogue import METRICS, Metric
 
 _PAGE = """\
 # Metrics
 
-<!-- Written by `python -m deploy.generate` from streamclf/worker/catalogue.py. -->
+<!-- Written by `python -m deploy.generate` from streamclf/monitoring/catalogue.py. -->
 
 Each worker serves these and the usual `process_*` at `/metrics`, beside its [probes](worker.md#probes),
 on `metrics.port`, which is 9464 by default. A figure that is undefined, such as the precision of a class

@@ -16,8 +16,8 @@ from streamclf.cli.fleet import Fleet, send_course
 from streamclf.cli.terminal import confirm
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.training.backup import read_backup
-from streamclf.training.course import Course, Refused
 from streamclf.training.records import Example, Forget
+from streamclf.training.writer import Course, Refused
 
 _ROWS_AT_ONCE = 2000
 _GZIP_FIRST_BYTE = b"\x1f"

@@ -9,14 +9,14 @@ from rich.progress import Progress
 from streamclf.cli.compiling import announce_compiling
 from streamclf.cli.terminal import counted, note, notes, print_outcome
 from streamclf.settings import Settings
-from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
 from streamclf.training.replica import Replica
+from streamclf.training.shared_settings import with_fleets_recipe
 from streamclf.training.snapshots import Snapshots
+from streamclf.training.writer import Course
 from streamclf.transport import connect
 from streamclf.transport.protocol import Transport
-from streamclf.worker.recipe import with_fleets_recipe
 
 
 class Fleet(NamedTuple):

@@ -11,13 +11,13 @@ from streamclf.errors import StreamclfError
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
-from streamclf.scan import scan
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames, erasure_seconds, owned_topics, partitions_of, topic_faults
 from streamclf.training.log import TrainingLog
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import Bounds, Record, Topic, Transport
+from streamclf.transport.scan import scan
 
 _SAMPLES = 20
 _SAMPLES_SHOWN = 3

@@ -12,9 +12,15 @@ from contextlib import closing
 from typing import get_args
 
 from streamclf.errors import Unavailable
+from streamclf.formats.dead_letters import Kind, read_dead_letter
 from streamclf.formats.mapping import FieldMap
 from streamclf.formats.messages import MessageDecoder
 from streamclf.ids import id_hash
+from streamclf.labels.intake import Routing
+from streamclf.monitoring import catalogue
+from streamclf.monitoring.metrics import Metrics
+from streamclf.runtime import Runtime
+from streamclf.serving.publisher import Outputs
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, partitions_of
 from streamclf.training.edits import Edits
@@ -31,12 +37,6 @@ from streamclf.transport.protocol import (
     Transport,
     transactional_id,
 )
-from streamclf.worker import catalogue
-from streamclf.worker.dead_letters import Kind, read_dead_letter
-from streamclf.worker.metrics import Metrics
-from streamclf.worker.outputs import Outputs
-from streamclf.worker.routing import Routing
-from streamclf.worker.runtime import Runtime
 
 _BATCH = 2000
 _PATIENCE_SECONDS = 90

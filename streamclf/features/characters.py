@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from streamclf.features.jit import Array
+from streamclf.kernels.jit import Array
 
 # Up to LETTER, a character continues a word.
 DIGIT, LETTER, MARK, INVISIBLE, SPACE, SIGN, EMOJI, IDEOGRAPH, UNSPACED = range(9)

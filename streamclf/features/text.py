@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint32, uint64
 
-from streamclf.features.arithmetic import MULTIPLIER, log, scramble
 from streamclf.features.characters import (
     DIGIT,
     IDEOGRAPH,
@@ -20,7 +19,8 @@ from streamclf.features.characters import (
     folded,
     roles,
 )
-from streamclf.features.jit import Array, inlined, integer, lean_kernel
+from streamclf.kernels.arithmetic import MULTIPLIER, log, scramble
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel
 
 # A hash's lowest three bits are the kind of token.
 WORD, STEM, PAIR, FRAGMENT, SHAPE = range(5)

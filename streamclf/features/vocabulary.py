@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int32, uint64
 
-from streamclf.features.arrays import grown
-from streamclf.features.jit import Array, inlined, lean_kernel
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array, inlined, lean_kernel
 
 UNKNOWN = 0
 # Indices into `Vocabulary.tally`.

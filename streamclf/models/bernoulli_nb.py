@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.arithmetic import log, logs
-from streamclf.features.jit import Array, inlined, lean_kernel
 from streamclf.features.text import Bags
+from streamclf.kernels.arithmetic import log, logs
+from streamclf.kernels.jit import Array, inlined, lean_kernel
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.model import SummarisedModel
 from streamclf.models.naive_bayes import smoothing

@@ -6,10 +6,10 @@ from typing import cast
 import numpy as np
 
 from streamclf.examples import Features, Item
-from streamclf.features.arithmetic import log
-from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import UNKNOWN
+from streamclf.kernels.arithmetic import log
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.naive_bayes import smoothing
 from streamclf.models.protocol import Beliefs

@@ -8,8 +8,8 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamclf.examples import Features, Item
-from streamclf.features.jit import Array, kernel
 from streamclf.features.text import Bags
+from streamclf.kernels.jit import Array, kernel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.protocol import Beliefs
 from streamclf.models.stored.entries import bags_of

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from streamclf.features.arithmetic import log, logs
-from streamclf.features.jit import Array, lean_kernel
+from streamclf.kernels.arithmetic import log, logs
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.model import LinearModel
 from streamclf.models.naive_bayes import smoothing

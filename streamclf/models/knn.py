@@ -7,10 +7,10 @@ from itertools import compress, repeat
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.arithmetic import logs, rarity
-from streamclf.features.jit import Array, kernel, lean_kernel
 from streamclf.features.text import KIND_BITS, Bags, words
 from streamclf.features.vocabulary import ROWS
+from streamclf.kernels.arithmetic import logs, rarity
+from streamclf.kernels.jit import Array, kernel, lean_kernel
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import NUMBER, bags_of

@@ -3,8 +3,8 @@
 import numpy as np
 from numpy import float32
 
-from streamclf.features.arithmetic import log, logs
-from streamclf.features.jit import Array, lean_kernel
+from streamclf.kernels.arithmetic import log, logs
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.model import LinearModel
 from streamclf.settings.model import ModelSettings

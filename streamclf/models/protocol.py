@@ -8,7 +8,7 @@ import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item
-from streamclf.features.jit import Array
+from streamclf.kernels.jit import Array
 from streamclf.settings.model import ModelSettings
 
 

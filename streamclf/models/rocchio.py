@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.arithmetic import log, logs
-from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.text import Bags
+from streamclf.kernels.arithmetic import log, logs
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.counts import EXAMPLES
 from streamclf.models.linear.folded import Folded

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.features.arithmetic import logs
+from streamclf.kernels.arithmetic import logs
 from streamclf.models.centroid import Centroid, Centroids, Moments
 
 DEFAULT_DELTA = 1.0

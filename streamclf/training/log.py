@@ -7,13 +7,13 @@ from itertools import chain, islice
 
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.ids import ID_HASH, id_hash
-from streamclf.scan import scan
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, open_topics, owned_topics, record_limit
 from streamclf.training import records
 from streamclf.training.edits import Edits
 from streamclf.training.records import Example, Manifest, Stored
 from streamclf.transport.protocol import Bounds, Partition, Record, Transport
+from streamclf.transport.scan import scan
 
 _FLUSH_SECONDS = 60
 _RECORDS_IN_FLIGHT = 5000

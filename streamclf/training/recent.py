@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 
 from streamclf.examples import Label, names_of
 from streamclf.ids import id_hash
-from streamclf.training.ledger import RETRACTED
+from streamclf.training.label_index import RETRACTED
 from streamclf.training.log import TrainingLog
 from streamclf.training.replica import Replica
 

@@ -18,7 +18,7 @@ from streamclf.settings import Settings
 from streamclf.training import records
 from streamclf.training.edits import Edits
 from streamclf.training.history import History, Step
-from streamclf.training.ledger import RETRACTED, Entry, Ledger, content_of
+from streamclf.training.label_index import RETRACTED, Entry, Ledger, content_of
 from streamclf.training.quality import Quality, Scored
 from streamclf.training.records import Edit, Example, Manifest
 from streamclf.transport.protocol import Record

@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from streamclf.transport.background import Spawn, in_background
+from streamclf.background import Spawn, in_background
 from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.fetcher import SweepingFetcher
 from streamclf.transport.member import GroupMember

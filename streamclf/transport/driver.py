@@ -4,6 +4,7 @@ Each translates its client's exceptions to `Unavailable` or `StreamclfError`.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, Protocol
 
 from streamclf.transport.protocol import Batch, Headers, Mark, Partition, Record
@@ -94,6 +95,11 @@ class Markers:
 
     def patrol(self) -> None:
         """For all ids, since a worker may be idle or gone. Never waits. Only one member may call it."""
+
+
+def wait_for_close(*closing: Future[Any]) -> None:
+    """Wait briefly for clients to close. A slow one is left to its thread, and the brokers time it out."""
+    wait(closing, CLOSE_TIMEOUT)
 
 
 class RecordBatch:

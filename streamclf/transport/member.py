@@ -5,9 +5,9 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 
+from streamclf.background import Spawn
 from streamclf.errors import Unavailable
-from streamclf.transport.background import Spawn, await_goodbyes
-from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term
+from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term, wait_for_close
 from streamclf.transport.output import Output
 from streamclf.transport.protocol import Batch, Group, Listener, Mark, Partition, Rewound, Transport
 from streamclf.transport.reader import PartitionReader
@@ -99,7 +99,7 @@ class GroupMember:
         self._stop_reading()
 
     def close(self) -> None:
-        await_goodbyes(self._output.discard(), self._spawn(self._seat.close), self._spawn(self._reader.close))
+        wait_for_close(self._output.discard(), self._spawn(self._seat.close), self._spawn(self._reader.close))
 
     def _commit_offsets(self, marks: Mapping[Partition, Mark], deadline: float) -> None:
         # 1. Every output is acknowledged. One that is only late may still arrive, so it costs no rewind.

@@ -9,9 +9,16 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
+from streamclf.background import Spawn, result_within
 from streamclf.errors import StreamclfError, Unavailable
-from streamclf.transport.background import Spawn, await_goodbyes, result_within
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Producer, Term
+from streamclf.transport.driver import (
+    CALL_TIMEOUT,
+    TRANSACTION_TIMEOUT,
+    Outgoing,
+    Producer,
+    Term,
+    wait_for_close,
+)
 from streamclf.transport.protocol import Headers, Mark, Partition
 
 
@@ -91,4 +98,4 @@ class PlainWriter(Output):
         self.unsettled = False
 
     def close(self) -> None:
-        await_goodbyes(self.discard())
+        wait_for_close(self.discard())

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
+from streamclf.background import Spawn
 from streamclf.errors import Unavailable
-from streamclf.transport.background import Spawn, await_goodbyes
-from streamclf.transport.driver import Consumer
+from streamclf.transport.driver import Consumer, wait_for_close
 from streamclf.transport.protocol import Batch, Partition, Record, Transport
 
 OnGap = Callable[[Partition, int], None]
@@ -47,7 +47,7 @@ class PartitionReader:
         return self._consumer.position(partition)
 
     def close(self) -> None:
-        await_goodbyes(self._spawn(self._consumer.close))
+        wait_for_close(self._spawn(self._consumer.close))
 
     def _skip_gaps(self) -> None:
         # A position past the end means a truncated or recreated log, and the earliest loses nothing of it.

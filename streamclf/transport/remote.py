@@ -8,12 +8,12 @@ from concurrent.futures import wait
 from itertools import chain
 from typing import Literal, Protocol, TypeVar
 
+from streamclf.background import in_background
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.settings.kafka import KafkaSettings
-from streamclf.transport.background import await_goodbyes, in_background
 from streamclf.transport.base import BaseTransport
 from streamclf.transport.diagnosis import Diagnosis
-from streamclf.transport.driver import CALL_TIMEOUT
+from streamclf.transport.driver import CALL_TIMEOUT, wait_for_close
 from streamclf.transport.faults import Code, MissingTopic, fault, missing_topic
 from streamclf.transport.protocol import Bounds, Mark, Partition, Topic
 
@@ -114,7 +114,7 @@ class RemoteTransport(BaseTransport):
     def close(self) -> None:
         self._closed = True
         idle = chain.from_iterable(list(self._idle_offsets.values()))
-        await_goodbyes(*(in_background(offsets.close) for offsets in idle))
+        wait_for_close(*(in_background(offsets.close) for offsets in idle))
 
     def _exists(self, topic: str) -> bool:
         try:

@@ -5,23 +5,23 @@ import socket
 from collections.abc import Iterator
 from datetime import datetime
 
+from streamclf.discovery.stage import Discovery
 from streamclf.errors import Unavailable
+from streamclf.labels.intake import Routing
+from streamclf.labels.pipeline import Labels
+from streamclf.monitoring import catalogue
+from streamclf.monitoring.metrics import Metrics, Reading
+from streamclf.monitoring.offsets import Surveyor
+from streamclf.runtime import Runtime, Timer
+from streamclf.serving.pipeline import Classification
+from streamclf.serving.publisher import Outputs
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames
+from streamclf.training.erasure import Erasure
+from streamclf.training.follower import Learning
 from streamclf.training.log import TrainingLog
 from streamclf.transport.protocol import Group, Partition, Rewound, Transport, transactional_id
-from streamclf.worker import catalogue
-from streamclf.worker.classification import Classification
-from streamclf.worker.discovery import Discovery
-from streamclf.worker.erasure import Erasure
-from streamclf.worker.labels import Labels
-from streamclf.worker.learning import Learning
-from streamclf.worker.metrics import Metrics, Reading
-from streamclf.worker.outputs import Outputs
-from streamclf.worker.routing import Routing
-from streamclf.worker.runtime import Runtime, Timer
-from streamclf.worker.survey import Surveyor
 
 logger = logging.getLogger(__name__)
 

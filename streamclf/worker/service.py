@@ -4,14 +4,14 @@ import logging
 import threading
 
 from streamclf.errors import Unavailable
+from streamclf.monitoring import catalogue
+from streamclf.monitoring.metrics import Metrics, Reading
+from streamclf.runtime import Runtime
 from streamclf.settings import Settings
+from streamclf.training.follower import Learning
 from streamclf.training.log import TrainingLog
 from streamclf.transport.protocol import Transport
-from streamclf.worker import catalogue
-from streamclf.worker.learning import Learning
 from streamclf.worker.loop import Worker
-from streamclf.worker.metrics import Metrics, Reading
-from streamclf.worker.runtime import Runtime
 
 logger = logging.getLogger(__name__)
 

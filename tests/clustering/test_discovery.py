@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from streamclf.classifier import Classifier
-from streamclf.clustering import grouping, novelty
-from streamclf.clustering.discovery import discover
-from streamclf.clustering.records import Cluster, Window
+from streamclf.discovery import grouping, novelty
+from streamclf.discovery.discovery import discover
+from streamclf.discovery.records import Cluster, Window
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, tickets
 

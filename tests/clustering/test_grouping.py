@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
-from streamclf.clustering import grouping
-from streamclf.clustering.grouping import group
-from streamclf.clustering.neighbours import nearest
-from streamclf.clustering.summaries import EXAMPLE_CHARS, summarise
-from streamclf.clustering.vectors import fit
+from streamclf.discovery import grouping
+from streamclf.discovery.grouping import group
+from streamclf.discovery.neighbours import nearest
+from streamclf.discovery.summaries import EXAMPLE_CHARS, summarise
+from streamclf.discovery.vectors import fit
 from streamclf.settings.discovery import DiscoverySettings, Linkage
 from streamclf.tickets import SUBJECTS, tickets
 

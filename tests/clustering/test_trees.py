@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.cluster import hierarchy
 
-from streamclf.clustering import cuts, linkage
-from streamclf.clustering.bisecting import bisect
-from streamclf.clustering.vectors import unit_rows
+from streamclf.discovery import cuts, linkage
+from streamclf.discovery.bisecting import bisect
+from streamclf.discovery.vectors import unit_rows
 
 METHODS = ["single", "complete", "average", "ward"]
 

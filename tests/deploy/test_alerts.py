@@ -6,7 +6,7 @@ from typing import NamedTuple
 import pytest
 import yaml
 
-from streamclf.worker.catalogue import METRICS
+from streamclf.monitoring.catalogue import METRICS
 from tests.deploy.programs import ROOT, needs, run
 
 programs = needs("promtool")

@@ -11,8 +11,8 @@ from urllib.error import HTTPError, URLError
 
 import pytest
 
+from streamclf.monitoring.catalogue import METRICS
 from streamclf.tickets import SUBJECTS, tickets
-from streamclf.worker.catalogue import METRICS
 from tests.broker.local import free_ports
 from tests.deploy.charts import Rendered
 from tests.deploy.programs import ROOT, needs, run, server

@@ -5,8 +5,8 @@ import pytest
 import typer
 
 from streamclf.cli import app
+from streamclf.monitoring.catalogue import METRICS
 from streamclf.settings.load import load_settings, sections
-from streamclf.worker.catalogue import METRICS
 from tests.docs.settings_page import PAGE, render
 
 ROOT = PAGE.parents[1]

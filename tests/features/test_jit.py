@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from streamclf.features.arithmetic import exp, logs
-from streamclf.features.jit import kernel
+from streamclf.kernels.arithmetic import exp, logs
+from streamclf.kernels.jit import kernel
 
 
 @kernel
@@ -23,7 +23,7 @@ def test_log_and_exp_agree_with_numpy():
 
 
 def answer(folder, inner, **environment):
-    header = "from streamclf.features.jit import inlined, kernel\n"
+    header = "from streamclf.kernels.jit import inlined, kernel\n"
     (folder / "inner.py").write_text(f"{header}@inlined\ndef value(): return {inner}")
     (folder / "outer.py").write_text(f"{header}from inner import value\n@kernel\ndef f(): return value()")
     environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(folder), *sys.path])} | environment

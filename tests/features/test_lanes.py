@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from streamclf.features.lanes import LANES, largest, position_of, squared_length, total
+from streamclf.kernels.simd import LANES, largest, position_of, squared_length, total
 
 
 @numba.njit

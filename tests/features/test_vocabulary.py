@@ -3,7 +3,6 @@ from collections import Counter
 
 import numpy as np
 
-from streamclf.features.jit import kernel
 from streamclf.features.vocabulary import (
     ROWS,
     TOKENS,
@@ -14,6 +13,7 @@ from streamclf.features.vocabulary import (
     release,
     with_room,
 )
+from streamclf.kernels.jit import kernel
 
 
 @kernel

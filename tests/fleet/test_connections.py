@@ -7,14 +7,14 @@ from contextlib import closing, contextmanager
 import pytest
 from confluent_kafka import admin
 
+from streamclf.background import in_background
+from streamclf.monitoring import catalogue
 from streamclf.settings.load import load_settings
 from streamclf.tickets import tickets
-from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
+from streamclf.training.writer import Course
 from streamclf.transport import connect
-from streamclf.transport.background import in_background
-from streamclf.worker import catalogue
 from streamclf.worker.service import Service
 from tests.broker.secured import PASSWORD
 from tests.fleet.harness import Fleet, until

@@ -5,13 +5,13 @@ import json
 from pathlib import Path
 
 from streamclf.ids import id_hash
-from streamclf.join.blocks import Kind, read_block
+from streamclf.labels.blocks import Kind, read_block
 from streamclf.settings import Settings
 from streamclf.training.backup import read_backup
-from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
 from streamclf.training.records import Example, Forget, Published, Rank
 from streamclf.training.replay import rebuild
+from streamclf.training.writer import Course
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import Topic
 from tests.worker.in_memory import MemoryFleet

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamclf.ids import id_hashes
-from streamclf.join.blocks import Classified, pack_messages, read_block
-from streamclf.join.index import ABSENT, Index
+from streamclf.labels.blocks import Classified, pack_messages, read_block
+from streamclf.labels.index import ABSENT, Index
 
 KEYS = np.arange(30, dtype=np.uint64) * np.uint64(2**59)
 steps = st.lists(

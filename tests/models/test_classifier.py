@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 from streamclf import Classifier
+from streamclf.classifier.retention import FLOOR
 from streamclf.errors import BadInput
 from streamclf.limits import MAX_FEATURES, MAX_TEXT_BYTES
-from streamclf.models.retention import FLOOR
 from tests.models.generated import answers, texts
 
 

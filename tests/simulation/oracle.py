@@ -7,11 +7,11 @@ import pytest
 
 from streamclf.classifier import Classifier
 from streamclf.ids import id_hash
+from streamclf.monitoring import catalogue
 from streamclf.topics import partitions_of
 from streamclf.training.records import Rank
 from streamclf.training.replay import catch_up, rebuild
 from streamclf.training.snapshots import Snapshots
-from streamclf.worker import catalogue
 from tests.simulation.world import GRACE, TEXTS
 from tests.worker.in_memory import gauge
 

@@ -5,12 +5,12 @@ from concurrent.futures import Future
 from contextlib import suppress
 
 from streamclf.errors import Unavailable
+from streamclf.monitoring import catalogue
+from streamclf.runtime import Runtime
 from streamclf.settings.load import load_settings
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.memory.clients import MemoryConsumer
-from streamclf.worker import catalogue
-from streamclf.worker.runtime import Runtime
 from streamclf.worker.service import Service
 from tests.worker.in_memory import at_once
 

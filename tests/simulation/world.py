@@ -57,10 +57,10 @@ class World(MemoryFleet):
         self.compacted = False
         self._outcomes_of_the_dead = Counter()
         self._stack.enter_context(
-            patch("streamclf.training.course.time", SimpleNamespace(time=lambda: self.now))
+            patch("streamclf.training.writer.time", SimpleNamespace(time=lambda: self.now))
         )
         if fetch_blocks:
-            self._stack.enter_context(patch("streamclf.join.joiner._RECENT_BYTES", 0))
+            self._stack.enter_context(patch("streamclf.labels.joiner._RECENT_BYTES", 0))
 
     def __enter__(self):
         return self

@@ -7,11 +7,11 @@ import pytest
 
 from streamclf.errors import StreamclfError
 from streamclf.ids import id_hash
+from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
 from streamclf.training.backup import read_backup, write_backup
-from streamclf.training.course import Course
 from streamclf.training.records import Example, Forget, Prune, Rename, Rollback
-from streamclf.worker import catalogue
+from streamclf.training.writer import Course
 from tests.worker.in_memory import MemoryFleet, gauge
 
 TEXTS, LABELS = tickets(90)

@@ -7,12 +7,12 @@ from hypothesis import strategies as st
 from streamclf.settings.load import load_settings
 from streamclf.tickets import tickets
 from streamclf.training import records
-from streamclf.training.course import Refused
 from streamclf.training.edits import Edits
-from streamclf.training.ledger import Ledger
+from streamclf.training.label_index import Ledger
 from streamclf.training.records import Example, Manifest, Published, Rank, Stamp
 from streamclf.training.replica import Replica
 from streamclf.training.snapshots import Snapshots
+from streamclf.training.writer import Refused
 from streamclf.transport.protocol import Partition, Record
 from tests.worker.in_memory import MemoryFleet
 

@@ -4,16 +4,16 @@ import json
 import time
 from itertools import chain
 
-from streamclf.scan import scan
+from streamclf.background import at_once
+from streamclf.monitoring import catalogue
+from streamclf.runtime import Runtime
 from streamclf.settings.load import load_settings
 from streamclf.topics import partitions_of
-from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
-from streamclf.transport.background import at_once
+from streamclf.training.writer import Course
 from streamclf.transport.memory import MemoryTransport
-from streamclf.worker import catalogue
-from streamclf.worker.runtime import Runtime
+from streamclf.transport.scan import scan
 from streamclf.worker.service import Service
 
 _DEFAULTS = {"topics.partitions": 3, "discovery.period": 0, "snapshot.period": 0, "join.grace": 30}

@@ -4,14 +4,14 @@ import signal
 
 import pytest
 
+from streamclf.background import in_background
+from streamclf.discovery.topic import Subjects, member_texts
 from streamclf.ids import id_hash
-from streamclf.join.window import newest_blocks, texts_in
+from streamclf.labels.recent_messages import newest_blocks, texts_in
+from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
 from streamclf.topics import partitions_of
 from streamclf.training.records import Forget
-from streamclf.transport.background import in_background
-from streamclf.worker import catalogue
-from streamclf.worker.subjects import Subjects, member_texts
 from tests.fleet.harness import until
 from tests.worker.in_memory import at_once, gauge
 

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from streamclf.ids import id_hash
+from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
 from streamclf.training.records import Forget
-from streamclf.worker import catalogue
 from tests.worker.in_memory import gauge
 
 CRASH = {"id": "t1", "text": "the app keeps crashing, should I reinstall the app?"}

@@ -5,13 +5,13 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from streamclf.errors import StreamclfError
+from streamclf.formats.dead_letters import read_dead_letter
 from streamclf.models import MODELS
+from streamclf.monitoring import catalogue
 from streamclf.settings.load import load_settings
 from streamclf.training.replay import catch_up
+from streamclf.training.shared_settings import with_fleets_recipe
 from streamclf.transport.protocol import Partition, Topic
-from streamclf.worker import catalogue
-from streamclf.worker.dead_letters import read_dead_letter
-from streamclf.worker.recipe import with_fleets_recipe
 from tests.fleet.harness import until
 from tests.formats.confluent import read_avro
 from tests.formats.registry import MockRegistry

@@ -23,9 +23,9 @@ def list_(settings: "Settings", json: Json = False) -> None:
     """Show the fleet's newest clusters. Those that no class covers come first."""
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import out, print_json, table
+    from streamclf.discovery.topic import Subjects
     from streamclf.times import iso_time
     from streamclf.topics import TopicNames
-    from streamclf.worker.subjects import Subjects
 
     with fleet_of(settings) as fleet:
         subjects = Subjects().refreshed(fleet.transport, TopicNames.of(settings).clusters)
@@ -66,11 +66,11 @@ def promote(
     """Teach a cluster's messages under a label. Any label that they have or get outranks this one."""
     from streamclf.cli.fleet import fleet_of, send_course
     from streamclf.cli.terminal import confirm, note, shortened
+    from streamclf.discovery.topic import Subjects, member_texts
     from streamclf.examples import clean_name
     from streamclf.ids import id_hash
     from streamclf.topics import TopicNames
-    from streamclf.training.course import Course
-    from streamclf.worker.subjects import Subjects, member_texts
+    from streamclf.training.writer import Course
 
     label, names = clean_name(label), TopicNames.of(settings)
     with fleet_of(settings) as fleet:

@@ -24,8 +24,8 @@ def list_(settings: "Settings", json: Json = False) -> None:
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.redrive import unreplayed
     from streamclf.cli.terminal import counted, out, print_json, table
-    from streamclf.scan import scan
-    from streamclf.worker.dead_letters import reason_of
+    from streamclf.formats.dead_letters import reason_of
+    from streamclf.transport.scan import scan
 
     with fleet_of(settings) as fleet:
         letters = chain.from_iterable(scan(fleet.transport, unreplayed(settings, fleet.transport)))
@@ -46,7 +46,7 @@ def replay(settings: "Settings", yes: Yes = False, json: Json = False) -> None:
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.redrive import Redrive, unreplayed
     from streamclf.cli.terminal import confirm, counted, print_outcome
-    from streamclf.scan import scan
+    from streamclf.transport.scan import scan
 
     with fleet_of(settings) as fleet:
         stretches = unreplayed(settings, fleet.transport)

@@ -46,7 +46,7 @@ def find(
     from streamclf.cli.files import check_files, name_of
     from streamclf.cli.reports.clusters import Findings
     from streamclf.cli.terminal import note
-    from streamclf.clustering.grouping import group
+    from streamclf.discovery.grouping import group
 
     check_files(file, report=report)
     ids, texts = _read(file, columns)
@@ -68,7 +68,7 @@ def find(
 def _read(file: Path, columns: "Columns") -> tuple[list[str], list[str]]:
     """Ids and texts."""
     from streamclf.cli.files import name_of, rows_of
-    from streamclf.clustering.records import MAX_CHARS
+    from streamclf.discovery.records import MAX_CHARS
 
     ids: list[str] = []
     texts: list[str] = []

@@ -4,12 +4,12 @@ import threading
 import time
 from contextlib import closing
 
+from streamclf.background import in_background
 from streamclf.cli.demo.story import Story
 from streamclf.cli.demo.view import showing
 from streamclf.cli.terminal import notes
 from streamclf.settings import Settings
 from streamclf.transport import connect
-from streamclf.transport.background import in_background
 from streamclf.transport.memory import MemoryTransport
 from streamclf.worker.process import served
 

@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 import msgspec
 
+from streamclf.discovery.topic import Subject, Subjects, member_texts
 from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
 from streamclf.topics import TopicNames, partitions_of
-from streamclf.training.course import Course
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
+from streamclf.training.writer import Course
 from streamclf.transport.protocol import Transport
-from streamclf.worker.subjects import Subject, Subjects, member_texts
 
 _TAUGHT = 30
 _TICKETS_A_SECOND = 200

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamclf.cli.reports.dendrogram import draw
 from streamclf.cli.terminal import out, print_json, shortened, table
-from streamclf.clustering.grouping import Grouping
-from streamclf.clustering.summaries import summarise
+from streamclf.discovery.grouping import Grouping
+from streamclf.discovery.summaries import summarise
 
 _PRINTED, _DRAWN, _CARDS = 50, 40, 600
 _TERMS_SHOWN, _EXAMPLE_CHARS = 5, 70

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import NamedTuple
 
-from streamclf.features.jit import Array
+from streamclf.kernels.jit import Array
 
 
 class Tip(NamedTuple):

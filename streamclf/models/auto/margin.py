@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
-from streamclf.features.arithmetic import scramble
-from streamclf.features.arrays import grown
-from streamclf.features.jit import Array, inlined, integer, subroutine
-from streamclf.features.lanes import LANES
+from streamclf.kernels.arithmetic import scramble
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array, inlined, integer, subroutine
+from streamclf.kernels.simd import LANES
 from streamclf.models.auto.members import weigh
 from streamclf.models.linear.cells import Cells
 from streamclf.models.linear.counts import FIRST, SLOTS, WIDTH, Counts, example

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32, uint64
 
-from streamclf.features.arithmetic import log, rarity
-from streamclf.features.jit import Array, inlined, lean_kernel, subroutine
-from streamclf.features.lanes import LANES, squared_length
 from streamclf.features.vocabulary import TOKENS, UNKNOWN
+from streamclf.kernels.arithmetic import log, rarity
+from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
+from streamclf.kernels.simd import LANES, squared_length
 from streamclf.models.linear.cells import DENSE, Cells, span
 from streamclf.models.linear.counts import EXAMPLES, WIDTH, Counts
 from streamclf.models.linear.folded import Folded

@@ -8,11 +8,11 @@ import numpy as np
 from numpy import float32
 
 from streamclf.examples import Item
-from streamclf.features.arrays import zeros
-from streamclf.features.jit import Array, inlined, integer, lean_kernel
-from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, packed, spelled, tokenize
 from streamclf.features.vocabulary import UNKNOWN
+from streamclf.kernels.arrays import zeros
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel
+from streamclf.kernels.simd import LANES
 from streamclf.models.auto import margin as margins
 from streamclf.models.auto.margin import Margin, empty_margin, enrol, retire, train, withdraw
 from streamclf.models.auto.members import (

@@ -12,9 +12,9 @@ import numpy as np
 from numpy import float32, uint64
 
 from streamclf.examples import Features
-from streamclf.features.arithmetic import log, scramble
-from streamclf.features.jit import Array, inlined, lean_kernel
 from streamclf.features.text import FRAGMENT, KIND_BITS, PAIR, WORD, Bags
+from streamclf.kernels.arithmetic import log, scramble
+from streamclf.kernels.jit import Array, inlined, lean_kernel
 from streamclf.models.stored.entries import NUMBER, bags_of
 
 # A range is a number's float32 bits without this many: from a factor of 16 wide to one part in 256.

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint64
 
-from streamclf.features.arithmetic import scramble
-from streamclf.features.jit import Array, inlined, subroutine
+from streamclf.kernels.arithmetic import scramble
+from streamclf.kernels.jit import Array, inlined, subroutine
 from streamclf.models.auto.members import MEMBERS, PRIOR
 from streamclf.models.linear.scoring import IMPOSSIBLE
 

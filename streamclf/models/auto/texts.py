@@ -5,9 +5,9 @@ Their tokens then never leave the CPU's nearest cache, and a worker's other thre
 
 import numpy as np
 
-from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.text import Bags, Room, Texts, room_for, tokenize_into
 from streamclf.features.vocabulary import find_into
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.auto.members import Recipe, fold
 from streamclf.models.linear.counts import EXAMPLES, Counts
 from streamclf.models.linear.folded import Folded, claim_stale

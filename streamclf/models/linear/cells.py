@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.features.arrays import grown, zeros
-from streamclf.features.jit import Array, inlined, subroutine
-from streamclf.features.lanes import LANES
+from streamclf.kernels.arrays import grown, zeros
+from streamclf.kernels.jit import Array, inlined, subroutine
+from streamclf.kernels.simd import LANES
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
 
 # Columns of `Cells.rows`. A sparse row has SIZE cells in any order, and DENSE is 0. A dense row has a cell

@@ -6,8 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
-from streamclf.features.arrays import grown
-from streamclf.features.jit import Array, inlined, integer, lean_kernel, subroutine
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import (
     ROWS,
@@ -18,6 +16,8 @@ from streamclf.features.vocabulary import (
     hold,
     release,
 )
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
 from streamclf.models.linear import cells as tables
 from streamclf.models.linear.cells import Cells, add, drop, empty_cells, most_needed, subtract
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for

@@ -5,9 +5,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, uint32
 
-from streamclf.features.arithmetic import rarity
-from streamclf.features.arrays import grown
-from streamclf.features.jit import Array, lean_kernel
+from streamclf.kernels.arithmetic import rarity
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells
 
 

@@ -8,11 +8,11 @@ from typing import cast
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.arrays import spread, zeros
-from streamclf.features.jit import Array
-from streamclf.features.lanes import LANES
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
 from streamclf.features.vocabulary import TOKENS, distinct_rows, find
+from streamclf.kernels.arrays import spread, zeros
+from streamclf.kernels.jit import Array
+from streamclf.kernels.simd import LANES
 from streamclf.models.linear import counts as counting
 from streamclf.models.linear.cells import SIZE, START
 from streamclf.models.linear.counts import EXAMPLES, FIRST, LENGTH, WIDTH

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.features.jit import Array, inlined
+from streamclf.kernels.jit import Array, inlined
 
 # The ledger's last place holds how much of the array has ever been given out.
 USED = -1

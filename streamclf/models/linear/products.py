@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32, uint64
 
-from streamclf.features.jit import Array, inlined, subroutine
-from streamclf.features.lanes import LANES, load, splat, store
 from streamclf.features.vocabulary import UNKNOWN
+from streamclf.kernels.jit import Array, inlined, subroutine
+from streamclf.kernels.simd import LANES, load, splat, store
 from streamclf.models.linear.cells import DENSE, SIZE, START, Cells
 
 _RUN = 8

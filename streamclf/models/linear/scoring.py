@@ -5,11 +5,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32, uint64
 
-from streamclf.features.arithmetic import exp, log
-from streamclf.features.jit import Array, inlined, lean_kernel
-from streamclf.features.lanes import largest, squared_length, total
 from streamclf.features.text import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import UNKNOWN
+from streamclf.kernels.arithmetic import exp, log
+from streamclf.kernels.jit import Array, inlined, lean_kernel
+from streamclf.kernels.simd import largest, squared_length, total
 from streamclf.models.linear.cells import Cells
 from streamclf.models.linear.folded import Folded
 from streamclf.models.linear.products import Scratch, multiply, reach_of

@@ -13,10 +13,10 @@ from numpy import float32, uint64
 from xxhash import xxh3_64_intdigest
 
 from streamclf.examples import Features, Item, class_key
-from streamclf.features.arithmetic import MULTIPLIER, scramble
-from streamclf.features.arrays import spread
-from streamclf.features.jit import Array, inlined, lean_kernel
 from streamclf.features.text import KIND_BITS, Bags, tokenize
+from streamclf.kernels.arithmetic import MULTIPLIER, scramble
+from streamclf.kernels.arrays import spread
+from streamclf.kernels.jit import Array, inlined, lean_kernel
 
 # Kinds of token, after those of text. A NUMBER is a feature's name, and its value is the number. A CATEGORY
 # is a name with one of its values. An ATTRIBUTE is the name alone, and follows either.

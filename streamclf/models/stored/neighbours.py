@@ -10,12 +10,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32
 
-from streamclf.features import lanes
-from streamclf.features.arrays import zeros
-from streamclf.features.jit import Array, inlined, kernel, lean_kernel
-from streamclf.features.lanes import LANES, load, splat
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import UNKNOWN
+from streamclf.kernels.arrays import zeros
+from streamclf.kernels.jit import Array, inlined, kernel, lean_kernel
+from streamclf.kernels.simd import LANES, load, splat
 from streamclf.models.stored.entries import CATEGORY, kinds
 from streamclf.models.stored.store import CLASS, FIRST, Store, example
 

@@ -6,9 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.features import vocabulary as vocabularies
-from streamclf.features.arithmetic import rarity
-from streamclf.features.arrays import grown
-from streamclf.features.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.features.text import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import (
     ROWS,
@@ -20,6 +17,9 @@ from streamclf.features.vocabulary import (
     hold,
     release,
 )
+from streamclf.kernels.arithmetic import rarity
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
 from streamclf.models.protocol import Lesson
 from streamclf.models.stored.entries import CATEGORY, NUMBER

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.features.text import KIND_BITS, Bags
 from streamclf.features.vocabulary import ROWS
+from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.models.protocol import Lesson, Model
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import CATEGORY

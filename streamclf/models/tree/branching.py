@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.features.jit import Array, kernel, lean_kernel, subroutine
+from streamclf.kernels.jit import Array, kernel, lean_kernel, subroutine
 from streamclf.models.tree.impurity import Sample, group_of
 from streamclf.models.tree.splits import EQUALITY, MULTIWAY, PRESENCE, THRESHOLD, Reached, score_features
 from streamclf.models.tree.words import Census, route_word, score_words, take

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streamclf.features.jit import Array, kernel
+from streamclf.kernels.jit import Array, kernel
 from streamclf.models.stored.entries import ATTRIBUTE
 from streamclf.models.stored.store import Store
 from streamclf.models.tree.branching import branch_out, score_all

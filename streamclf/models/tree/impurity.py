@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.features.arithmetic import log
-from streamclf.features.jit import Array, inlined, kernel
+from streamclf.kernels.arithmetic import log
+from streamclf.kernels.jit import Array, inlined, kernel
 
 CRITERIA = ("gain", "gain-ratio", "gini")
 GAIN, GAIN_RATIO, GINI = range(3)

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.arrays import grown
-from streamclf.features.jit import Array
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array
 from streamclf.models.protocol import Beliefs, Lesson, Model
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import bags_of, joined

@@ -6,8 +6,8 @@ from itertools import chain, filterfalse
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.jit import Array, kernel
 from streamclf.features.text import Bags, words
+from streamclf.kernels.jit import Array, kernel
 from streamclf.models.stored.entries import bags_of
 
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.features.jit import Array, inlined, kernel
 from streamclf.features.text import KIND_BITS, Bags
+from streamclf.kernels.jit import Array, inlined, kernel
 from streamclf.models.stored.entries import ATTRIBUTE, NUMBER
 from streamclf.models.tree.splits import EQUALITY, PRESENCE, THRESHOLD
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from streamclf.features.jit import Array, lean_kernel
 from streamclf.features.text import KIND_BITS
 from streamclf.features.vocabulary import ROWS
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.stored.entries import ATTRIBUTE, CATEGORY, NUMBER, kinds
 from streamclf.models.stored.store import CLASS, FIRST, Store, example
 from streamclf.models.tree.impurity import CRITERIA, GINI, Sample, bits_up_to

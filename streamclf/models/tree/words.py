@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.features.jit import Array, inlined, subroutine
+from streamclf.kernels.jit import Array, inlined, subroutine
 from streamclf.models.tree.impurity import ROUNDING, Group, Sample, term
 from streamclf.models.tree.splits import PRESENCE, consider
 

@@ -17,8 +17,8 @@ from kafka import KafkaAdminClient, TopicPartition
 from kafka.admin import TransactionState
 from kafka.errors import TransactionalIdNotFoundError
 
+from streamclf.background import in_background
 from streamclf.errors import StreamclfError
-from streamclf.transport.background import in_background
 from streamclf.transport.driver import TRANSACTION_TIMEOUT, Markers
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.connections import connected

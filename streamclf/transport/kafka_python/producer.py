@@ -12,10 +12,10 @@ from typing import Any, NamedTuple
 from kafka import KafkaProducer
 from kafka.errors import KafkaError, TopicAuthorizationFailedError
 
+from streamclf.background import in_background
 from streamclf.errors import StreamclfError, Unavailable
 from streamclf.transport import properties
-from streamclf.transport.background import await_goodbyes, in_background
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term, wait_for_close
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, fault_of, offsets_of, translated
 from streamclf.transport.partitioner import place
@@ -88,7 +88,7 @@ class KafkaPythonProducer:
 
     def close(self) -> None:
         if self._in_transaction:
-            await_goodbyes(in_background(self._producer.abort_transaction))
+            wait_for_close(in_background(self._producer.abort_transaction))
         # It refuses to close until its queue is delivered or has expired.
         while True:
             with suppress(KafkaError):

@@ -14,9 +14,9 @@ from kafka import ConsumerRebalanceListener, KafkaConsumer
 from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import KafkaError
 
+from streamclf.background import in_background
 from streamclf.errors import Unavailable
 from streamclf.transport import properties
-from streamclf.transport.background import in_background
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.kafka_python.config import Clients, fault_of, offsets_of, translated

@@ -12,8 +12,8 @@ from queue import SimpleQueue
 
 from confluent_kafka import OFFSET_END, Consumer, TopicPartition
 
+from streamclf.background import in_background, result_within, settle
 from streamclf.transport import properties
-from streamclf.transport.background import in_background, result_within, settle
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import Clients, fault_of, offsets_of, translated

@@ -7,8 +7,8 @@ when one thread drives it with timeouts of 0.
 import time
 from collections.abc import Callable, Collection, Mapping
 
+from streamclf.background import at_once
 from streamclf.errors import Unavailable
-from streamclf.transport.background import at_once
 from streamclf.transport.base import BaseTransport
 from streamclf.transport.driver import Consumer, OnLeave, Producer, Seat
 from streamclf.transport.memory.clients import MemoryConsumer, MemoryProducer, MemorySeat

@@ -1,0 +1,128 @@
+"""From a model's probabilities to the answers that callers get."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from streamclf.examples import Label
+from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.kernels.simd import largest, position_of
+from streamclf.models.protocol import UNFAMILIAR, Beliefs
+
+REASONS = (None, "untrained", "no_known_words", "unfamiliar", "low_confidence")
+_REASON_ARRAY = np.array(REASONS, object)
+ANSWERED, UNTRAINED, NO_KNOWN_WORDS, UNLIKE_ANYTHING, LOW_CONFIDENCE = range(5)
+# With one class there is nothing to tell it from, so its guess is no better than a coin's.
+_LONE_CONFIDENCE = 0.5
+
+
+@dataclass(slots=True)
+class Predictions:
+    """One column for each part of the answer, with an entry for each item."""
+
+    labels: list[Label | None]
+    """None where the model abstains. Multi-label: a list of names, and [] is an answer."""
+    guesses: list[Label | None]
+    """The best guess, even where it abstains. None only with no examples."""
+    confidences: list[Any]
+    """The probability that the guess is right. Multi-label: a list, with one for each name in the guess."""
+    reasons: list[str | None]
+    """Why it abstains: `untrained`, `no_known_words`, `unfamiliar` or `low_confidence`."""
+    familiarity: Array
+    """From 0 to 1: how like the learned examples the item is."""
+    top: list[list[tuple[str, float]]] | None = None
+    """With `top_k`: the likeliest classes and their probabilities."""
+    words: list[list[str]] | None = None
+    """With `explain`: the words or features that spoke most for the guess."""
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+
+def joined(parts: Sequence[Predictions]) -> Predictions:
+    """The first part, extended by the others."""
+    whole = parts[0]
+    if len(parts) > 1:
+        whole.familiarity = np.concatenate([part.familiarity for part in parts])
+        for field in fields(whole):
+            if isinstance(column := getattr(whole, field.name), list):
+                for part in parts[1:]:
+                    column += getattr(part, field.name)
+    return whole
+
+
+def best_confidences(predictions: Predictions) -> list[float]:
+    confidences = predictions.confidences
+    if confidences and isinstance(confidences[0], list):
+        return [max(each, default=0.0) for each in confidences]
+    return confidences
+
+
+def single_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Array) -> Predictions:
+    """`names` is an array of objects that ends in None. `classes` and `thresholds` have one entry, or one
+    for each item: how many classes had examples, and the least confidence to publish.
+    """
+    n = len(beliefs.familiarity)
+    verdicts, confidences = np.empty((3, n), np.int64), np.empty(n)
+    _decide(beliefs, classes, thresholds, verdicts, confidences)
+    labels, guesses = names[verdicts[:2]].tolist()
+    reasons = _REASON_ARRAY[verdicts[2]].tolist()
+    return Predictions(labels, guesses, confidences.tolist(), reasons, beliefs.familiarity)
+
+
+def multi_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Array) -> Predictions:
+    """The guess is every class that reaches the threshold, likeliest first."""
+    probabilities, familiarity = beliefs
+    rows, columns = np.nonzero((probabilities >= thresholds[:, None]) & (probabilities > 0))
+    order = np.lexsort((-probabilities[rows, columns], rows))
+    chosen, confidences = names[columns[order]].tolist(), probabilities[rows, columns][order].tolist()
+    spans = list(pairwise(np.searchsorted(rows, np.arange(len(familiarity) + 1)).tolist()))
+    conditions = [
+        np.broadcast_to(classes == 0, familiarity.shape),
+        familiarity == 0,
+        familiarity < UNFAMILIAR,
+    ]
+    codes = np.select(conditions, [UNTRAINED, NO_KNOWN_WORDS, UNLIKE_ANYTHING]).tolist()
+    pairs = list(zip(spans, codes, strict=True))
+    return Predictions(
+        labels=[None if code else chosen[a:b] for (a, b), code in pairs],
+        guesses=[None if code == UNTRAINED else chosen[a:b] for (a, b), code in pairs],
+        confidences=[confidences[a:b] for a, b in spans],
+        reasons=[REASONS[code] for code in codes],
+        familiarity=familiarity,
+    )
+
+
+def likeliest(probabilities: Array, names: Array, members: Array, k: int) -> list[list[tuple[str, float]]]:
+    """Each row's top k among the classes that have examples."""
+    candidates = np.flatnonzero(members[: probabilities.shape[1]])
+    ranked = candidates[np.argsort(-probabilities[:, candidates], axis=1, kind="stable")[:, :k]]
+    shares = np.take_along_axis(probabilities, ranked, axis=1)
+    return [list(zip(*row, strict=True)) for row in zip(names[ranked].tolist(), shares.tolist(), strict=True)]
+
+
+@lean_kernel
+def _decide(beliefs: Beliefs, classes: Array, thresholds: Array, verdicts: Array, confidences: Array) -> None:
+    """Write each item's label, guess and reason, by number, and its confidence. -1 is no class."""
+    for i, familiarity in enumerate(beliefs.familiarity):
+        probabilities = beliefs.probabilities[i]
+        confidence = largest(probabilities, np.float32(0))
+        guess = position_of(confidence, probabilities) if confidence else -1
+        lone = classes[i % len(classes)] == 1
+        if lone:
+            confidence = probabilities[guess] = np.float32(_LONE_CONFIDENCE)
+        if guess < 0 or lone:
+            reason = UNTRAINED
+        elif familiarity == 0:
+            reason = NO_KNOWN_WORDS
+        elif familiarity < UNFAMILIAR:
+            reason = UNLIKE_ANYTHING
+        elif confidence < thresholds[i % len(thresholds)]:
+            reason = LOW_CONFIDENCE
+        else:
+            reason = ANSWERED
+        verdicts[0, i], verdicts[1, i], verdicts[2, i] = -1 if reason else guess, guess, reason
+        confidences[i] = confidence

@@ -1,0 +1,69 @@
+"""The confidence below which a guess is not published."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from streamclf.kernels.jit import Array
+from streamclf.models.protocol import UNFAMILIAR, Beliefs, Lesson
+
+# The threshold is set from the last WINDOW results, each time another PERIOD have come in.
+WINDOW, PERIOD = 2000, 50
+# Of several labels, less likely ones than this are never published.
+_LEAST_CANDIDATE = 0.1
+
+
+class Threshold:
+    """The lowest confidence at which recent predict-then-learn guesses were as precise as the target."""
+
+    def __init__(self, target: float | None, default: float) -> None:
+        self.target = target
+        # Until there are results, take the confidence at its word.
+        self.value = default if target is None else target
+        self._results = np.zeros((0, 2), np.float32)  # a confidence, and 1 if that guess was right
+        self._due = PERIOD
+
+    def record(self, lesson: Lesson, beliefs: Beliefs) -> Array:
+        """Take in what was believed of each example before it was learned. Return the threshold then."""
+        thresholds = np.full(len(lesson.slots), self.value)
+        if self.target is None:
+            return thresholds
+        rows, confidences, right = _results(lesson, beliefs)
+        known = len(self._results)
+        results = np.concatenate([self._results, np.column_stack([confidences, right])], dtype=np.float32)
+        for count in range(self._due, len(rows) + 1, PERIOD):
+            self.value = _lowest_precise(results[: known + count][-WINDOW:], self.target)
+            thresholds[rows[count - 1] + 1 :] = self.value
+        self._due = (self._due - len(rows) - 1) % PERIOD + 1
+        self._results = results[-WINDOW:]
+        return thresholds
+
+    def state(self) -> dict[str, Array]:
+        return {"results": self._results, "position": np.array([self.value, self._due])}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self._results = np.array(state["results"])
+        self.value, self._due = float(state["position"][0]), int(state["position"][1])
+
+
+def _results(lesson: Lesson, beliefs: Beliefs) -> tuple[Array, Array, Array]:
+    """The guesses that only the threshold could hold back: their rows, their confidences, and if right."""
+    probabilities = beliefs.probabilities
+    fair = (beliefs.familiarity >= UNFAMILIAR) & ~lesson.corrections
+    if lesson.multi_label:
+        rows, guesses = np.nonzero((probabilities >= _LEAST_CANDIDATE) & fair[:, None])
+    else:
+        rows = np.flatnonzero(fair & probabilities.any(axis=1))
+        guesses = probabilities[rows].argmax(axis=1) if len(rows) else rows
+    return rows, probabilities[rows, guesses], (lesson.classes[rows] == guesses[:, None]).any(axis=1)
+
+
+def _lowest_precise(results: Array, target: float) -> float:
+    confidences, right = results[np.argsort(-results[:, 0])].T
+    precise = right.cumsum(dtype=np.float64) >= target * np.arange(1, len(right) + 1)
+    precise[:-1] &= confidences[:-1] > confidences[1:]  # a threshold cannot split a tie
+    if not precise.any():
+        return float(np.nextafter(max(confidences[0], np.float32(target)), np.float32(2)))
+    # A calibrated guess that is as sure as the target needs no record to vouch for it.
+    lowest = float(confidences[precise][-1])
+    return min(lowest, target) if precise[-1] else lowest

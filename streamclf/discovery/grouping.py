@@ -1,0 +1,98 @@
+"""Texts to clusters: lay them out, build the tree, cut it, and place the texts that it left out."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.csgraph import connected_components
+
+from streamclf.discovery import cuts
+from streamclf.discovery.bisecting import bisect
+from streamclf.discovery.linkage import linkage
+from streamclf.discovery.settling import Centres, settled
+from streamclf.discovery.space import Space, lay_out
+from streamclf.kernels.jit import Array
+from streamclf.settings.discovery import DiscoverySettings
+
+# The most distinct texts in a tree. Single and complete linkage hold every pair's distance.
+MOST_LEAVES = {"average": 20_000, "ward": 20_000, "bisecting": 20_000, "single": 10_000, "complete": 10_000}
+
+
+class Grouping(NamedTuple):
+    """Clusters are numbered from 0, largest first."""
+
+    assignments: Array  # by message; -1 for a leftover
+    members: list[Array]  # by cluster: its messages, most typical first
+    method: str
+    space: Space
+    tree: cuts.Tree
+    branches: Array  # by leaf: its cluster as the tree was cut, before any leaf moved
+
+
+def group(
+    texts: list[str], settings: DiscoverySettings, *, count: int | None = None, height: float | None = None
+) -> Grouping:
+    """Cut into `count` clusters, or at `height`, or else where the texts suggest.
+
+    >>> texts = ["card not here", "where is my card", "refund please", "", "no refund yet"]
+    >>> group(texts, DiscoverySettings(), count=2).assignments.tolist()
+    [0, 0, 1, -1, 1]
+    """
+    space = lay_out(texts, MOST_LEAVES[settings.linkage], at_least=count or 0)
+    points = space.points
+    merges = bisect(points) if settings.linkage == "bisecting" else linkage(points, settings.linkage)
+    tree = cuts.Tree.over(merges, space.copies)
+    branches, labels = _cut(space, tree, settings.min_size, count, height)
+
+    assignments, typicality = (column[space.text_of] for column in _with_the_unsampled(space, labels))
+    sizes = np.bincount(assignments + 1, minlength=branches.max(initial=-1) + 2)[1:]
+    order = np.argsort(-sizes, kind="stable")
+    order = order[sizes[order] >= (settings.min_size if count is None else 1)]
+    rank = np.full(len(sizes) + 1, -1)  # the last is for label -1
+    rank[order] = np.arange(len(order))
+    assignments = rank[assignments]
+    ranked = np.lexsort((-typicality, assignments))
+    members = np.split(ranked, np.searchsorted(assignments[ranked], np.arange(len(order))))[1:]
+    return Grouping(assignments, members, _method(space, settings), space, tree, rank[branches])
+
+
+def _cut(
+    space: Space, tree: cuts.Tree, min_size: int, count: int | None, height: float | None
+) -> tuple[Array, Array]:
+    """Each leaf's cluster as the tree is cut, and once it has settled."""
+    if not len(space.leaves):
+        return np.empty(0, int), np.empty(0, int)
+    if count is not None:
+        branches = cuts.by_count(tree, count, min_size)
+        return branches, settled(space.vectors, space.points, branches)
+    if height is not None:
+        branches = cuts.by_height(tree, height, min_size)
+        return branches, branches
+    branches = cuts.automatic(tree, space.wide_graph(), min_size)
+    labels = settled(space.vectors, space.points, branches)
+    # A small subject weighs too little to move the cut, and shows as a whole branch of leftovers.
+    missed = cuts.among(tree, labels < 0, min_size)
+    found, extra = missed >= 0, labels.max() + 1 + missed
+    branches, labels = np.where(found, extra, branches), np.where(found, extra, labels)
+    # The tree joins even texts that have nothing in common, and enough of those would pass for a cluster.
+    island = connected_components(space.graph, directed=False)[1]
+    return branches, np.where(np.bincount(island, space.copies)[island] >= min_size, labels, -1)
+
+
+def _with_the_unsampled(space: Space, labels: Array) -> tuple[Array, Array]:
+    """For every distinct text, its label and how typical of its cluster it is."""
+    by_text, typicality = np.full(len(space.texts), -1), np.zeros(len(space.texts))
+    centres = Centres.of(space.vectors, space.points, labels)
+    by_text[space.leaves] = labels
+    typicality[space.leaves] = centres.closest(space.vectors, space.points)[1]
+    for batch, vectors, points in space.placed():
+        by_text[batch], typicality[batch] = centres.closest(vectors, points)
+    return by_text, typicality
+
+
+def _method(space: Space, settings: DiscoverySettings) -> str:
+    name = "bisecting k-means" if settings.linkage == "bisecting" else f"{settings.linkage} linkage"
+    distinct = len(space.texts)
+    if not len(space.unsampled):
+        return f"{name} over all {distinct:,} distinct texts"
+    sampled = distinct - len(space.unsampled)
+    return f"{name} over a sample of {sampled:,} of {distinct:,} distinct texts, with the rest assigned"

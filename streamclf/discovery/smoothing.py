@@ -1,0 +1,63 @@
+"""Dense vectors in which short texts on one subject are close even if they share no word.
+
+Each tf-idf vector is averaged again and again with those of its neighbours, and the result is
+reduced to its principal components. The smoothed matrix is never formed: it is only multiplied by.
+"""
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+
+from streamclf.discovery.neighbours import shares
+from streamclf.discovery.vectors import unit_rows
+from streamclf.kernels.jit import Array
+
+DIMENSIONS = 96
+# The nearest few neighbours should outweigh the rest.
+SHARPNESS = 2
+OWN_SHARE = 0.1
+# Above 1 favours the strong components, which are subjects, over the weak, which are phrasing.
+EMPHASIS = 1.2
+STEPS = 5
+
+
+def walk(graph: csr_array) -> csr_array:
+    """One step of averaging over a graph of cosines, in which being chosen as a neighbour counts too."""
+    chosen = shares(graph.power(SHARPNESS))
+    return shares(
+        chosen + chosen.T + 2 * OWN_SHARE * eye_array(graph.shape[0], dtype=np.float32, format="csr")
+    )
+
+
+def embed(vectors: csr_array, step: csr_array) -> Array:
+    """A unit vector for each row."""
+    count = vectors.shape[0]
+    # Few texts have few neighbours on their own subject, so long walks would stray.
+    steps = int(np.clip(np.log2(count / 100), 1, STEPS))
+    back = step.T.tocsr()
+
+    def smoothed(matrix: Array, by: csr_array) -> Array:
+        for _ in range(steps):
+            matrix = by @ matrix
+        return matrix
+
+    def onto_words(basis: Array) -> Array:
+        loadings: Array = vectors.T @ smoothed(basis - basis.mean(axis=0), back)
+        return loadings
+
+    # Randomised SVD (Halko, Martinsson and Tropp 2011), with one power iteration.
+    probes = np.random.default_rng(0).standard_normal((count, DIMENSIONS), np.float32)
+    sketch = smoothed(vectors @ onto_words(probes), step)
+    sketch -= sketch.mean(axis=0)
+    axes, spreads = _principal(sketch)
+    basis = sketch @ (axes / spreads)
+    axes, spreads = _principal(onto_words(basis))
+    points = unit_rows(basis @ (axes * spreads**EMPHASIS))
+    # A text that is exactly the mean has no direction, so those get an axis of their own.
+    return np.column_stack([points, ~points.any(axis=1)])
+
+
+def _principal(matrix: Array) -> tuple[Array, Array]:
+    """The right singular vectors and singular values, less those that are rounding noise."""
+    squares, axes = np.linalg.eigh((matrix.T @ matrix).astype(np.float64))
+    kept = squares > 1e-6 * squares.max(initial=1e-4)
+    return axes[:, kept].astype(np.float32), np.sqrt(squares[kept]).astype(np.float32)

@@ -1,0 +1,182 @@
+"""Periodic clustering of the fleet's recent traffic, by the worker that owns join partition 0."""
+
+import logging
+import uuid
+from collections.abc import Callable, Generator, Iterator
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+import numpy as np
+
+from streamclf.classifier import Predictions
+from streamclf.classifier.predictions import best_confidences
+from streamclf.discovery.child import RunFailed, discover_in_child
+from streamclf.discovery.records import MAX_CHARS, Found, Run, Window
+from streamclf.discovery.topic import Subjects, publish
+from streamclf.errors import BadInput, Unavailable
+from streamclf.ids import id_hash
+from streamclf.labels.recent_messages import newest_blocks, texts_in
+from streamclf.monitoring import catalogue
+from streamclf.monitoring.metrics import Metrics, Reading
+from streamclf.monitoring.offsets import Survey
+from streamclf.runtime import Job, Runtime
+from streamclf.settings import Settings
+from streamclf.topics import TopicNames
+from streamclf.training.log import TrainingLog
+from streamclf.training.recent import recent_texts
+from streamclf.training.replica import Replica
+from streamclf.transport.protocol import Partition, Sender, Transport
+
+logger = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+_PREDICTED_EACH_TURN = 500
+
+
+class _Traffic(NamedTuple):
+    texts: dict[str, str]
+    stretches: list[tuple[int, int]]
+    # Differs once there is a newer message.
+    newest_block: tuple[Partition, int] | None
+
+
+class Discovery:
+    def __init__(
+        self,
+        settings: Settings,
+        transport: Transport,
+        sender: Sender,
+        log: TrainingLog,
+        metrics: Metrics,
+        runtime: Runtime,
+    ) -> None:
+        names = TopicNames.of(settings)
+        self.subjects = Subjects()
+        self._settings = settings
+        self._topic = names.clusters
+        self._partitions = [Partition(names.join, number) for number in range(log.manifest.join_partitions)]
+        self._transport = transport
+        self._sender = sender
+        self._log = log
+        self._metrics = metrics
+        self._runtime = runtime
+        self._refreshing = Job[Subjects](runtime)
+        self._refreshed_to = 0
+        self._run: Generator[None, None, None] | None = None
+        self._started_at = runtime.now_ms()
+        self._tried_at = 0
+        self._clustered: object = None
+        metrics.gauges.append(self._readings)
+
+    def turn(self, replica: Replica, survey: Survey, *, leading: bool) -> None:
+        self._follow_topic(survey)
+        if not leading or replica.stale:
+            # A run that began before an edit may hold text that has been forgotten since.
+            self._run = None
+            return
+        if self._run is None and self._due():
+            self._tried_at = self._runtime.now_ms()
+            self._run = self._steps(replica)
+        if self._run is None:
+            return
+        try:
+            next(self._run)
+        except StopIteration:
+            self._run = None
+        except (RunFailed, Unavailable, BadInput) as fault:
+            logger.error("a discovery run failed", extra={"reason": str(fault)})
+            self._metrics.count(catalogue.DISCOVERY_RUNS, "failed")
+            self._run = None
+
+    def _due(self) -> bool:
+        """Counted from the fleet's last run, so that restarts and rebalances do not put it off."""
+        period, run = self._settings.discovery.period * 1000, self.subjects.run
+        last = max(self._tried_at, run.time if run else self._started_at)
+        return period > 0 and self._runtime.now_ms() - last >= period
+
+    def _steps(self, replica: Replica) -> Generator[None, None, None]:
+        """One run. Each `yield` gives the loop back to classification."""
+        traffic = yield from self._in_background(lambda: self._read(replica))
+        clustered = traffic.newest_block, replica.version
+        if clustered == self._clustered:
+            return
+        previous = yield from self._in_background(self._refreshed)
+        found = (yield from self._cluster(traffic.texts, replica, previous)) if traffic.texts else []
+        run = Run(uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches)
+        if found or previous.newest:
+            publish(self._sender, self._topic, run, found, list(traffic.texts))
+        self._clustered, self._tried_at = clustered, run.time
+        if traffic.texts:
+            self._count(found, len(traffic.texts))
+
+    def _cluster(
+        self, messages: dict[str, str], replica: Replica, previous: Subjects
+    ) -> Generator[None, None, list[Found]]:
+        # By the model of today, since a subject that has been learned since is no longer new.
+        texts, parts = list(messages.values()), []
+        for start in range(0, len(texts), _PREDICTED_EACH_TURN):
+            parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_TURN]))
+            yield
+
+        def discover() -> list[Found]:
+            window = _window(messages, parts)._replace(learned=recent_texts(self._log, replica, MAX_CHARS))
+            return discover_in_child(window, previous.known, self._settings.discovery)
+
+        return (yield from self._in_background(discover))
+
+    def _count(self, found: list[Found], messages: int) -> None:
+        announced = [one.cluster.id for one in found if one.cluster.new]
+        self._metrics.count(catalogue.DISCOVERY_RUNS, "published")
+        self._metrics.count(catalogue.NEW_SUBJECTS, amount=len(announced))
+        logger.info(
+            "clusters published", extra={"messages": messages, "clusters": len(found), "new": announced}
+        )
+
+    def _in_background(self, call: Callable[[], T]) -> Generator[None, None, T]:
+        job = Job[T](self._runtime)
+        job.start(call)
+        while not (ended := job.take()):
+            yield
+        return ended.result()
+
+    def _read(self, replica: Replica) -> _Traffic:
+        size, forgotten = self._settings.discovery.window, replica.edits.forgotten
+        blocks, read = newest_blocks(self._transport, self._partitions, size)
+        oldest = max(self._runtime.now_ms() - self._settings.join.max_age * 1000, replica.edits.pruned_before)
+        texts = texts_in(block for block in blocks if block.timestamp >= oldest)
+        kept = (id_ for id_ in reversed(texts) if not forgotten or id_hash(id_) not in forgotten)
+        newest = {id_: texts[id_][:MAX_CHARS] for id_ in reversed(list(islice(kept, size)))}
+        stretches = [(read[partition].start, read[partition].end) for partition in self._partitions]
+        return _Traffic(newest, stretches, (blocks[-1].partition, blocks[-1].offset) if blocks else None)
+
+    def _refreshed(self) -> Subjects:
+        return self.subjects.refreshed(self._transport, self._topic)
+
+    def _follow_topic(self, survey: Survey) -> None:
+        if ended := self._refreshing.take():
+            try:
+                self.subjects = ended.result()
+            except Unavailable:
+                self._refreshed_to = 0
+        end = survey.bounds[Partition(self._topic, 0)].end
+        if self._refreshing.idle and end != self._refreshed_to:
+            self._refreshed_to = end
+            self._refreshing.start(self._refreshed)
+
+    def _readings(self) -> Iterator[Reading]:
+        subjects = self.subjects
+        yield Reading(catalogue.CLUSTERS, len(subjects.newest))
+        yield Reading(catalogue.NOVEL_CLUSTERS, sum(subject.cluster.novel for subject in subjects.newest))
+        yield Reading(catalogue.DISCOVERY_TIME, subjects.run.time / 1000 if subjects.run else None)
+
+
+def _window(messages: dict[str, str], parts: list[Predictions]) -> Window:
+    return Window(
+        list(messages),
+        list(messages.values()),
+        [label for part in parts for label in part.labels],
+        [guess for part in parts for guess in part.guesses],
+        [confidence for part in parts for confidence in best_confidences(part)],
+        np.concatenate([part.familiarity for part in parts]),
+    )

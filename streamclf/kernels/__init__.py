@@ -1,0 +1,1 @@
+"""Tooling for compiled code: the JIT decorators, SIMD operations and array helpers."""

@@ -1,0 +1,1 @@
+"""What a worker measures: its metrics, and the offsets of the fleet's topics."""

@@ -1,0 +1,58 @@
+"""Time and background work. A simulation replaces both, and so runs workers deterministically."""
+
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from streamclf.background import in_background
+
+T = TypeVar("T")
+
+
+class Runtime(NamedTuple):
+    clock: Callable[[], float] = time.time
+    spawn: Callable[[Callable[[], Any]], Future[Any]] = in_background
+    sleep: Callable[[float], None] = time.sleep
+
+    def now_ms(self) -> int:
+        return int(self.clock() * 1000)
+
+
+class Job(Generic[T]):
+    """One call at a time in the background. Nothing here blocks."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._spawn = runtime.spawn
+        self._future: Future[T] | None = None
+
+    @property
+    def idle(self) -> bool:
+        return self._future is None
+
+    def start(self, call: Callable[[], T]) -> None:
+        self._future = self._spawn(call)
+
+    def take(self) -> Future[T] | None:
+        """The call's outcome once it has ended, which leaves the job idle."""
+        if self._future is None or not self._future.done():
+            return None
+        ended, self._future = self._future, None
+        return ended
+
+
+class Timer:
+    def __init__(self, runtime: Runtime, period: float, *, ring_at_once: bool = False) -> None:
+        self._clock = runtime.clock
+        self._period = period
+        self._set_at = float("-inf") if ring_at_once else self._clock()
+
+    def rings(self) -> bool:
+        """True once a period. A clock that steps back rings it early, never late."""
+        if 0 <= self._clock() - self._set_at < self._period:
+            return False
+        self.restart()
+        return True
+
+    def restart(self) -> None:
+        self._set_at = self._clock()

@@ -1,0 +1,1 @@
+"""The serving pipeline, which decodes messages, scores them and publishes the predictions."""
