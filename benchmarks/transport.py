@@ -16,7 +16,7 @@ import kafka
 from benchmarks.results import Result, at_least, at_most, parser_for, report
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import connect
-from streamclf.transport.protocol import Group, Partition, Topic
+from streamclf.transport.protocol import Group, Topic, TopicPartition
 from tests.broker import any_broker
 from tests.transport.harness import Copier, numbered, write
 
@@ -120,7 +120,7 @@ def fetching(transport):
             done, began, cpu = 0, time.monotonic(), time.process_time()
             while time.monotonic() - began < 3:
                 wanted = {
-                    Partition(topic, number): set(draw.sample(range(BLOCKS_EACH), each))
+                    TopicPartition(topic, number): set(draw.sample(range(BLOCKS_EACH), each))
                     for number in range(BLOCK_PARTITIONS)
                 }
                 while any(wanted.values()):
@@ -138,7 +138,7 @@ def waiting(transport):
         closing(transport.reader()) as reader,
         closing(transport.writer()) as writer,
     ):
-        reader.seek({Partition(target, 0): 0})
+        reader.seek({TopicPartition(target, 0): 0})
         began, cpu = time.monotonic(), time.process_time()
         while time.monotonic() - began < 2:
             copier.turn(POLL_LIMIT, 0.02)

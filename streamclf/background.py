@@ -5,7 +5,7 @@ from concurrent.futures import Future, wait
 from threading import Thread
 from typing import Protocol, TypeVar
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 
 T = TypeVar("T")
 
@@ -39,5 +39,5 @@ def settle(future: Future[T], call: Callable[[], T]) -> None:
 
 def result_within(future: Future[T], timeout: float, doing: str) -> T:
     if not wait([future], max(timeout, 0)).done:
-        raise Unavailable(f"Kafka did not answer in time while {doing}")
+        raise RetriableError(f"Kafka did not answer in time while {doing}")
     return future.result()

@@ -9,5 +9,5 @@ class BadInput(StreamclfError, ValueError):
     """A record, row, label or argument that can never be used as it is."""
 
 
-class Unavailable(StreamclfError):
+class RetriableError(StreamclfError):
     """A broker or registry does not answer just now. Nothing is lost: try again later."""

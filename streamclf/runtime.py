@@ -42,12 +42,12 @@ class Job(Generic[T]):
 
 
 class Timer:
-    def __init__(self, runtime: Runtime, period: float, *, ring_at_once: bool = False) -> None:
+    def __init__(self, runtime: Runtime, period: float, *, due_at_once: bool = False) -> None:
         self._clock = runtime.clock
         self._period = period
-        self._set_at = float("-inf") if ring_at_once else self._clock()
+        self._set_at = float("-inf") if due_at_once else self._clock()
 
-    def rings(self) -> bool:
+    def due(self) -> bool:
         """True once a period. A clock that steps back rings it early, never late."""
         if 0 <= self._clock() - self._set_at < self._period:
             return False
@@ -56,3 +56,30 @@ class Timer:
 
     def restart(self) -> None:
         self._set_at = self._clock()
+
+
+class Backoff:
+    """The pause before a retry, which doubles with each failure in a row. It never sleeps."""
+
+    def __init__(
+        self, clock: Callable[[], float] = time.monotonic, first: float = 0.25, most: float = 8
+    ) -> None:
+        self._clock = clock
+        self._first = first
+        self._most = most
+        self._failed_at = self._pause = 0.0
+        self.failures = 0
+
+    @property
+    def remaining(self) -> float:
+        """Seconds until the next try. A clock that steps back ends the pause."""
+        waited = self._clock() - self._failed_at
+        return self._pause - waited if 0 <= waited < self._pause else 0
+
+    def failed(self, at_least: float = 0) -> None:
+        self._pause = max(at_least, min(self._most, self._first * 2 ** min(self.failures, 32)))
+        self._failed_at = self._clock()
+        self.failures += 1
+
+    def succeeded(self) -> None:
+        self.failures, self._pause = 0, 0

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
-from streamclf.transport.protocol import Partition, Topic, Transport
+from streamclf.transport.protocol import Topic, TopicPartition, Transport
 
 _MAX_MESSAGE_BYTES = 4_000_000
 _BROKER_DEFAULT_MESSAGE_BYTES = 1_048_588
@@ -114,8 +114,10 @@ def open_topics(transport: Transport, settings: Settings) -> dict[str, Topic]:
     return found
 
 
-def partitions_of(topics: Mapping[str, Topic]) -> list[Partition]:
-    return [Partition(name, number) for name, topic in topics.items() for number in range(topic.partitions)]
+def partitions_of(topics: Mapping[str, Topic]) -> list[TopicPartition]:
+    return [
+        TopicPartition(name, number) for name, topic in topics.items() for number in range(topic.partitions)
+    ]
 
 
 def record_limit(topic: Topic) -> int:

@@ -17,7 +17,7 @@ from streamclf.cli.terminal import confirm
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.training.backup import read_backup
 from streamclf.training.records import Example, Forget
-from streamclf.training.writer import Course, Refused
+from streamclf.training.writer import ExampleWriter, Refused
 
 _ROWS_AT_ONCE = 2000
 _GZIP_FIRST_BYTE = b"\x1f"
@@ -55,7 +55,7 @@ def reading(path: Path) -> Iterator[Iterable[bytes]]:
 def restore(fleet: Fleet, lines: Iterable[bytes], *, yes: bool, as_json: bool) -> None:
     replica, rows = fleet.replica(), read_backup(lines)
     forgotten: set[int] = set()
-    with Course(fleet.log, replica, "import") as course:
+    with ExampleWriter(fleet.log, replica, "import") as course:
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             forgotten.update(*(row.id_hashes for _, row in batch if isinstance(row, Forget)))
             examples = {number: row for number, row in batch if isinstance(row, Example)}

@@ -14,7 +14,7 @@ from streamclf.training.replay import catch_up
 from streamclf.training.replica import Replica
 from streamclf.training.shared_settings import with_fleets_recipe
 from streamclf.training.snapshots import Snapshots
-from streamclf.training.writer import Course
+from streamclf.training.writer import ExampleWriter
 from streamclf.transport import connect
 from streamclf.transport.protocol import Transport
 
@@ -45,7 +45,7 @@ def fleet_of(settings: Settings, *, create: bool = False) -> Iterator[Fleet]:
         yield Fleet(with_fleets_recipe(settings, transport), transport, log)
 
 
-def send_course(course: Course, settings: Settings, as_json: bool) -> None:
+def send_course(course: ExampleWriter, settings: Settings, as_json: bool) -> None:
     """And say what became of its examples."""
     with Progress(console=notes, transient=True, disable=not notes.is_terminal) as progress:
         task = progress.add_task("Sending", total=course.accepted)

@@ -16,7 +16,7 @@ from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames, erasure_seconds, owned_topics, partitions_of, topic_faults
 from streamclf.training.log import TrainingLog
 from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import Bounds, Record, Topic, Transport
+from streamclf.transport.protocol import OffsetRange, Record, Topic, Transport
 from streamclf.transport.scan import scan
 
 _SAMPLES = 20
@@ -83,7 +83,7 @@ class Preflight:
         )
         if not partitions:
             return
-        bounds, start = self._transport.bounds(partitions), self._settings.input.start
+        bounds, start = self._transport.watermarks(partitions), self._settings.input.start
         committed = self._transport.committed(self._settings.group, partitions)
         if isinstance(start, datetime):
             firsts = self._transport.offsets_at(partitions, epoch_ms(start))
@@ -147,9 +147,10 @@ class Preflight:
     def _newest(self, topic: str) -> list[Record]:
         if topic not in self._found:
             return []
-        bounds = self._transport.bounds(partitions_of({topic: self._found[topic]}))
+        bounds = self._transport.watermarks(partitions_of({topic: self._found[topic]}))
         tails = {
-            partition: Bounds(max(start, end - _SAMPLES), end) for partition, (start, end) in bounds.items()
+            partition: OffsetRange(max(start, end - _SAMPLES), end)
+            for partition, (start, end) in bounds.items()
         }
         records = chain.from_iterable(scan(self._transport, tails))
         return sorted(records, key=lambda record: record.timestamp)[-_SAMPLES:]

@@ -11,16 +11,16 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from typing import get_args
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.formats.dead_letters import Kind, read_dead_letter
 from streamclf.formats.mapping import FieldMap
 from streamclf.formats.messages import MessageDecoder
 from streamclf.ids import id_hash
-from streamclf.labels.intake import Routing
+from streamclf.labels.intake import FeedbackRepartitioner
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics
 from streamclf.runtime import Runtime
-from streamclf.serving.publisher import Outputs
+from streamclf.serving.publisher import PredictionPublisher
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, partitions_of
 from streamclf.training.edits import Edits
@@ -28,12 +28,12 @@ from streamclf.training.log import TrainingLog
 from streamclf.training.replica import Replica
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import (
-    Bounds,
     Group,
-    Mark,
     Member,
-    Partition,
+    OffsetAndMetadata,
+    OffsetRange,
     Record,
+    TopicPartition,
     Transport,
     transactional_id,
 )
@@ -42,12 +42,12 @@ _BATCH = 2000
 _PATIENCE_SECONDS = 90
 
 
-def unreplayed(settings: Settings, transport: Transport) -> dict[Partition, Bounds]:
+def unreplayed(settings: Settings, transport: Transport) -> dict[TopicPartition, OffsetRange]:
     partitions = partitions_of(transport.describe([TopicNames.of(settings).dead_letters]))
     committed = transport.committed(settings.replay_group, partitions)
     return {
-        partition: Bounds(max(start, committed.get(partition, Mark(0)).offset), end)
-        for partition, (start, end) in transport.bounds(partitions).items()
+        partition: OffsetRange(max(start, committed.get(partition, OffsetAndMetadata(0)).offset), end)
+        for partition, (start, end) in transport.watermarks(partitions).items()
     }
 
 
@@ -57,7 +57,7 @@ class Redrive:
         settings: Settings,
         transport: Transport,
         log: TrainingLog,
-        stretches: Mapping[Partition, Bounds],
+        stretches: Mapping[TopicPartition, OffsetRange],
     ) -> None:
         self._settings = settings
         self._transport = transport
@@ -78,8 +78,8 @@ class Redrive:
         written = TopicNames.of(self._settings).outputs
         seat = Group(group, read=[self._topic], held=[], written=written, transactional_id=name)
         with closing(self._transport.member(seat, self)) as member:
-            routing = Routing(self._settings, member, self._log, self._metrics, Runtime())
-            outputs = Outputs(self._settings, member, routing, self._metrics, Runtime())
+            routing = FeedbackRepartitioner(self._settings, member, self._log, self._metrics, Runtime())
+            outputs = PredictionPublisher(self._settings, member, routing, self._metrics, Runtime())
             moved_at = time.monotonic()
             while not self._finished(member):
                 batch = member.poll(_BATCH, 0.2)
@@ -90,7 +90,7 @@ class Redrive:
                     self._commit(member)
                     moved_at = time.monotonic()
                 elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
-                    raise Unavailable(f"topic {self._topic} gave nothing; is another replay running?")
+                    raise RetriableError(f"topic {self._topic} gave nothing; is another replay running?")
             self._commit(member)
 
     def counts(self) -> dict[str, int]:
@@ -109,7 +109,7 @@ class Redrive:
     def before_revoke(self) -> None:
         """Each batch is committed as it ends."""
 
-    def on_gap(self, partition: Partition, lost: int) -> None:
+    def on_gap(self, partition: TopicPartition, lost: int) -> None:
         """Dead letters expire by design."""
 
     def _finished(self, member: Member) -> bool:
@@ -123,7 +123,13 @@ class Redrive:
         )
         member.commit({}, _PATIENCE_SECONDS)
 
-    def _retry(self, letters: list[Record], routing: Routing, outputs: Outputs, replica: Replica) -> None:
+    def _retry(
+        self,
+        letters: list[Record],
+        routing: FeedbackRepartitioner,
+        outputs: PredictionPublisher,
+        replica: Replica,
+    ) -> None:
         originals = self._originals(letters, replica.edits)
         routing.feedback(originals["feedback"])
         if originals["message"]:

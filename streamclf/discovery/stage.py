@@ -13,19 +13,19 @@ from streamclf.classifier.predictions import best_confidences
 from streamclf.discovery.child import RunFailed, discover_in_child
 from streamclf.discovery.records import MAX_CHARS, Found, Run, Window
 from streamclf.discovery.topic import Subjects, publish
-from streamclf.errors import BadInput, Unavailable
+from streamclf.errors import BadInput, RetriableError
 from streamclf.ids import id_hash
 from streamclf.labels.recent_messages import newest_blocks, texts_in
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
-from streamclf.monitoring.offsets import Survey
+from streamclf.monitoring.offsets import ClusterOffsets
 from streamclf.runtime import Job, Runtime
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
 from streamclf.training.log import TrainingLog
 from streamclf.training.recent import recent_texts
 from streamclf.training.replica import Replica
-from streamclf.transport.protocol import Partition, Sender, Transport
+from streamclf.transport.protocol import Sender, TopicPartition, Transport
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ class _Traffic(NamedTuple):
     texts: dict[str, str]
     stretches: list[tuple[int, int]]
     # Differs once there is a newer message.
-    newest_block: tuple[Partition, int] | None
+    newest_block: tuple[TopicPartition, int] | None
 
 
 class Discovery:
@@ -55,7 +55,9 @@ class Discovery:
         self.subjects = Subjects()
         self._settings = settings
         self._topic = names.clusters
-        self._partitions = [Partition(names.join, number) for number in range(log.manifest.join_partitions)]
+        self._partitions = [
+            TopicPartition(names.join, number) for number in range(log.manifest.join_partitions)
+        ]
         self._transport = transport
         self._sender = sender
         self._log = log
@@ -69,7 +71,7 @@ class Discovery:
         self._clustered: object = None
         metrics.gauges.append(self._readings)
 
-    def turn(self, replica: Replica, survey: Survey, *, leading: bool) -> None:
+    def turn(self, replica: Replica, survey: ClusterOffsets, *, leading: bool) -> None:
         self._follow_topic(survey)
         if not leading or replica.stale:
             # A run that began before an edit may hold text that has been forgotten since.
@@ -84,7 +86,7 @@ class Discovery:
             next(self._run)
         except StopIteration:
             self._run = None
-        except (RunFailed, Unavailable, BadInput) as fault:
+        except (RunFailed, RetriableError, BadInput) as fault:
             logger.error("a discovery run failed", extra={"reason": str(fault)})
             self._metrics.count(catalogue.DISCOVERY_RUNS, "failed")
             self._run = None
@@ -153,13 +155,13 @@ class Discovery:
     def _refreshed(self) -> Subjects:
         return self.subjects.refreshed(self._transport, self._topic)
 
-    def _follow_topic(self, survey: Survey) -> None:
+    def _follow_topic(self, survey: ClusterOffsets) -> None:
         if ended := self._refreshing.take():
             try:
                 self.subjects = ended.result()
-            except Unavailable:
+            except RetriableError:
                 self._refreshed_to = 0
-        end = survey.bounds[Partition(self._topic, 0)].end
+        end = survey.bounds[TopicPartition(self._topic, 0)].end
         if self._refreshing.idle and end != self._refreshed_to:
             self._refreshed_to = end
             self._refreshing.start(self._refreshed)

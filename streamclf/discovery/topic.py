@@ -10,7 +10,7 @@ import numpy as np
 from streamclf.discovery.records import Cluster, Found, Run
 from streamclf.ids import id_hash, id_hashes
 from streamclf.labels.recent_messages import message_blocks, texts_in
-from streamclf.transport.protocol import Bounds, Headers, Partition, Record, Sender, Transport
+from streamclf.transport.protocol import Headers, OffsetRange, Record, Sender, TopicPartition, Transport
 from streamclf.transport.scan import scan
 
 # Beside the JSON, which stays readable: the hashes of the members' ids, most typical first.
@@ -40,12 +40,12 @@ class Subjects(NamedTuple):
     known: tuple[Cluster, ...] = ()
 
     def refreshed(self, transport: Transport, topic: str) -> "Subjects":
-        partition = Partition(topic, 0)
-        first, end = transport.bounds([partition])[partition]
+        partition = TopicPartition(topic, 0)
+        first, end = transport.watermarks([partition])[partition]
         start = position = max(first, self.position, end - _RECORDS_READ_BACK)
         run, newest, known = self.run, self.newest, {cluster.id: cluster for cluster in self.known}
         runs: dict[str, dict[int, Subject]] = {}
-        for record in chain.from_iterable(scan(transport, {partition: Bounds(start, end)})):
+        for record in chain.from_iterable(scan(transport, {partition: OffsetRange(start, end)})):
             if (subject := _subject(record)) is None:
                 continue
             so_far = runs.setdefault(subject.run.id, {})
@@ -75,7 +75,8 @@ def publish(sender: Sender, topic: str, run: Run, found: list[Found], ids: list[
 def member_texts(transport: Transport, join_topic: str, subject: Subject) -> dict[str, str]:
     """By id, most typical first. Members that have aged out of the join log are left out."""
     stretches = {
-        Partition(join_topic, number): Bounds(*ends) for number, ends in enumerate(subject.run.window)
+        TopicPartition(join_topic, number): OffsetRange(*ends)
+        for number, ends in enumerate(subject.run.window)
     }
     by_hash = {
         id_hash(id_): (id_, text) for id_, text in texts_in(message_blocks(transport, stretches)).items()

@@ -49,10 +49,10 @@ class Table(NamedTuple):
         return ratio(hits, hits + beta**2 * self.false_negatives + self.false_positives)
 
 
-class Tally:
+class ConfusionCounts:
     """The tables of all classes, kept up to date one answer at a time.
 
-    >>> tally = Tally()
+    >>> tally = ConfusionCounts()
     >>> tally.add(["Billing"], ["billing "])
     >>> tally.add(["Billing"], [])  # An abstention is a miss, and nobody's false positive.
     >>> tally.tables()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from streamclf.evaluation.confidence import Calibration, Cut, Rankings
-from streamclf.evaluation.contingency import Table, Tally, mean_of_defined, ratio
+from streamclf.evaluation.contingency import ConfusionCounts, Table, mean_of_defined, ratio
 from streamclf.evaluation.curve import LearningCurve
 from streamclf.examples import Label, class_key
 
@@ -71,7 +71,7 @@ class Scorecard:
     """Accuracy, calibration and confusions judge best guesses. The tables judge published labels."""
 
     def __init__(self) -> None:
-        self.tally = Tally()
+        self.tally = ConfusionCounts()
         self.calibration = Calibration()
         self.curve = LearningCurve()
         self._right = 0

@@ -3,7 +3,7 @@
 import logging
 from typing import Literal, NamedTuple
 
-from streamclf.transport.protocol import Headers, Partition, Record, Sender
+from streamclf.transport.protocol import Headers, Record, Sender, TopicPartition
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,7 @@ def read_dead_letter(letter: Record) -> DeadLetter | None:
         theirs = [
             header for header in letter.headers if header[0] not in (_REASON, _SOURCE, _KIND, _TIMESTAMP)
         ]
-        place = Partition(topic, int(number)), int(offset), int(headers[_TIMESTAMP])
+        place = TopicPartition(topic, int(number)), int(offset), int(headers[_TIMESTAMP])
         return DeadLetter(headers[_KIND], Record(*place, letter.key, letter.value, theirs))
     except (KeyError, ValueError):
         return None

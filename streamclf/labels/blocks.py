@@ -53,7 +53,7 @@ class Classified(msgspec.Struct, array_like=True, gc=False):
         return self.items[row], Published(self.published[row], self.model_offset, id_ in self.audited)
 
 
-class Claim(msgspec.Struct, array_like=True, gc=False):
+class LabelEvent(msgspec.Struct, array_like=True, gc=False):
     """A label, or with none a retraction, on its way to the training log."""
 
     id: str
@@ -73,7 +73,7 @@ class Block(NamedTuple):
     def messages(self) -> Classified:
         return self._open(_decode_messages)
 
-    def claims(self) -> list[Claim]:
+    def claims(self) -> list[LabelEvent]:
         return self._open(_decode_claims)
 
     def fence_time(self) -> int:
@@ -87,7 +87,7 @@ class Block(NamedTuple):
 
 
 _decode_messages = msgspec.msgpack.Decoder(Classified).decode
-_decode_claims = msgspec.msgpack.Decoder(list[Claim]).decode
+_decode_claims = msgspec.msgpack.Decoder(list[LabelEvent]).decode
 _decode_time = msgspec.msgpack.Decoder(int).decode
 _encode = msgspec.msgpack.Encoder().encode
 
@@ -122,7 +122,7 @@ def pack_messages(messages: Classified, hashes: Hashes, partitions: int) -> Iter
         yield partition, list(_pack(Kind.MESSAGES, hashes, body, rows))
 
 
-def pack_claims(claims: Sequence[Claim], partitions: int) -> Iterator[tuple[int, list[bytes]]]:
+def pack_claims(claims: Sequence[LabelEvent], partitions: int) -> Iterator[tuple[int, list[bytes]]]:
     arrange, hashes, stretches = _by_partition(id_hashes([claim.id for claim in claims]), partitions)
     arranged = arrange(claims)
     for partition, rows in stretches:

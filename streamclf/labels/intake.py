@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from streamclf.formats.dead_letters import DeadLetters
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import Messages
-from streamclf.labels.blocks import Claim
-from streamclf.labels.join_log import Router, claim_of
+from streamclf.labels.blocks import LabelEvent
+from streamclf.labels.join_log import JoinLogWriter, claim_of
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics
 from streamclf.runtime import Runtime
@@ -19,13 +19,13 @@ from streamclf.transport.protocol import Batch, Record, Sender
 _TOO_LARGE = "the label's record is too large for the join topic; raise its max.message.bytes"
 
 
-class Routing:
+class FeedbackRepartitioner:
     def __init__(
         self, settings: Settings, sender: Sender, log: TrainingLog, metrics: Metrics, runtime: Runtime
     ) -> None:
         names = TopicNames.of(settings)
         join, letters = log.topics[names.join], log.topics[names.dead_letters]
-        self.router = Router(sender, names.join, log.manifest.join_partitions, record_limit(join))
+        self.router = JoinLogWriter(sender, names.join, log.manifest.join_partitions, record_limit(join))
         self.dead_letters = DeadLetters(sender, names.dead_letters, record_limit(letters))
         self._decoder = FeedbackDecoder(settings)
         self._metrics = metrics
@@ -41,7 +41,7 @@ class Routing:
         )
 
     def feedback(self, records: Sequence[Record]) -> None:
-        """Raises `Unavailable`, if at all, before it sends anything."""
+        """Raises `RetriableError`, if at all, before it sends anything."""
         now = self._runtime.now_ms()
         good, bad = self._decoder.decode(records)
         self._route([claim_of(records[at], Rank.FEEDBACK, *feedback, now) for at, feedback in good.items()])
@@ -49,12 +49,12 @@ class Routing:
             self.dead_letters.send(records[at], "feedback", reason)
         self._metrics.count(catalogue.FEEDBACK, "invalid", len(bad))
 
-    def refuse(self, claim: Claim, reason: str, outcome: str = "invalid") -> None:
+    def refuse(self, claim: LabelEvent, reason: str, outcome: str = "invalid") -> None:
         self.dead_letters.send(
             claim.source, "label" if claim.stamp.rank is Rank.INLINE else "feedback", reason
         )
         self._metrics.count(catalogue.FEEDBACK, outcome)
 
-    def _route(self, claims: list[Claim]) -> None:
+    def _route(self, claims: list[LabelEvent]) -> None:
         for claim in self.router.claims(claims) if claims else ():
             self.refuse(claim, _TOO_LARGE)

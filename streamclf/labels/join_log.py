@@ -4,19 +4,19 @@ from collections.abc import Iterable, Sequence
 
 from streamclf.examples import Item, Label
 from streamclf.ids import Hashes
-from streamclf.labels.blocks import Claim, Classified, pack_claims, pack_fence, pack_messages, read_block
+from streamclf.labels.blocks import Classified, LabelEvent, pack_claims, pack_fence, pack_messages, read_block
 from streamclf.training.records import Rank, Stamp
 from streamclf.transport.protocol import Record, Sender
 
 
 def claim_of(
     source: Record, rank: Rank, id_: str, label: Label | None, item: Item | None, now_ms: int
-) -> Claim:
+) -> LabelEvent:
     stamp = Stamp(rank, source.timestamp, source.partition.number, source.offset)
-    return Claim(id_, label, item, stamp, now_ms, source)
+    return LabelEvent(id_, label, item, stamp, now_ms, source)
 
 
-class Router:
+class JoinLogWriter:
     def __init__(self, sender: Sender, topic: str, partitions: int, record_limit: int) -> None:
         self._sender = sender
         self._topic = topic
@@ -28,7 +28,7 @@ class Router:
         for partition, blocks in pack_messages(messages, hashes, self._partitions):
             self._send(partition, [block for block in blocks if len(block) <= self._record_limit])
 
-    def claims(self, claims: Sequence[Claim]) -> list[Claim]:
+    def claims(self, claims: Sequence[LabelEvent]) -> list[LabelEvent]:
         """Returns those that are too large for the topic."""
         too_large = []
         for partition, blocks in pack_claims(claims, self._partitions):

@@ -7,19 +7,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from streamclf.ids import Hashes
-from streamclf.labels.blocks import Block, Claim, Kind
+from streamclf.labels.blocks import Block, Kind, LabelEvent
 from streamclf.labels.index import ABSENT, Index
-from streamclf.transport.protocol import Mark, Record
+from streamclf.transport.protocol import OffsetAndMetadata, Record
 
 # A claim, the reason for its dead letter, and the outcome that it counts as.
-Refusal = tuple[Claim, str, str]
+Refusal = tuple[LabelEvent, str, str]
 
 
 @dataclass(slots=True, eq=False)
-class OpenClaim:
-    claim: Claim
+class PendingLabel:
+    claim: LabelEvent
     hashed_id: int
-    shard: "Shard"
+    shard: "JoinPartition"
     offset: int
 
     def settle(self) -> None:
@@ -30,20 +30,20 @@ class OpenClaim:
             del unsettled[self.offset]
 
 
-class Shard:
+class JoinPartition:
     """Reading begins where the index does, so restoring it and following the log are the same thing."""
 
-    def __init__(self, mark: Mark, index: Index, indexed: int = 0) -> None:
+    def __init__(self, mark: OffsetAndMetadata, index: Index, indexed: int = 0) -> None:
         """`index` may come from an earlier shard of this partition, and holds the blocks before `indexed`."""
         self.index = index
         self.indexed = indexed
-        self.start = min(mark.offset, max(indexed, int(mark.note) if mark.note.isdigit() else 0))
+        self.start = min(mark.offset, max(indexed, int(mark.metadata) if mark.metadata.isdigit() else 0))
         self.unsettled: Counter[int] = Counter()
-        self.waiting: dict[int, list[OpenClaim]] = {}
+        self.waiting: dict[int, list[PendingLabel]] = {}
         # By offset. A dead letter that was committed ahead of the mark would be repeated by the next owner.
         self.refusals: defaultdict[int, list[Refusal]] = defaultdict(list)
         self._committed = mark
-        self._fresh: list[OpenClaim] = []
+        self._fresh: list[PendingLabel] = []
         self._settled_before: list[Hashes] = []
         self._fence = 0
 
@@ -59,21 +59,23 @@ class Shard:
             self._settled_before.append(block.hashes)
         elif block.kind is Kind.CLAIMS:
             claims = zip(block.claims(), block.hashes.tolist(), strict=True)
-            self._fresh += [OpenClaim(claim, hashed_id, self, record.offset) for claim, hashed_id in claims]
+            self._fresh += [
+                PendingLabel(claim, hashed_id, self, record.offset) for claim, hashed_id in claims
+            ]
             self.unsettled[record.offset] = len(block.hashes)
         else:
             self._fence = max(self._fence, block.fence_time())
 
-    def wait(self, claim: OpenClaim) -> None:
+    def wait(self, claim: PendingLabel) -> None:
         self.waiting.setdefault(claim.hashed_id, []).append(claim)
 
     def wake(self, hashed_id: int) -> None:
         self._fresh += self.waiting.pop(hashed_id, ())
 
-    def look_again(self, claims: list[OpenClaim]) -> None:
+    def look_again(self, claims: list[PendingLabel]) -> None:
         self._fresh += claims
 
-    def look_up(self) -> dict[int, list[OpenClaim]]:
+    def look_up(self) -> dict[int, list[PendingLabel]]:
         """The new and the woken claims, by the offset of their message's block, which may be ABSENT."""
         if self._settled_before:
             # Only so that label coverage survives a restart.
@@ -92,7 +94,7 @@ class Shard:
         longest = next(iter(self.waiting.values()), None)
         return longest is not None and longest[0].claim.routed_at <= time
 
-    def take_missed(self) -> list[OpenClaim]:
+    def take_missed(self) -> list[PendingLabel]:
         """The waiting claims that a fence has passed."""
         fence, self._fence = self._fence, 0
         if not fence:
@@ -110,9 +112,11 @@ class Shard:
         passed = [offset for offset in self.refusals if offset < mark]
         return [refusal for offset in passed for refusal in self.refusals.pop(offset)]
 
-    def mark(self, position: int) -> Mark:
+    def mark(self, position: int) -> OffsetAndMetadata:
         """No commit passes an unsettled claim. The note tells the next owner where the index begins."""
         if position < self._committed.offset:
             return self._committed
         first = self.index.first_offset
-        return Mark(next(iter(self.unsettled), position), str(position if first is None else first))
+        return OffsetAndMetadata(
+            next(iter(self.unsettled), position), str(position if first is None else first)
+        )

@@ -8,11 +8,11 @@ from streamclf.errors import BadInput, StreamclfError
 from streamclf.examples import Item
 from streamclf.labels.blocks import Kind, read_block
 from streamclf.labels.index import ABSENT, Index
-from streamclf.labels.join_partition import OpenClaim, Shard
+from streamclf.labels.join_partition import JoinPartition, PendingLabel
 from streamclf.training import records
-from streamclf.training.label_index import Ledger
+from streamclf.training.label_index import LabelIndex
 from streamclf.training.records import Example, Published
-from streamclf.transport.protocol import Fetcher, Mark, Partition, Record
+from streamclf.transport.protocol import Fetcher, OffsetAndMetadata, Record, TopicPartition
 
 # Inline labels and prompt feedback find their block here, and fetch nothing.
 _RECENT_BYTES = 16 << 20
@@ -20,22 +20,22 @@ _RECENT_OVERHEAD_BYTES = 400
 # Fetches go on while the loop classifies. It waits for them only as long as they are piling up.
 _WAIT_SECONDS_A_BLOCK, _LONGEST_WAIT_SECONDS = 0.00003, 0.01
 
-Place = tuple[Partition, int]
+Place = tuple[TopicPartition, int]
 
 
 class Joined(NamedTuple):
-    claim: OpenClaim
+    claim: PendingLabel
     example: Example
 
 
 class Joiner:
-    def __init__(self, fetcher: Fetcher, training: Partition, max_entries: int, max_age: float) -> None:
+    def __init__(self, fetcher: Fetcher, training: TopicPartition, max_entries: int, max_age: float) -> None:
         """`max_entries` is for each partition."""
-        self.shards: dict[Partition, Shard] = {}
+        self.shards: dict[TopicPartition, JoinPartition] = {}
         self._fetcher = fetcher
         self._training = training
         self._bounds = (max_entries, round(max_age * 1000))
-        self._wanted: defaultdict[Place, list[OpenClaim]] = defaultdict(list)
+        self._wanted: defaultdict[Place, list[PendingLabel]] = defaultdict(list)
         self._recent: OrderedDict[Place, Record] = OrderedDict()
         self._recent_bytes = 0
 
@@ -47,13 +47,15 @@ class Joiner:
     def waiting(self) -> int:
         return sum(len(shard.waiting) for shard in self.shards.values())
 
-    def open(self, marks: Mapping[Partition, Mark]) -> dict[Partition, int]:
+    def open(self, marks: Mapping[TopicPartition, OffsetAndMetadata]) -> dict[TopicPartition, int]:
         """Own just these partitions, from their committed marks, and say where to read each from."""
         old, shards = self.shards, {}
         for partition, mark in marks.items():
             kept = old.get(partition)
             shards[partition] = (
-                Shard(mark, kept.index, kept.indexed) if kept else Shard(mark, Index(*self._bounds))
+                JoinPartition(mark, kept.index, kept.indexed)
+                if kept
+                else JoinPartition(mark, Index(*self._bounds))
             )
         self.shards = shards
         self._wanted.clear()
@@ -74,7 +76,7 @@ class Joiner:
         if block.kind is Kind.MESSAGES:
             self._remember(record)
 
-    def join(self, ledger: Ledger, now_ms: int) -> list[Joined]:
+    def join(self, ledger: LabelIndex, now_ms: int) -> list[Joined]:
         """The claims that are complete now. Waits a moment for the blocks that it has to fetch."""
         joined = []
         for partition, shard in self.shards.items():
@@ -95,7 +97,7 @@ class Joiner:
                 self.shards[partition].look_again(claims)
         return joined
 
-    def _join_to_block(self, claims: list[OpenClaim], record: Record, ledger: Ledger) -> list[Joined]:
+    def _join_to_block(self, claims: list[PendingLabel], record: Record, ledger: LabelIndex) -> list[Joined]:
         try:
             messages = read_block(record.value).messages()
         except BadInput as unreadable:
@@ -106,7 +108,7 @@ class Joiner:
             joined += [_joined(claim, *found)] if found else self._join_without_message([claim], ledger)
         return joined
 
-    def _join_without_message(self, claims: list[OpenClaim], ledger: Ledger) -> list[Joined]:
+    def _join_without_message(self, claims: list[PendingLabel], ledger: LabelIndex) -> list[Joined]:
         joined = []
         for claim in claims:
             if claim.claim.item is not None or claim.claim.label is None:
@@ -137,7 +139,7 @@ class Joiner:
             self._recent_bytes -= _weight(self._recent.popitem(last=False)[1])
 
 
-def _join_to_example(claims: list[OpenClaim], record: Record | None) -> list[Joined]:
+def _join_to_example(claims: list[PendingLabel], record: Record | None) -> list[Joined]:
     earlier = records.decode(record.value) if record and record.value else None
     if isinstance(earlier, Example):
         return [_joined(claim, earlier.item, earlier.published) for claim in claims]
@@ -146,7 +148,7 @@ def _join_to_example(claims: list[OpenClaim], record: Record | None) -> list[Joi
     return []
 
 
-def _joined(claim: OpenClaim, item: Item | None = None, published: Published | None = None) -> Joined:
+def _joined(claim: PendingLabel, item: Item | None = None, published: Published | None = None) -> Joined:
     own = claim.claim
     example = Example(own.id, own.stamp, "labels", label=own.label, published=published)
     return Joined(claim, example.about(item if own.item is None else own.item))

@@ -8,13 +8,13 @@ import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, closing
 
-from streamclf.errors import Unavailable
-from streamclf.labels.intake import Routing
-from streamclf.labels.join_partition import OpenClaim
+from streamclf.errors import RetriableError
+from streamclf.labels.intake import FeedbackRepartitioner
+from streamclf.labels.join_partition import PendingLabel
 from streamclf.labels.joiner import Joined, Joiner
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
-from streamclf.monitoring.offsets import Survey
+from streamclf.monitoring.offsets import ClusterOffsets
 from streamclf.runtime import Runtime, Timer
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
@@ -22,7 +22,7 @@ from streamclf.training import records
 from streamclf.training.log import TrainingLog
 from streamclf.training.replica import ERASED, Applied, Replica
 from streamclf.training.shared_settings import recipe_of
-from streamclf.transport.protocol import Mark, Partition, Record, Transport, first_offsets
+from streamclf.transport.protocol import OffsetAndMetadata, Record, TopicPartition, Transport, first_offsets
 
 logger = logging.getLogger(__name__)
 
@@ -42,10 +42,10 @@ class Labels:
         settings: Settings,
         transport: Transport,
         log: TrainingLog,
-        routing: Routing,
+        routing: FeedbackRepartitioner,
         metrics: Metrics,
         runtime: Runtime,
-        on_gap: Callable[[Partition, int], None],
+        on_gap: Callable[[TopicPartition, int], None],
     ) -> None:
         self._settings = settings
         self._join_topic = TopicNames.of(settings).join
@@ -64,9 +64,9 @@ class Labels:
             self._clients = opened.pop_all()
         entries = -(-settings.join.max_entries // log.manifest.join_partitions)
         self._joiner = Joiner(fetcher, log.partition, entries, settings.join.max_age)
-        self._feedback: list[Partition] = []
-        self._in_flight: dict[bytes | None, OpenClaim] = {}
-        self._barrier: Survey | None = None
+        self._feedback: list[TopicPartition] = []
+        self._in_flight: dict[bytes | None, PendingLabel] = {}
+        self._barrier: ClusterOffsets | None = None
         self._fenced_at = 0
         self._registry_retry: Timer | None = None
         metrics.gauges.append(self._readings)
@@ -75,11 +75,14 @@ class Labels:
     def in_flight(self) -> int:
         return len(self._in_flight)
 
-    def open(self, held: Collection[Partition]) -> None:
+    def open(self, held: Collection[TopicPartition]) -> None:
         """Take these partitions up at their committed marks. An index that is already here is kept."""
         committed = self._transport.committed(self._settings.group, held)
-        bounds = self._transport.bounds(held)
-        marks = {partition: committed.get(partition, Mark(bounds[partition].start)) for partition in held}
+        bounds = self._transport.watermarks(held)
+        marks = {
+            partition: committed.get(partition, OffsetAndMetadata(bounds[partition].start))
+            for partition in held
+        }
         for partition, mark in marks.items():
             if mark.offset < bounds[partition].start:
                 self._on_gap(partition, bounds[partition].start - mark.offset)
@@ -89,7 +92,7 @@ class Labels:
         self._feedback_reader.seek({partition: marks.pop(partition).offset for partition in self._feedback})
         self._join_reader.seek(self._joiner.open(marks))
 
-    def turn(self, replica: Replica, survey: Survey, *, take_new: bool) -> bool:
+    def turn(self, replica: Replica, survey: ClusterOffsets, *, take_new: bool) -> bool:
         """Says whether there was work."""
         routed = take_new and self._route_feedback()
         blocks: list[Record] = []
@@ -127,23 +130,23 @@ class Labels:
     def flush(self, timeout: float) -> None:
         try:
             self._writer.flush(min(timeout, _FLUSH_SECONDS))
-        except Unavailable:
+        except RetriableError:
             self._in_flight.clear()
             raise
         for shard in self._joiner.shards.values():
             for refusal in shard.take_passed_refusals():
                 self._routing.refuse(*refusal)
 
-    def marks(self) -> dict[Partition, Mark]:
+    def marks(self) -> dict[TopicPartition, OffsetAndMetadata]:
         return {
-            partition: Mark(self._feedback_reader.position(partition), self._recipe)
+            partition: OffsetAndMetadata(self._feedback_reader.position(partition), self._recipe)
             for partition in self._feedback
         } | {
             partition: shard.mark(self._join_reader.position(partition))
             for partition, shard in self._joiner.shards.items()
         }
 
-    def positions(self) -> dict[Partition, int]:
+    def positions(self) -> dict[TopicPartition, int]:
         return {partition: self._feedback_reader.position(partition) for partition in self._feedback} | {
             partition: self._join_reader.position(partition) for partition in self._joiner.shards
         }
@@ -154,14 +157,14 @@ class Labels:
     def _route_feedback(self) -> bool:
         if not self._feedback or self._joiner.waiting > _MAX_WAITING:
             return False
-        if self._registry_retry is not None and not self._registry_retry.rings():
+        if self._registry_retry is not None and not self._registry_retry.due():
             return False
         self._registry_retry = None
         feedback = self._feedback_reader.poll(_FEEDBACK_BATCH, 0)
         if feedback:
             try:
                 self._routing.feedback(feedback)
-            except Unavailable as fault:
+            except RetriableError as fault:
                 logger.warning("cannot decode feedback just now", extra={"reason": str(fault)})
                 self._feedback_reader.seek(first_offsets(feedback))
                 self._registry_retry = Timer(self._runtime, _RETRY_SECONDS)
@@ -198,7 +201,7 @@ class Labels:
                 self._in_flight[keys[-1]] = claim
         self._writer.send(self._log.partition.topic, keys, values, partition=0)
 
-    def _settle_misses(self, survey: Survey) -> None:
+    def _settle_misses(self, survey: ClusterOffsets) -> None:
         """A label is missed once its grace is over and all the input up to then is in the join log.
 
         A fence goes through the log behind those messages, so reading it back proves that they are indexed.
@@ -218,7 +221,7 @@ class Labels:
         self._routing.router.fence(overdue, cutoff)
         self._barrier, self._fenced_at = None, survey.began_ms
 
-    def _refuse(self, claim: OpenClaim, reason: str, outcome: str = "invalid") -> None:
+    def _refuse(self, claim: PendingLabel, reason: str, outcome: str = "invalid") -> None:
         if self._settings.kafka.exactly_once:
             claim.shard.refusals[claim.offset].append((claim.claim, reason, outcome))
         else:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from streamclf.errors import StreamclfError
 from streamclf.formats.messages import Messages
-from streamclf.monitoring.offsets import Survey
+from streamclf.monitoring.offsets import ClusterOffsets
 from streamclf.settings import Settings
 from streamclf.transport.protocol import Batch, Record
 
@@ -12,8 +12,10 @@ _RECORDS = 100
 _FIELDS_SHOWN = 30
 
 
-class Probation:
-    def __init__(self, settings: Settings, first: Survey, fields_of: Callable[[Record], list[str]]) -> None:
+class StartupInputCheck:
+    def __init__(
+        self, settings: Settings, first: ClusterOffsets, fields_of: Callable[[Record], list[str]]
+    ) -> None:
         self._from_latest = settings.input.start == "latest"
         self._fields_of = fields_of
         self._over = bool(first.committed)
@@ -25,7 +27,7 @@ class Probation:
         # Under `latest` the starting point is committed at once, or a restart would skip what came since.
         return self._over or (self._from_latest and not self._bad)
 
-    def consider(self, survey: Survey) -> None:
+    def consider(self, survey: ClusterOffsets) -> None:
         """A commit by another worker proves the settings too."""
         self._over = self._over or (bool(survey.committed) and not self._from_latest)
 

@@ -9,12 +9,12 @@ import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.formats.messages import MessageDecoder, Messages
-from streamclf.monitoring.offsets import Survey
+from streamclf.monitoring.offsets import ClusterOffsets
 from streamclf.runtime import Runtime
-from streamclf.serving.input_check import Probation
-from streamclf.serving.publisher import Outputs
+from streamclf.serving.input_check import StartupInputCheck
+from streamclf.serving.publisher import PredictionPublisher
 from streamclf.settings import Settings
 from streamclf.training.replica import Answers, Replica
 from streamclf.transport.protocol import Batch, Member, first_offsets
@@ -33,12 +33,17 @@ class _Scoring(NamedTuple):
     answers: Future[Answers]
 
 
-class Classification:
+class ServingPipeline:
     def __init__(
-        self, settings: Settings, member: Member, outputs: Outputs, first: Survey, runtime: Runtime
+        self,
+        settings: Settings,
+        member: Member,
+        outputs: PredictionPublisher,
+        first: ClusterOffsets,
+        runtime: Runtime,
     ) -> None:
         self._decoder = MessageDecoder(settings)
-        self.probation = Probation(settings, first, self._decoder.fields_of)
+        self.probation = StartupInputCheck(settings, first, self._decoder.fields_of)
         self._options = settings.output
         self._member = member
         self._outputs = outputs
@@ -65,7 +70,7 @@ class Classification:
         began = self._runtime.clock()
         try:
             self._advance(batch, replica)
-        except Unavailable as fault:
+        except RetriableError as fault:
             self._take_back(fault, batch)
             return False
         if self.behind:
@@ -80,7 +85,7 @@ class Classification:
         """Send all that has been polled. It comes before every commit."""
         try:
             self._publish_scored()
-        except Unavailable as fault:
+        except RetriableError as fault:
             self._take_back(fault)
 
     def close(self) -> None:
@@ -109,7 +114,7 @@ class Classification:
             self._outputs.classified(batch, messages, answers.result())
             self._scoring = None
 
-    def _take_back(self, fault: Unavailable, *newer: Batch) -> None:
+    def _take_back(self, fault: RetriableError, *newer: Batch) -> None:
         """The registry is away, so whatever is not yet published is read again."""
         logger.warning("cannot decode or encode just now; trying again", extra={"reason": str(fault)})
         unread = [self._scoring.batch, *newer] if self._scoring else newer

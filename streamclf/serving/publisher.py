@@ -11,7 +11,7 @@ from streamclf.formats.messages import Messages
 from streamclf.formats.predictions import PredictionEncoder, traced
 from streamclf.ids import Hashes, id_hashes, sampled
 from streamclf.labels.blocks import Classified
-from streamclf.labels.intake import Routing
+from streamclf.labels.intake import FeedbackRepartitioner
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics
 from streamclf.runtime import Runtime
@@ -23,9 +23,14 @@ from streamclf.transport.protocol import Batch, Sender
 _LATENCY_SAMPLES = 8
 
 
-class Outputs:
+class PredictionPublisher:
     def __init__(
-        self, settings: Settings, sender: Sender, routing: Routing, metrics: Metrics, runtime: Runtime
+        self,
+        settings: Settings,
+        sender: Sender,
+        routing: FeedbackRepartitioner,
+        metrics: Metrics,
+        runtime: Runtime,
     ) -> None:
         self._settings = settings
         self._sender = sender
@@ -36,7 +41,7 @@ class Outputs:
         self._runtime = runtime
 
     def classified(self, batch: Batch, messages: Messages, answers: Answers) -> None:
-        """Raises `Unavailable`, if at all, before it sends anything."""
+        """Raises `RetriableError`, if at all, before it sends anything."""
         if messages.ids:
             self._publish(batch, messages, answers)
             self._count(batch, answers.predictions)

@@ -2,7 +2,7 @@
 
 import logging
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.runtime import Job, Runtime, Timer
 from streamclf.settings import Settings
 from streamclf.topics import erasure_lag
@@ -18,7 +18,7 @@ class Erasure:
 
     def __init__(self, settings: Settings, log: TrainingLog, runtime: Runtime) -> None:
         self._log = log
-        self._timer = Timer(runtime, erasure_lag(settings) / 2, ring_at_once=True)
+        self._timer = Timer(runtime, erasure_lag(settings) / 2, due_at_once=True)
         self._job = Job[None](runtime)
         self._swept_after_edit: int | None = None
 
@@ -30,10 +30,10 @@ class Erasure:
         if ended := self._job.take():
             try:
                 ended.result()
-            except Unavailable as fault:
+            except RetriableError as fault:
                 logger.warning("erasure is delayed", extra={"reason": str(fault)})
                 self._swept_after_edit = None
-        if self._job.idle and replica.edits.any_erasure and self._timer.rings():
+        if self._job.idle and replica.edits.any_erasure and self._timer.due():
             sweep = self._swept_after_edit != replica.edits.last_offset
             self._swept_after_edit = replica.edits.last_offset
             self._job.start(lambda: self._run(sweep))

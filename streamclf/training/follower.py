@@ -3,7 +3,7 @@
 import logging
 
 from streamclf.classifier import Classifier
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.examples import Item
 from streamclf.models import MODELS, TEXT
 from streamclf.monitoring import catalogue
@@ -39,7 +39,7 @@ class Learning:
         self._snapshots = Snapshots(settings, log.manifest)
         self._replaying: Job[tuple[Replica, list[Applied]]] = Job(runtime)
         self._saving: Job[None] = Job(runtime)
-        self._retry = Timer(runtime, _RETRY_SECONDS, ring_at_once=True)
+        self._retry = Timer(runtime, _RETRY_SECONDS, due_at_once=True)
         self._snapshot_timer = Timer(runtime, settings.snapshot.period)
         self._saved_position = 0
         metrics.gauges.append(self._readings)
@@ -61,7 +61,7 @@ class Learning:
             logger.warning(
                 "taught examples were not learned", extra={"count": len(refused), "reason": refused[0].reason}
             )
-        if self._snapshot_timer.rings():
+        if self._snapshot_timer.due():
             self._save(self.replica)
         return applied
 
@@ -80,13 +80,13 @@ class Learning:
         return applied
 
     def _replay(self) -> list[Applied]:
-        if self._replaying.idle and self._retry.rings():
+        if self._replaying.idle and self._retry.due():
             self._replaying.start(self._build)
         if (replayed := self._replaying.take()) is None:
             return []
         try:
             replica, applied = replayed.result()
-        except Unavailable as fault:
+        except RetriableError as fault:
             logger.warning("cannot read the training log; trying again", extra={"reason": str(fault)})
             return []
         self.replica = replica

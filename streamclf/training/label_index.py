@@ -33,7 +33,7 @@ def content_of(example: Example) -> int:
     return xxh3_64_intdigest(msgspec.msgpack.encode((example.item, classes), order="sorted")) or 1
 
 
-class Ledger:
+class LabelIndex:
     """Holds the newest `capacity` ids or a tenth fewer. Entries are packed, to a third of the memory."""
 
     def __init__(self, capacity: int) -> None:

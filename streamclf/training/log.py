@@ -12,7 +12,7 @@ from streamclf.topics import TopicNames, open_topics, owned_topics, record_limit
 from streamclf.training import records
 from streamclf.training.edits import Edits
 from streamclf.training.records import Example, Manifest, Stored
-from streamclf.transport.protocol import Bounds, Partition, Record, Transport
+from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
 from streamclf.transport.scan import scan
 
 _FLUSH_SECONDS = 60
@@ -24,7 +24,7 @@ class TrainingLog:
         """With `create`, set up a new fleet's topics. Without, it is an error that there is no such fleet."""
         names = TopicNames.of(settings)
         self._transport = transport
-        self.partition = Partition(names.training, 0)
+        self.partition = TopicPartition(names.training, 0)
         topics = open_topics(transport, settings) if create else transport.describe(owned_topics(settings))
         if create and self.end() == 0:
             self.append([Manifest(uuid.uuid4().hex, ID_HASH, topics[names.join].partitions)])
@@ -41,7 +41,7 @@ class TrainingLog:
             )
 
     def end(self) -> int:
-        return self._transport.bounds([self.partition])[self.partition].end
+        return self._transport.watermarks([self.partition])[self.partition].end
 
     def size(self) -> tuple[int, int]:
         """How many records it holds, and their values' bytes."""
@@ -52,7 +52,7 @@ class TrainingLog:
         return count, size
 
     def read(self, start: int, end: int) -> Iterator[list[Record]]:
-        return scan(self._transport, {self.partition: Bounds(start, end)})
+        return scan(self._transport, {self.partition: OffsetRange(start, end)})
 
     def examples(self, start: int, end: int) -> Iterator[tuple[Record, Example | None]]:
         """Every record, with the example that it holds, if any."""

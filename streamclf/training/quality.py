@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 
-from streamclf.evaluation.contingency import Tally
+from streamclf.evaluation.contingency import ConfusionCounts
 from streamclf.examples import Label, class_key, names_of
 
 # An id's hash, then the keys of its actual and of its predicted classes.
@@ -12,7 +12,7 @@ Scored = tuple[int, list[str], list[str]]
 
 class Quality:
     def __init__(self, window: int, scored: Iterable[Scored] = ()) -> None:
-        self.tally = Tally()
+        self.tally = ConfusionCounts()
         self._window = window
         self._scored: OrderedDict[int, Scored] = OrderedDict()
         for hashed_id, actual, predicted in scored:

@@ -18,7 +18,7 @@ from streamclf.settings import Settings
 from streamclf.training import records
 from streamclf.training.edits import Edits
 from streamclf.training.history import History, Step
-from streamclf.training.label_index import RETRACTED, Entry, Ledger, content_of
+from streamclf.training.label_index import RETRACTED, Entry, LabelIndex, content_of
 from streamclf.training.quality import Quality, Scored
 from streamclf.training.records import Edit, Example, Manifest
 from streamclf.transport.protocol import Record
@@ -68,7 +68,7 @@ class Replica:
         self.edits = edits
         self.lineage = lineage(settings, manifest)
         self.classifier = Classifier.from_settings(settings.model, settings.training)
-        self.ledger = Ledger(
+        self.ledger = LabelIndex(
             max(_LEDGER_IDS_AT_LEAST, _LEDGER_IDS_PER_EXAMPLE * settings.training.max_examples)
         )
         self.quality = Quality(settings.metrics.window)

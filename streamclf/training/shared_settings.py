@@ -8,7 +8,7 @@ import json
 from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
-from streamclf.transport.protocol import Mark, Partition, Transport
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition, Transport
 
 _SECTIONS = {"model", "training"}
 
@@ -22,11 +22,11 @@ def with_fleets_recipe(settings: Settings, transport: Transport) -> Settings:
     names = TopicNames.of(settings)
     if not transport.describe([names.feedback]):
         return settings
-    partition = Partition(names.feedback, 0)
-    note = transport.committed(settings.group, [partition]).get(partition, Mark(0)).note
+    partition = TopicPartition(names.feedback, 0)
+    metadata = transport.committed(settings.group, [partition]).get(partition, OffsetAndMetadata(0)).metadata
     own = settings.model_dump(include=_SECTIONS, exclude_unset=True)
     try:
-        theirs = json.loads(note or "{}")
+        theirs = json.loads(metadata or "{}")
         merged = Settings.model_validate(
             {name: theirs.get(name, {}) | own.get(name, {}) for name in _SECTIONS}
         )

@@ -32,7 +32,7 @@ class Refused(BadInput):
         self.index = index
 
 
-class Course:
+class ExampleWriter:
     """Accepted examples wait in a temporary file, so that memory does not grow with their text."""
 
     def __init__(self, log: TrainingLog, replica: Replica, origin: Origin) -> None:

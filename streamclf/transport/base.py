@@ -12,8 +12,8 @@ from streamclf.transport.protocol import (
     Group,
     Listener,
     Member,
-    Partition,
     Reader,
+    TopicPartition,
     Transport,
     Writer,
 )
@@ -66,4 +66,4 @@ class BaseTransport(Transport):
 
     def _require(self, *topics: str) -> None:
         """Fail with the name of a topic that does not exist, where a client would wait for it in silence."""
-        self.bounds([Partition(topic, 0) for topic in topics])
+        self.watermarks([TopicPartition(topic, 0) for topic in topics])

@@ -5,7 +5,7 @@ import re
 import time
 from typing import NamedTuple
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport.faults import LOGIN_REJECTED
 
 # The clients retry noisily. What matters comes back as one error, so their own words are for debugging.
@@ -80,8 +80,8 @@ class Diagnosis:
                 return
 
     def explain(self, bootstrap: str | None, since: float) -> StreamclfError:
-        """`Unavailable`, unless a complaint heard since then shows a fault that no retry mends."""
+        """`RetriableError`, unless a complaint heard since then shows a fault that no retry mends."""
         heard = (symptom for symptom in _SYMPTOMS if self._last_seen.get(symptom, -1) >= since)
         symptom = next(heard, _Symptom("", "no answer in time", final=False))
-        kind = StreamclfError if symptom.final else Unavailable
+        kind = StreamclfError if symptom.final else RetriableError
         return kind(f"cannot connect to Kafka at {bootstrap}: {symptom.cause}")

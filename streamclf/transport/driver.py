@@ -1,13 +1,13 @@
 """The three small parts that each Kafka client supplies. Commits, rewinds and gaps are built on them once.
 
-Each translates its client's exceptions to `Unavailable` or `StreamclfError`.
+Each translates its client's exceptions to `RetriableError` or `StreamclfError`.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, Protocol
 
-from streamclf.transport.protocol import Batch, Headers, Mark, Partition, Record
+from streamclf.transport.protocol import Batch, Headers, OffsetAndMetadata, Record, TopicPartition
 
 # The longest wait for a broker where the caller names none, and for a goodbye.
 CALL_TIMEOUT = 5.0
@@ -20,15 +20,15 @@ class Consumer(Protocol):
     """Fetches chosen partitions, outside any group."""
 
     # Partitions whose position the log no longer holds. They yield nothing until the next seek.
-    out_of_range: set[Partition]
+    out_of_range: set[TopicPartition]
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None: ...
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None: ...
 
-    def drop(self, partitions: Collection[Partition]) -> None: ...
+    def drop(self, partitions: Collection[TopicPartition]) -> None: ...
 
     def poll(self, limit: int, timeout: float) -> Batch: ...
 
-    def position(self, partition: Partition) -> int: ...
+    def position(self, partition: TopicPartition) -> int: ...
 
     def close(self) -> None: ...
 
@@ -36,7 +36,7 @@ class Consumer(Protocol):
 class Term(NamedTuple):
     """A member's partitions in one generation of its group, and the client's proof of that generation."""
 
-    partitions: frozenset[Partition]
+    partitions: frozenset[TopicPartition]
     proof: Any
 
 
@@ -50,7 +50,7 @@ class Seat(Protocol):
     def poll(self) -> Term | None:
         """The current term. Never waits, and calls `OnLeave` on this thread."""
 
-    def commit(self, marks: Mapping[Partition, Mark], timeout: float) -> None: ...
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None: ...
 
     def close(self) -> None: ...
 
@@ -77,7 +77,7 @@ class Producer(Protocol):
     def flush(self, timeout: float) -> bool:
         """Whether every send was acknowledged in time. Raises if one has failed."""
 
-    def commit(self, marks: Mapping[Partition, Mark], term: Term, timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
         """Commit the transaction with these offsets, unless the group has moved past `term`."""
 
     def close(self) -> None:

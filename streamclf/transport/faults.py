@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 
 
 class MissingTopic(StreamclfError):
@@ -75,12 +75,12 @@ def fault(code: int | None, doing: str, name: str = "") -> StreamclfError:
     if code in _CAUSES:
         kind = MissingTopic if code == Code.UNKNOWN_TOPIC_OR_PARTITION else StreamclfError
         return kind(f"cannot {doing}: {_CAUSES[code]}")
-    return Unavailable(f"cannot {doing} just now ({name})")
+    return RetriableError(f"cannot {doing} just now ({name})")
 
 
 def raise_if_final(error: StreamclfError) -> None:
     """For a poll, which comes back empty from a fault that may pass."""
-    if not isinstance(error, Unavailable):
+    if not isinstance(error, RetriableError):
         raise error from None
 
 

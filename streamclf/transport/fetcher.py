@@ -4,21 +4,21 @@ import time
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
 
-from streamclf.transport.protocol import Partition, Reader, Record
+from streamclf.transport.protocol import Reader, Record, TopicPartition
 
 # A seek wastes the fetch in flight, so reading through this many unwanted records is no slower.
 _SCAN_DISTANCE = 4
 _POLL_LIMIT = 1000
 
-Found = dict[tuple[Partition, int], Record | None]
+Found = dict[tuple[TopicPartition, int], Record | None]
 
 
 class SweepingFetcher:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
-        self._positions: dict[Partition, int] = {}
+        self._positions: dict[TopicPartition, int] = {}
 
-    def fetch(self, wanted: Mapping[Partition, Collection[int]], timeout: float) -> Found:
+    def fetch(self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float) -> Found:
         deadline = time.monotonic() + timeout
         left = {partition: sorted(set(offsets)) for partition, offsets in wanted.items() if offsets}
         found: Found = {}
@@ -34,7 +34,7 @@ class SweepingFetcher:
     def close(self) -> None:
         self._reader.close()
 
-    def _steer(self, left: Mapping[Partition, list[int]]) -> None:
+    def _steer(self, left: Mapping[TopicPartition, list[int]]) -> None:
         """Head for each partition's next wanted offset, or back to its lowest, and stop the others."""
         if idle := [partition for partition in self._positions if partition not in left]:
             self._reader.drop(idle)
@@ -50,7 +50,7 @@ class SweepingFetcher:
             self._reader.seek(seeks)
             self._positions |= seeks
 
-    def _collect(self, left: Mapping[Partition, list[int]], timeout: float) -> Found:
+    def _collect(self, left: Mapping[TopicPartition, list[int]], timeout: float) -> Found:
         """Poll once, and take from `left` each offset that reading has passed."""
         records = {
             (record.partition, record.offset): record for record in self._reader.poll(_POLL_LIMIT, timeout)

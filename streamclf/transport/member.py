@@ -6,10 +6,18 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 
 from streamclf.background import Spawn
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term, wait_for_close
 from streamclf.transport.output import Output
-from streamclf.transport.protocol import Batch, Group, Listener, Mark, Partition, Rewound, Transport
+from streamclf.transport.protocol import (
+    Batch,
+    Group,
+    Listener,
+    OffsetAndMetadata,
+    Rewound,
+    TopicPartition,
+    Transport,
+)
 from streamclf.transport.reader import PartitionReader
 from streamclf.transport.starts import Starts, find_starts
 
@@ -58,7 +66,7 @@ class GroupMember:
                 # The caller sees `assignment()` as None between any two terms.
                 self._just_left = False
                 return RecordBatch([])
-            if term and Partition(self._group.read[0], 0) in term.partitions:
+            if term and TopicPartition(self._group.read[0], 0) in term.partitions:
                 self._markers.patrol()
             patience = min(max(deadline - time.monotonic(), 0), _ATTEND_EVERY)
             if term and (self._term or self._begin(term, patience)):
@@ -69,20 +77,22 @@ class GroupMember:
             if batch.values or time.monotonic() >= deadline:
                 return batch
 
-    def assignment(self) -> frozenset[Partition] | None:
+    def assignment(self) -> frozenset[TopicPartition] | None:
         return self._term.partitions if self._term else None
 
-    def positions(self) -> dict[Partition, int]:
+    def positions(self) -> dict[TopicPartition, int]:
         if not self._term:
             return {}
         return {partition: self._reader.position(partition) for partition in self._starts.marks}
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         # During a rewind, reading is on its way further back already.
         if self._term:
             self._reader.seek(offsets)
 
-    def commit(self, held: Mapping[Partition, Mark], timeout: float, *, read: bool = True) -> None:
+    def commit(
+        self, held: Mapping[TopicPartition, OffsetAndMetadata], timeout: float, *, read: bool = True
+    ) -> None:
         deadline = time.monotonic() + timeout
         marks = self._news(held, read=read)
         if not marks and not self._output.unsettled:
@@ -101,44 +111,46 @@ class GroupMember:
     def close(self) -> None:
         wait_for_close(self._output.discard(), self._spawn(self._seat.close), self._spawn(self._reader.close))
 
-    def _commit_offsets(self, marks: Mapping[Partition, Mark], deadline: float) -> None:
+    def _commit_offsets(self, marks: Mapping[TopicPartition, OffsetAndMetadata], deadline: float) -> None:
         # 1. Every output is acknowledged. One that is only late may still arrive, so it costs no rewind.
         try:
             delivered = self._output.delivered(deadline - time.monotonic())
-        except Unavailable as fault:
+        except RetriableError as fault:
             raise self._rewound(fault) from fault
         if not delivered:
-            raise Unavailable("Kafka did not acknowledge the output in time")
+            raise RetriableError("Kafka did not acknowledge the output in time")
         # 2. The offsets follow. A crash before this repeats output, and loses none.
         if marks:
             self._seat.commit(marks, max(deadline - time.monotonic(), 0))
 
-    def _commit_transaction(self, marks: Mapping[Partition, Mark], deadline: float) -> None:
+    def _commit_transaction(self, marks: Mapping[TopicPartition, OffsetAndMetadata], deadline: float) -> None:
         began = time.time() * 1000
         try:
             # 1. Every output is acknowledged, and still hidden from readers.
             if not self._term:
-                raise Unavailable("the worker has no place in its group")
+                raise RetriableError("the worker has no place in its group")
             if not self._output.delivered(deadline - time.monotonic()):
-                raise Unavailable("Kafka did not acknowledge the output in time")
+                raise RetriableError("Kafka did not acknowledge the output in time")
             # 2. Output and offsets commit together. If the answer is lost, the rewind finds out which way.
             self._output.commit(marks, self._term, deadline)
-        except Unavailable as fault:
+        except RetriableError as fault:
             raise self._rewound(fault) from fault
         self._markers.committed_until = began
 
-    def _news(self, held: Mapping[Partition, Mark], *, read: bool) -> dict[Partition, Mark]:
+    def _news(
+        self, held: Mapping[TopicPartition, OffsetAndMetadata], *, read: bool
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
         """The marks of this member's partitions that differ from the committed ones."""
         if not self._term:
             return {}
         marks = {partition: mark for partition, mark in held.items() if partition in self._term.partitions}
         if read:
             for partition, offset in self.positions().items():
-                marks[partition] = Mark(offset, self._starts.marks[partition].note)
+                marks[partition] = OffsetAndMetadata(offset, self._starts.marks[partition].metadata)
         committed = self._starts.committed
         return {partition: mark for partition, mark in marks.items() if mark != committed.get(partition)}
 
-    def _rewound(self, fault: Unavailable) -> Rewound:
+    def _rewound(self, fault: RetriableError) -> Rewound:
         self.rewind()
         return Rewound(f"{fault}; reading again from the last commit")
 
@@ -166,7 +178,7 @@ class GroupMember:
         self._finding = None
         try:
             self._starts = finding.result()
-        except Unavailable as fault:
+        except RetriableError as fault:
             log.debug("cannot find where to read from yet", extra={"cause": str(fault)})
             return False
         self._reader.seek({partition: mark.offset for partition, mark in self._starts.marks.items()})

@@ -10,7 +10,7 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from streamclf.background import Spawn, result_within
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport.driver import (
     CALL_TIMEOUT,
     TRANSACTION_TIMEOUT,
@@ -19,7 +19,7 @@ from streamclf.transport.driver import (
     Term,
     wait_for_close,
 )
-from streamclf.transport.protocol import Headers, Mark, Partition
+from streamclf.transport.protocol import Headers, OffsetAndMetadata, TopicPartition
 
 
 class Output:
@@ -65,7 +65,7 @@ class Output:
             self._fault = fault
             raise
 
-    def commit(self, marks: Mapping[Partition, Mark], term: Term, deadline: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, deadline: float) -> None:
         producer = self._producer(deadline - time.monotonic())
         timeout = max(deadline - time.monotonic(), 0)
         self._committing = [self._spawn(lambda: producer.commit(marks, term, timeout))]
@@ -91,7 +91,7 @@ class PlainWriter(Output):
     def flush(self, timeout: float) -> None:
         try:
             if not self.delivered(timeout):
-                raise Unavailable("Kafka did not acknowledge the records in time")
+                raise RetriableError("Kafka did not acknowledge the records in time")
         except StreamclfError:
             self.discard()
             raise

@@ -1,29 +1,29 @@
 """What streamclf needs from Kafka. Every adapter passes the one contract suite.
 
 All reads are `read_committed`. Times are seconds, and timestamps are epoch milliseconds. A call that waits
-on a broker raises `Unavailable` within a bounded time. A fault that no retry mends (credentials, ACLs, a
+on a broker raises `RetriableError` within a bounded time. A fault that no retry mends (credentials, ACLs, a
 record that the broker rejects) raises `StreamclfError` with the cause in one line.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 
 Headers = list[tuple[str, bytes | None]]
 
 
-class Rewound(Unavailable):
+class Rewound(RetriableError):
     """Output since the last commit may be lost, so its input will be read again."""
 
 
-class Partition(NamedTuple):
+class TopicPartition(NamedTuple):
     topic: str
     number: int
 
 
 class Record(NamedTuple):
-    partition: Partition
+    partition: TopicPartition
     offset: int
     timestamp: int
     key: bytes | None
@@ -31,18 +31,18 @@ class Record(NamedTuple):
     headers: Headers
 
 
-class Bounds(NamedTuple):
+class OffsetRange(NamedTuple):
     """A partition's first offset, and the one after its last. An open transaction holds `end` back."""
 
     start: int
     end: int
 
 
-class Mark(NamedTuple):
+class OffsetAndMetadata(NamedTuple):
     """A committed offset, with a short note that the group stores beside it."""
 
     offset: int
-    note: str = ""
+    metadata: str = ""
 
 
 class Topic(NamedTuple):
@@ -70,9 +70,9 @@ def transactional_id(group: str, instance: str) -> str:
     return f"{group}/{instance}"
 
 
-def first_offsets(records: Iterable[Record]) -> dict[Partition, int]:
+def first_offsets(records: Iterable[Record]) -> dict[TopicPartition, int]:
     """Where to seek, to read these again."""
-    offsets: dict[Partition, int] = {}
+    offsets: dict[TopicPartition, int] = {}
     for record in records:
         offsets.setdefault(record.partition, record.offset)
     return offsets
@@ -109,7 +109,7 @@ class Writer(Sender, Protocol):
     """Appends outside any transaction."""
 
     def flush(self, timeout: float) -> None:
-        """Return once all that was sent is acknowledged. After `Unavailable`, send it again."""
+        """Return once all that was sent is acknowledged. After `RetriableError`, send it again."""
 
     def close(self) -> None: ...
 
@@ -117,15 +117,15 @@ class Writer(Sender, Protocol):
 class Reader(Protocol):
     """Follows chosen partitions outside any group. An offset that has aged out becomes the earliest."""
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Read these partitions from these offsets. Others that are being read go on."""
 
-    def drop(self, partitions: Collection[Partition]) -> None: ...
+    def drop(self, partitions: Collection[TopicPartition]) -> None: ...
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
         """Return as soon as there is a record. Empty, not an error, while brokers are down."""
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         """The next offset, past transaction markers and compaction gaps. Never blocks."""
 
     def close(self) -> None: ...
@@ -135,8 +135,8 @@ class Fetcher(Protocol):
     """Reads single records at random, from many partitions at once."""
 
     def fetch(
-        self, wanted: Mapping[Partition, Collection[int]], timeout: float
-    ) -> dict[tuple[Partition, int], Record | None]:
+        self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float
+    ) -> dict[tuple[TopicPartition, int], Record | None]:
         """Those that arrive in time, with None for one that has left the log. Ask again for the rest.
 
         Requests in flight carry over to the next call, so a short timeout still makes progress.
@@ -151,7 +151,7 @@ class Listener(Protocol):
     def before_revoke(self) -> None:
         """The last chance to commit in an orderly rebalance, so that scaling repeats nothing."""
 
-    def on_gap(self, partition: Partition, lost: int) -> None:
+    def on_gap(self, partition: TopicPartition, lost: int) -> None:
         """`lost` offsets aged out unread, and reading goes on from the earliest."""
 
 
@@ -161,26 +161,28 @@ class Member(Sender, Protocol):
     def poll(self, limit: int, timeout: float) -> Batch:
         """Return as soon as there is a record. Empty while brokers are down or the group rebalances."""
 
-    def assignment(self) -> frozenset[Partition] | None:
+    def assignment(self) -> frozenset[TopicPartition] | None:
         """Read and held partitions, or None while the member has no place in the group. Never blocks.
 
         It is None after at least one poll of each rebalance, and from a rewind until any commit in doubt
         is settled. So whenever there is an assignment, its committed marks are final.
         """
 
-    def positions(self) -> dict[Partition, int]:
+    def positions(self) -> dict[TopicPartition, int]:
         """The next offset of each read partition, past transaction markers. Never blocks."""
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Take back what the last poll returned from these offsets on, to read it again."""
 
-    def commit(self, held: Mapping[Partition, Mark], timeout: float, *, read: bool = True) -> None:
+    def commit(
+        self, held: Mapping[TopicPartition, OffsetAndMetadata], timeout: float, *, read: bool = True
+    ) -> None:
         """Wait until every send is acknowledged, then commit the `held` marks and, if `read`, `positions()`.
 
         Marks of partitions that the member does not own are dropped. With nothing new, a commit is free.
 
         `Rewound`: the member has rewound, and the caller must read its held partitions again from their
-        committed marks. Any other `Unavailable`: the output is safe, and a later commit will cover it.
+        committed marks. Any other `RetriableError`: the output is safe, and a later commit will cover it.
         """
 
     def rewind(self) -> None:
@@ -199,12 +201,14 @@ class Transport(Protocol):
     def create(self, topics: Mapping[str, Topic]) -> None:
         """Create them with the cluster's default replication, and wait. Safe to race."""
 
-    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, Bounds]: ...
+    def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]: ...
 
-    def offsets_at(self, partitions: Collection[Partition], timestamp: int) -> dict[Partition, int]:
+    def offsets_at(self, partitions: Collection[TopicPartition], timestamp: int) -> dict[TopicPartition, int]:
         """The first offset at or after the timestamp, or else the end."""
 
-    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Mark]:
+    def committed(
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
         """Partitions with no committed offset are absent."""
 
     def writer(self) -> Writer: ...

@@ -5,11 +5,11 @@ from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 
 from streamclf.background import Spawn
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.driver import Consumer, wait_for_close
-from streamclf.transport.protocol import Batch, Partition, Record, Transport
+from streamclf.transport.protocol import Batch, Record, TopicPartition, Transport
 
-OnGap = Callable[[Partition, int], None]
+OnGap = Callable[[TopicPartition, int], None]
 
 
 class PartitionReader:
@@ -21,11 +21,11 @@ class PartitionReader:
         self._spawn = spawn
         self._on_gap = on_gap
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._consumer.out_of_range.difference_update(offsets)
         self._consumer.seek(offsets)
 
-    def drop(self, partitions: Collection[Partition]) -> None:
+    def drop(self, partitions: Collection[TopicPartition]) -> None:
         self._consumer.out_of_range.difference_update(partitions)
         self._consumer.drop(partitions)
 
@@ -37,13 +37,13 @@ class PartitionReader:
         deadline = time.monotonic() + timeout
         batch = self._consumer.poll(limit, timeout)
         if self._consumer.out_of_range:
-            with suppress(Unavailable):
+            with suppress(RetriableError):
                 self._skip_gaps()
             if not batch.values:
                 return self._consumer.poll(limit, max(deadline - time.monotonic(), 0))
         return batch
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         return self._consumer.position(partition)
 
     def close(self) -> None:
@@ -51,7 +51,7 @@ class PartitionReader:
 
     def _skip_gaps(self) -> None:
         # A position past the end means a truncated or recreated log, and the earliest loses nothing of it.
-        for partition, bounds in self._transport.bounds(sorted(self._consumer.out_of_range)).items():
+        for partition, bounds in self._transport.watermarks(sorted(self._consumer.out_of_range)).items():
             lost = bounds.start - self.position(partition)
             self.seek({partition: bounds.start})
             if self._on_gap and lost > 0:

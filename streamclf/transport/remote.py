@@ -9,13 +9,13 @@ from itertools import chain
 from typing import Literal, Protocol, TypeVar
 
 from streamclf.background import in_background
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport.base import BaseTransport
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.driver import CALL_TIMEOUT, wait_for_close
 from streamclf.transport.faults import Code, MissingTopic, fault, missing_topic
-from streamclf.transport.protocol import Bounds, Mark, Partition, Topic
+from streamclf.transport.protocol import OffsetAndMetadata, OffsetRange, Topic, TopicPartition
 
 T = TypeVar("T")
 When = Literal["earliest", "latest"] | int
@@ -28,7 +28,7 @@ _CREATION_PATIENCE = 4
 
 
 class GroupOffsets(Protocol):
-    def committed(self, partitions: list[Partition]) -> dict[Partition, Mark]:
+    def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         """Waits for any transaction that holds these offsets."""
 
     def close(self) -> None: ...
@@ -55,7 +55,7 @@ class RemoteTransport(BaseTransport):
         """The error code of each that was refused."""
 
     @abstractmethod
-    def _offsets(self, partitions: list[Partition], when: When) -> dict[Partition, int]:
+    def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
         """Negative where no record is that late."""
 
     @abstractmethod
@@ -81,19 +81,23 @@ class RemoteTransport(BaseTransport):
                 raise fault(code, f"create topic {name}", f"error {code}")
         self._ask(lambda: self._expect_leaders(topics), patience=_CREATION_PATIENCE)
 
-    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, Bounds]:
+    def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
         starts, ends = self._offsets_of(partitions, "earliest", "latest")
-        return {partition: Bounds(start, max(start, ends[partition])) for partition, start in starts.items()}
+        return {
+            partition: OffsetRange(start, max(start, ends[partition])) for partition, start in starts.items()
+        }
 
-    def offsets_at(self, partitions: Collection[Partition], timestamp: int) -> dict[Partition, int]:
+    def offsets_at(self, partitions: Collection[TopicPartition], timestamp: int) -> dict[TopicPartition, int]:
         # The ends come first, so that a record that arrives in between is not skipped.
         ends, found = self._offsets_of(partitions, "latest", max(timestamp, 0))
         return {
             partition: found[partition] if found[partition] >= 0 else ends[partition] for partition in ends
         }
 
-    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Mark]:
-        def ask() -> dict[Partition, Mark]:
+    def committed(
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
+        def ask() -> dict[TopicPartition, OffsetAndMetadata]:
             # A client serves one request at a time and is dropped after a fault. So one that waits for
             # ever, as kafka-python's can after an outage, holds up no later request.
             idle = self._idle_offsets[group]
@@ -119,7 +123,7 @@ class RemoteTransport(BaseTransport):
     def _exists(self, topic: str) -> bool:
         try:
             return topic in self.describe([topic])
-        except Unavailable:
+        except RetriableError:
             raise
         except StreamclfError:
             return False
@@ -129,10 +133,10 @@ class RemoteTransport(BaseTransport):
             counts = self._counts_of_all(topics)
             # Only a partition's leader answers this.
             self._offsets(
-                [Partition(name, n) for name, count in counts.items() for n in range(count)], "latest"
+                [TopicPartition(name, n) for name, count in counts.items() for n in range(count)], "latest"
             )
         except MissingTopic:
-            raise Unavailable("the new topics have no leaders yet") from None
+            raise RetriableError("the new topics have no leaders yet") from None
 
     def _counts_of_all(self, topics: Collection[str]) -> dict[str, int]:
         counts = self._partition_counts(sorted(topics))
@@ -140,8 +144,10 @@ class RemoteTransport(BaseTransport):
             raise missing_topic(min(missing))
         return counts
 
-    def _offsets_of(self, partitions: Collection[Partition], *moments: When) -> list[dict[Partition, int]]:
-        def ask() -> list[dict[Partition, int]]:
+    def _offsets_of(
+        self, partitions: Collection[TopicPartition], *moments: When
+    ) -> list[dict[TopicPartition, int]]:
+        def ask() -> list[dict[TopicPartition, int]]:
             counts = self._counts_of_all({partition.topic for partition in partitions})
             for topic, number in partitions:
                 if number >= counts[topic]:
@@ -159,7 +165,7 @@ class RemoteTransport(BaseTransport):
             if wait([answer], _PAUSE).done:
                 try:
                     return answer.result()
-                except Unavailable as error:
+                except RetriableError as error:
                     passing = error
                 except MissingTopic as error:
                     if time.monotonic() > began + _PROPAGATION:
@@ -168,7 +174,7 @@ class RemoteTransport(BaseTransport):
             self._hear_complaints()
             explanation = self._diagnosis.explain(self._bootstrap, began)
             overdue = self._closed or time.monotonic() > began + patience * CALL_TIMEOUT
-            if overdue or not isinstance(explanation, Unavailable):
+            if overdue or not isinstance(explanation, RetriableError):
                 raise explanation from passing
             if passing:
                 time.sleep(_PAUSE)

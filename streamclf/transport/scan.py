@@ -4,14 +4,14 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing
 
-from streamclf.errors import Unavailable
-from streamclf.transport.protocol import Bounds, Partition, Record, Transport
+from streamclf.errors import RetriableError
+from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
 
 _STALL_SECONDS = 30
 _BATCH = 2000
 
 
-def scan(transport: Transport, stretches: Mapping[Partition, Bounds]) -> Iterator[list[Record]]:
+def scan(transport: Transport, stretches: Mapping[TopicPartition, OffsetRange]) -> Iterator[list[Record]]:
     """Each partition's records from `start` to just before `end`, in order."""
     positions = {partition: start for partition, (start, end) in stretches.items() if start < end}
     if not positions:
@@ -27,7 +27,9 @@ def scan(transport: Transport, stretches: Mapping[Partition, Bounds]) -> Iterato
             if reached != positions:
                 moved_at = time.monotonic()
             elif time.monotonic() - moved_at > _STALL_SECONDS:
-                raise Unavailable(f"topic {next(iter(positions)).topic} gave nothing for {_STALL_SECONDS} s")
+                raise RetriableError(
+                    f"topic {next(iter(positions)).topic} gave nothing for {_STALL_SECONDS} s"
+                )
             positions = {partition: at for partition, at in reached.items() if at < stretches[partition].end}
             if finished := reached.keys() - positions.keys():
                 reader.drop(finished)

@@ -3,18 +3,18 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from streamclf.transport.protocol import Group, Mark, Partition, Transport
+from streamclf.transport.protocol import Group, OffsetAndMetadata, TopicPartition, Transport
 
 _FIRST_COUNT = "partitions="
 
 
 class Starts(NamedTuple):
-    committed: dict[Partition, Mark]
+    committed: dict[TopicPartition, OffsetAndMetadata]
     # For every read partition: its committed mark, or else the one to begin at.
-    marks: dict[Partition, Mark]
+    marks: dict[TopicPartition, OffsetAndMetadata]
 
 
-def find_starts(transport: Transport, group: Group, partitions: Collection[Partition]) -> Starts:
+def find_starts(transport: Transport, group: Group, partitions: Collection[TopicPartition]) -> Starts:
     committed = transport.committed(group.name, partitions)
     read = sorted(partition for partition in partitions if partition.topic in group.read)
     new = [partition for partition in read if partition not in committed]
@@ -22,17 +22,19 @@ def find_starts(transport: Transport, group: Group, partitions: Collection[Parti
     return Starts(committed, {partition: marks[partition] for partition in read})
 
 
-def _first_marks(transport: Transport, group: Group, new: list[Partition]) -> dict[Partition, Mark]:
+def _first_marks(
+    transport: Transport, group: Group, new: list[TopicPartition]
+) -> dict[TopicPartition, OffsetAndMetadata]:
     if isinstance(group.start, int):
         offsets = transport.offsets_at(new, group.start)
-        return {partition: Mark(offset) for partition, offset in offsets.items()}
-    bounds = transport.bounds(new)
+        return {partition: OffsetAndMetadata(offset) for partition, offset in offsets.items()}
+    bounds = transport.watermarks(new)
     if group.start == "earliest":
-        return {partition: Mark(start) for partition, (start, _) in bounds.items()}
+        return {partition: OffsetAndMetadata(start) for partition, (start, _) in bounds.items()}
     # All of a partition that was added after the group began is news, so `latest` must not skip it.
     counts = _first_counts(transport, group)
     return {
-        partition: Mark(
+        partition: OffsetAndMetadata(
             end if partition.number < counts[partition.topic] else start,
             f"{_FIRST_COUNT}{counts[partition.topic]}",
         )
@@ -43,8 +45,8 @@ def _first_marks(transport: Transport, group: Group, new: list[Partition]) -> di
 def _first_counts(transport: Transport, group: Group) -> dict[str, int]:
     """How many partitions each topic had when the group began, which its commits carry as their note."""
     counts = {name: topic.partitions for name, topic in transport.describe(group.read).items()}
-    every = [Partition(name, number) for name, count in counts.items() for number in range(count)]
+    every = [TopicPartition(name, number) for name, count in counts.items() for number in range(count)]
     for partition, mark in transport.committed(group.name, every).items():
-        if mark.note.startswith(_FIRST_COUNT):
-            counts[partition.topic] = int(mark.note.removeprefix(_FIRST_COUNT))
+        if mark.metadata.startswith(_FIRST_COUNT):
+            counts[partition.topic] = int(mark.metadata.removeprefix(_FIRST_COUNT))
     return counts

@@ -14,7 +14,7 @@ from urllib.request import Request, urlopen
 
 import msgspec
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings.secrets import read_secret
 from streamclf.transport.driver import CALL_TIMEOUT
 
@@ -43,7 +43,7 @@ class Tokens:
             if self._token is None or time.time() >= self._renew_at:
                 try:
                     self._token = self._obtain()
-                except Unavailable:
+                except RetriableError:
                     if self._token is None or time.time() >= self._token.expires:
                         raise
                 self._renew_at = (time.time() + self._token.expires) / 2
@@ -70,13 +70,13 @@ def client_credentials(url: str, client: tuple[str, str], scope: str | None) -> 
             grant = msgspec.json.decode(response.read(_MAX_GRANT_BYTES), type=_Grant, strict=False)
     except HTTPError as error:
         if error.code >= HTTPStatus.INTERNAL_SERVER_ERROR or error.code == HTTPStatus.TOO_MANY_REQUESTS:
-            raise Unavailable(f"kafka.oauth_token_url answers HTTP {error.code} just now") from None
+            raise RetriableError(f"kafka.oauth_token_url answers HTTP {error.code} just now") from None
         raise StreamclfError(
             f"kafka.oauth_token_url refused the client id, secret or scope (HTTP {error.code})"
         ) from None
     except (OSError, HTTPException) as error:
         cause = getattr(error, "reason", type(error).__name__)
-        raise Unavailable(f"cannot reach kafka.oauth_token_url: {cause}") from None
+        raise RetriableError(f"cannot reach kafka.oauth_token_url: {cause}") from None
     except ValueError:
         raise StreamclfError("kafka.oauth_token_url answered with no access_token") from None
     return Token(grant.access_token, time.time() + grant.expires_in)
@@ -95,5 +95,5 @@ def msk_iam(region: str) -> Token:
             raise StreamclfError("aws-msk-iam found no AWS credentials")
         value, expires_ms = MSKAuthTokenProvider.generate_auth_token(region)
     except (BotoCoreError, ClientError) as error:
-        raise Unavailable(f"cannot load AWS credentials ({type(error).__name__})") from None
+        raise RetriableError(f"cannot load AWS credentials ({type(error).__name__})") from None
     return Token(value, expires_ms / 1000)

@@ -6,22 +6,22 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from streamclf.discovery.stage import Discovery
-from streamclf.errors import Unavailable
-from streamclf.labels.intake import Routing
+from streamclf.errors import RetriableError
+from streamclf.labels.intake import FeedbackRepartitioner
 from streamclf.labels.pipeline import Labels
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
-from streamclf.monitoring.offsets import Surveyor
+from streamclf.monitoring.offsets import OffsetMonitor
 from streamclf.runtime import Runtime, Timer
-from streamclf.serving.pipeline import Classification
-from streamclf.serving.publisher import Outputs
+from streamclf.serving.pipeline import ServingPipeline
+from streamclf.serving.publisher import PredictionPublisher
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames
 from streamclf.training.erasure import Erasure
 from streamclf.training.follower import Learning
 from streamclf.training.log import TrainingLog
-from streamclf.transport.protocol import Group, Partition, Rewound, Transport, transactional_id
+from streamclf.transport.protocol import Group, Rewound, TopicPartition, Transport, transactional_id
 
 logger = logging.getLogger(__name__)
 
@@ -46,7 +46,7 @@ class Worker:
         runtime: Runtime,
     ) -> None:
         names = TopicNames.of(settings)
-        self.surveyor = Surveyor(settings, transport, runtime)
+        self.offset_monitor = OffsetMonitor(settings, transport, runtime)
         self.has_joined = False
         # When it last had a place in the group, or had no brokers to give it one.
         self.seated_at = runtime.clock()
@@ -56,47 +56,49 @@ class Worker:
         self._learning = learning
         self._metrics = metrics
         self._member = transport.member(_group(settings, names), self)
-        routing = Routing(settings, self._member, log, metrics, runtime)
-        outputs = Outputs(settings, self._member, routing, metrics, runtime)
-        self._classification = Classification(settings, self._member, outputs, self.surveyor.latest, runtime)
+        routing = FeedbackRepartitioner(settings, self._member, log, metrics, runtime)
+        outputs = PredictionPublisher(settings, self._member, routing, metrics, runtime)
+        self._classification = ServingPipeline(
+            settings, self._member, outputs, self.offset_monitor.latest, runtime
+        )
         try:
             self._labels = Labels(settings, transport, log, routing, metrics, runtime, self.on_gap)
-        except Unavailable:
+        except RetriableError:
             # A member that nobody polls would hold up every rebalance.
             self._member.close()
             raise
         self._discovery = Discovery(settings, transport, self._member, log, metrics, runtime)
         self._erasure = Erasure(settings, log, runtime)
         # At once, which stores the starting point of `input.start = latest`.
-        self._commit_timer = Timer(runtime, _COMMIT_SECONDS[settings.kafka.delivery], ring_at_once=True)
+        self._commit_timer = Timer(runtime, _COMMIT_SECONDS[settings.kafka.delivery], due_at_once=True)
         self._label_timer = Timer(runtime, _LABEL_SECONDS_WHEN_BEHIND)
         # The assignment that the label stage has taken up, or None while it has to do so again.
-        self._opened: frozenset[Partition] | None = None
-        self._positions: dict[Partition, int] = {}
+        self._opened: frozenset[TopicPartition] | None = None
+        self._positions: dict[TopicPartition, int] = {}
         metrics.gauges.append(self._readings)
 
     def turn(self, timeout: float) -> bool:
         """One round of every stage, waiting up to `timeout` for messages. Says whether there was work."""
-        self.surveyor.turn()
-        survey = self.surveyor.latest
+        self.offset_monitor.turn()
+        survey = self.offset_monitor.latest
         self._classification.probation.consider(survey)
-        labels_due = self._label_timer.rings() or not self._classification.behind
+        labels_due = self._label_timer.due() or not self._classification.behind
         if labels_due:
             self._learn()
         replica = self._learning.replica
         assert replica is not None
         classified = self._classification.turn(replica, timeout)
         seated = self._take_up_assignment()
-        if seated or self.surveyor.fault:
+        if seated or self.offset_monitor.fault:
             self.seated_at = self._clock()
         if not seated:
             return classified
         labelled = self._learning.following and self._labels.turn(replica, survey, take_new=labels_due)
-        leading = Partition(self._names.join, 0) in (self._opened or ())
+        leading = TopicPartition(self._names.join, 0) in (self._opened or ())
         self._discovery.turn(replica, survey, leading=leading)
         if leading:
             self._erasure.turn(replica)
-        if self._commit_timer.rings():
+        if self._commit_timer.due():
             self.commit()
             # Counted from its end, or slow commits would leave no time for work.
             self._commit_timer.restart()
@@ -110,7 +112,7 @@ class Worker:
         try:
             # 1. The examples that were appended to the training log are acknowledged.
             self._labels.flush(timeout)
-        except Unavailable as fault:
+        except RetriableError as fault:
             self._member.rewind()
             self._note_rewind(fault)
             return False
@@ -122,7 +124,7 @@ class Worker:
         except Rewound as fault:
             self._note_rewind(fault)
             return False
-        except Unavailable as fault:
+        except RetriableError as fault:
             logger.warning("cannot commit just now", extra={"reason": str(fault)})
             return False
         self._positions = self._member.positions() | self._labels.positions()
@@ -142,7 +144,7 @@ class Worker:
         self.commit()
         self._opened = None
 
-    def on_gap(self, partition: Partition, lost: int) -> None:
+    def on_gap(self, partition: TopicPartition, lost: int) -> None:
         logger.error(
             "offsets aged out before they were read; going on from the earliest",
             extra={"topic": partition.topic, "partition": partition.number, "lost": lost},
@@ -167,7 +169,7 @@ class Worker:
                 self._labels.open(
                     sorted(partition for partition in assignment if partition.topic not in self._names.inputs)
                 )
-            except Unavailable as fault:
+            except RetriableError as fault:
                 logger.warning("cannot read the committed offsets just now", extra={"reason": str(fault)})
                 return False
             self._opened, self.has_joined = assignment, True
@@ -175,13 +177,13 @@ class Worker:
             logger.info("partitions taken up", extra={"partitions": len(assignment)})
         return self._opened is not None
 
-    def _note_rewind(self, fault: Unavailable) -> None:
+    def _note_rewind(self, fault: RetriableError) -> None:
         logger.warning("reading again from the last commit", extra={"reason": str(fault)})
         self._metrics.count(catalogue.REWINDS)
         self._opened = None
 
     def _readings(self) -> Iterator[Reading]:
-        bounds, replica = self.surveyor.latest.bounds, self._learning.replica
+        bounds, replica = self.offset_monitor.latest.bounds, self._learning.replica
         for partition, position in self._positions.items():
             if partition in bounds:
                 lag = max(0, bounds[partition].end - max(position, bounds[partition].start))

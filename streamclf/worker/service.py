@@ -3,7 +3,7 @@
 import logging
 import threading
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
 from streamclf.runtime import Runtime
@@ -55,7 +55,7 @@ class Service:
             self.worker.has_joined
             and self._runtime.clock() - self.worker.seated_at < _UNREADY_UNSEATED_SECONDS
         )
-        return self.worker.surveyor.fault or (None if seated else "joining the group")
+        return self.worker.offset_monitor.fault or (None if seated else "joining the group")
 
     def turn(self, timeout: float) -> bool:
         """Says whether there was work."""
@@ -70,7 +70,7 @@ class Service:
             self.worker = Worker(
                 self.settings, self._transport, self._log, self.learning, self.metrics, self._runtime
             )
-        except Unavailable as fault:
+        except RetriableError as fault:
             logger.warning("cannot join the group just now", extra={"reason": str(fault)})
             self._runtime.sleep(_RETRY_SECONDS)
         return False

@@ -9,7 +9,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.tickets import tickets
 from streamclf.transport import connect
-from streamclf.transport.protocol import Partition
+from streamclf.transport.protocol import TopicPartition
 from tests.broker.fixtures import CLIENTS
 from tests.broker.local import SecondBroker
 from tests.fleet.harness import Fleet, until
@@ -47,8 +47,8 @@ def test_workers_and_commands_go_on_without_it(own_broker, tmp_path):
             for client in CLIENTS
             for _ in range(_ADMINS)
         ]
-        log = Partition(next(iter(fleets.values())).topic("training"), 0)
-        assert all(transport.bounds([log]) for transport in transports)
+        log = TopicPartition(next(iter(fleets.values())).topic("training"), 0)
+        assert all(transport.watermarks([log]) for transport in transports)
 
         for fleet in fleets.values():
             fleet.send("messages", rows[:300])
@@ -59,7 +59,7 @@ def test_workers_and_commands_go_on_without_it(own_broker, tmp_path):
         for worker in workers:
             until(lambda worker=worker: worker.metric("streamclf_model_examples") == len(rows), "the labels")
             worker.wait_ready()
-        assert all(transport.bounds([log])[log].end > len(rows) for transport in transports)
+        assert all(transport.watermarks([log])[log].end > len(rows) for transport in transports)
         for (_, mode), fleet in fleets.items():
             until(lambda fleet=fleet: sum(fleet.committed().values()) == len(rows), "the commits")
             tail = fleet.tail("predictions")

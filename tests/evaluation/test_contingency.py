@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn import metrics
 
-from streamclf.evaluation.contingency import Table, Tally
+from streamclf.evaluation.contingency import ConfusionCounts, Table
 
 NAMES = list("abcde")
 name_sets = st.lists(st.sampled_from(NAMES), unique=True, max_size=3)
@@ -12,7 +12,7 @@ pairs = st.lists(st.tuples(name_sets, name_sets), min_size=1, max_size=30)
 
 
 def tally_of(answers):
-    tally = Tally()
+    tally = ConfusionCounts()
     for actual, predicted in answers:
         tally.add(actual, predicted)
     return tally
@@ -56,8 +56,8 @@ def test_taking_answers_back_leaves_no_trace(kept, taken):
 
 
 def test_undefined_ratios_are_absent():
-    assert Tally().micro() == Table(0, 0, 0, 0)
-    assert Tally().macro("f1") is None
+    assert ConfusionCounts().micro() == Table(0, 0, 0, 0)
+    assert ConfusionCounts().macro("f1") is None
     missed = tally_of([(["a"], [])]).tables()["a"]
     assert (missed.precision, missed.recall, missed.fallout, missed.f1) == (None, 0, None, 0)
 

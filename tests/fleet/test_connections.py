@@ -13,7 +13,7 @@ from streamclf.settings.load import load_settings
 from streamclf.tickets import tickets
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
-from streamclf.training.writer import Course
+from streamclf.training.writer import ExampleWriter
 from streamclf.transport import connect
 from streamclf.worker.service import Service
 from tests.broker.secured import PASSWORD
@@ -32,7 +32,7 @@ def worker_in_thread(environ):
     settings, stop = load_settings(environ=environ), threading.Event()
     with closing(connect(settings.kafka, settings.group)) as transport:
         log = TrainingLog(transport, settings, create=True)
-        with Course(log, catch_up(log, settings), "teach") as course:
+        with ExampleWriter(log, catch_up(log, settings), "teach") as course:
             course.add_labelled([None] * 60, *tickets(60))
             course.send()
         service = Service(settings, transport)

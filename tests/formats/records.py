@@ -18,13 +18,13 @@ from streamclf.errors import BadInput
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
 from streamclf.settings import Settings
-from streamclf.transport.protocol import Partition, Record
+from streamclf.transport.protocol import Record, TopicPartition
 
 
 def record_of(value, key=None, headers=(), offset=0):
     """A value that is not bytes or None is written as JSON."""
     value = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
-    return Record(Partition("in", 3), offset, 0, key, value, list(headers))
+    return Record(TopicPartition("in", 3), offset, 0, key, value, list(headers))
 
 
 class ListBatch:

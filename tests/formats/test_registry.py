@@ -14,7 +14,7 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.formats.messages import MessageDecoder
 from streamclf.settings import Settings
 from streamclf.settings.load import load_settings
@@ -44,7 +44,7 @@ def fatal(decoder, batch):
 def test_an_outage_is_retried_and_known_schemas_outlast_it(registry, status):
     decoder, batch = decoder_for(registry.url), batch_from(registry)
     registry.failure = status
-    with pytest.raises(Unavailable, match=str(status)):
+    with pytest.raises(RetriableError, match=str(status)):
         decoder.decode(batch)
     registry.failure = None
     assert decoder.decode(batch).items == ["hello"]
@@ -59,7 +59,7 @@ def test_a_registry_that_is_down(registry, listening):
         if listening:
             silent.listen()
         decoder = decoder_for(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout="50ms")
-        with pytest.raises(Unavailable, match="does not answer"):
+        with pytest.raises(RetriableError, match="does not answer"):
             decoder.decode(batch_from(registry))
 
 
@@ -80,7 +80,7 @@ def test_many_unknown_ids_give_the_loop_its_turn_and_still_get_through(registry,
     monotonic = time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 60 * len(registry.requests))
     for _ in range(2):
-        with pytest.raises(Unavailable):
+        with pytest.raises(RetriableError):
             decoder.decode(batch)
     assert len(decoder.decode(batch).bad) == len(registry.requests) == 5
 

@@ -11,7 +11,7 @@ from streamclf.training.backup import read_backup
 from streamclf.training.log import TrainingLog
 from streamclf.training.records import Example, Forget, Published, Rank
 from streamclf.training.replay import rebuild
-from streamclf.training.writer import Course
+from streamclf.training.writer import ExampleWriter
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import Topic
 from tests.worker.in_memory import MemoryFleet
@@ -54,7 +54,7 @@ def test_an_export_in_format_1_imports():
     assert all(isinstance(example, Example) for example in examples)
     assert forgotten == Forget([id_hash("gone")])
     fleet = MemoryFleet()
-    with Course(fleet.log, fleet.replica(), "import") as course:
+    with ExampleWriter(fleet.log, fleet.replica(), "import") as course:
         course.add(examples)
         course.send()
     assert_is_the_golden_model(fleet.replica())

@@ -182,7 +182,7 @@ def _check_commits(world):
     topics = world.transport.describe([f"streamclf.{name}" for name in ("messages", "feedback", "join")])
     partitions = partitions_of(topics)
     committed = world.transport.committed("streamclf", partitions)
-    for partition, (_, end) in world.transport.bounds(partitions).items():
+    for partition, (_, end) in world.transport.watermarks(partitions).items():
         if end:
             assert committed[partition].offset == end, f"{partition} is not committed to its end"
     assert [pod.service.unready() for pod in world.pods] == [None] * len(world.pods)

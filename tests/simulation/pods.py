@@ -4,7 +4,7 @@ from collections import Counter, deque
 from concurrent.futures import Future
 from contextlib import suppress
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.monitoring import catalogue
 from streamclf.runtime import Runtime
 from streamclf.settings.load import load_settings
@@ -129,7 +129,7 @@ class Pod:
             self.crash()
             raise Killed
         if fault == "refuse":
-            raise Unavailable("the answer was lost")
+            raise RetriableError("the answer was lost")
         if fault == "lose-sends":
             self.link.lose_sends()
         elif fault == "go-offline":

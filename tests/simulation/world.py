@@ -13,7 +13,7 @@ from unittest.mock import patch
 from streamclf.errors import StreamclfError
 from streamclf.tickets import SUBJECTS, tickets
 from streamclf.training.records import Rank
-from streamclf.transport.protocol import Partition
+from streamclf.transport.protocol import TopicPartition
 from tests.simulation.pods import Pod
 from tests.worker.in_memory import MemoryFleet
 
@@ -100,10 +100,12 @@ class World(MemoryFleet):
     def post(self, suffix, row, key=None):
         """A message goes under its id, so that the predictions for one id are in order."""
         topic = f"streamclf.{suffix}"
-        partitions = [Partition(topic, number) for number in range(self.cluster.topics[topic].partitions)]
-        before = self.transport.bounds(partitions)
+        partitions = [
+            TopicPartition(topic, number) for number in range(self.cluster.topics[topic].partitions)
+        ]
+        before = self.transport.watermarks(partitions)
         self.send(suffix, row, key=row["id"].encode() if suffix == "messages" else key)
-        after = self.transport.bounds(partitions)
+        after = self.transport.watermarks(partitions)
         (partition,) = [each for each in partitions if before[each] != after[each]]
         rank = Rank.INLINE if suffix == "messages" else Rank.FEEDBACK
         stamp = (int(rank), int(self.now * 1000), partition.number, before[partition].end)

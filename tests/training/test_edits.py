@@ -11,7 +11,7 @@ from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
 from streamclf.training.backup import read_backup, write_backup
 from streamclf.training.records import Example, Forget, Prune, Rename, Rollback
-from streamclf.training.writer import Course
+from streamclf.training.writer import ExampleWriter
 from tests.worker.in_memory import MemoryFleet, gauge
 
 TEXTS, LABELS = tickets(90)
@@ -150,7 +150,7 @@ def test_an_export_restores_the_same_answers_and_figures_and_newer_labels_win():
     empty.now = fleet.now
     stored = [row for _, row in read_backup(lines)]
     for expected in (len(stored) - 1, 0):
-        with Course(empty.log, empty.replica(), "import") as course:
+        with ExampleWriter(empty.log, empty.replica(), "import") as course:
             course.add([row for row in stored if isinstance(row, Example)])
             course.send()
         assert course.accepted == expected

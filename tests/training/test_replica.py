@@ -8,12 +8,12 @@ from streamclf.settings.load import load_settings
 from streamclf.tickets import tickets
 from streamclf.training import records
 from streamclf.training.edits import Edits
-from streamclf.training.label_index import Ledger
+from streamclf.training.label_index import LabelIndex
 from streamclf.training.records import Example, Manifest, Published, Rank, Stamp
 from streamclf.training.replica import Replica
 from streamclf.training.snapshots import Snapshots
 from streamclf.training.writer import Refused
-from streamclf.transport.protocol import Partition, Record
+from streamclf.transport.protocol import Record, TopicPartition
 from tests.worker.in_memory import MemoryFleet
 
 TEXTS, LABELS = tickets(40)
@@ -32,7 +32,7 @@ examples = st.builds(
 
 def after(batches):
     replica = Replica(load_settings(flags=SMALL), Manifest("0" * 32, "xxh3-64", 1), Edits())
-    replica.ledger = Ledger(10)
+    replica.ledger = LabelIndex(10)
     outcomes = sorted((one.record.offset, one.outcome) for batch in batches for one in replica.apply(batch))
     predictions = replica.classifier.predict(TEXTS)
     assert not replica.frozen
@@ -48,7 +48,9 @@ def after(batches):
 @settings(max_examples=60)
 @given(st.lists(examples, max_size=60), st.integers(1, 20))
 def test_batch_boundaries_change_nothing(stored, size):
-    log = [Record(Partition("t", 0), at, 0, b"k", records.encode(one), []) for at, one in enumerate(stored)]
+    log = [
+        Record(TopicPartition("t", 0), at, 0, b"k", records.encode(one), []) for at, one in enumerate(stored)
+    ]
     assert after([log]) == after(log[at : at + size] for at in range(0, len(log), size))
 
 

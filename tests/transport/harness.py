@@ -2,8 +2,8 @@
 
 from contextlib import closing, suppress
 
-from streamclf.errors import Unavailable
-from streamclf.transport.protocol import Partition, Rewound
+from streamclf.errors import RetriableError
+from streamclf.transport.protocol import Rewound, TopicPartition
 from tests.fleet.harness import PATIENCE, until
 
 
@@ -12,7 +12,7 @@ def numbered(start, stop):
 
 
 def partitions_of(transport, topic):
-    return [Partition(topic, number) for number in range(transport.describe([topic])[topic].partitions)]
+    return [TopicPartition(topic, number) for number in range(transport.describe([topic])[topic].partitions)]
 
 
 def write(transport, topic, values, *, keys=None, **options):
@@ -33,7 +33,7 @@ def read_to(reader, ends):
 
 
 def read_all(transport, topic):
-    bounds = transport.bounds(partitions_of(transport, topic))
+    bounds = transport.watermarks(partitions_of(transport, topic))
     with closing(transport.reader()) as reader:
         reader.seek({partition: start for partition, (start, _) in bounds.items()})
         return read_to(reader, {partition: end for partition, (_, end) in bounds.items()})
@@ -54,7 +54,7 @@ class Copier:
         self.member = transport.member(group, self)
 
     def before_revoke(self):
-        with suppress(Unavailable):
+        with suppress(RetriableError):
             self.commit()
 
     def on_gap(self, partition, lost):
@@ -81,8 +81,8 @@ class Copier:
         """The kind of fault, or None."""
         try:
             self.commit(timeout)
-        except Unavailable as fault:
-            return Rewound if isinstance(fault, Rewound) else Unavailable
+        except RetriableError as fault:
+            return Rewound if isinstance(fault, Rewound) else RetriableError
         return None
 
     def close(self):

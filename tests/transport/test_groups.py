@@ -5,9 +5,9 @@ from collections import Counter
 
 import pytest
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.protocol import Group, Mark, Partition, Rewound
+from streamclf.transport.protocol import Group, OffsetAndMetadata, Rewound, TopicPartition
 from tests.fleet.harness import until
 from tests.transport.harness import Copier, numbered, partitions_of, read_all, values_in, write
 
@@ -30,13 +30,15 @@ def transactional(pipeline_on, transport):
 def test_a_successor_goes_on_from_the_commit(transport, pipeline):
     write(transport, pipeline.source, numbered(0, 50), headers=[[("trace", b"1")]] * 50)
     write(transport, pipeline.held, [b"never fetched"])
-    held, sources = Partition(pipeline.held, 2), partitions_of(transport, pipeline.source)
+    held, sources = TopicPartition(pipeline.held, 2), partitions_of(transport, pipeline.source)
     first = pipeline.worker().copy(50)
     assert first.member.assignment() == {*sources, *partitions_of(transport, pipeline.held)}
     assert transport.committed(pipeline.name, [held, *sources]) == {}
-    first.held = {held: Mark(1, "a note")}
+    first.held = {held: OffsetAndMetadata(1, "a note")}
     first.commit()
-    ends = {partition: Mark(end) for partition, (_, end) in transport.bounds(sources).items()}
+    ends = {
+        partition: OffsetAndMetadata(end) for partition, (_, end) in transport.watermarks(sources).items()
+    }
     assert transport.committed(pipeline.name, [held, *sources]) == ends | first.held
     first.close()
 
@@ -52,7 +54,7 @@ def test_a_successor_goes_on_from_the_commit(transport, pipeline):
 
 def test_a_batch_keeps_to_its_limit_and_knows_its_sources(transport, plain):
     write(transport, plain.source, numbered(0, 10), partition=1)
-    member, source = plain.worker().member, Partition(plain.source, 1)
+    member, source = plain.worker().member, TopicPartition(plain.source, 1)
     records = []
     while len(records) < 10:
         batch = member.poll(3, 0.05)
@@ -77,14 +79,16 @@ def test_rewinding_reads_again_from_the_commit(transport, pipeline, exactly_once
 
 
 def test_a_member_can_unread_a_batch_and_commit_only_its_held_marks(transport, pipeline):
-    source, held = Partition(pipeline.source, 0), Partition(pipeline.held, 0)
+    source, held = TopicPartition(pipeline.source, 0), TopicPartition(pipeline.held, 0)
     write(transport, pipeline.source, numbered(0, 5), partition=0)
     worker = pipeline.worker().copy(5)
     worker.member.seek({source: 3})
     assert worker.member.positions()[source] == 3
     assert worker.copy(7).seen[5:] == [b"3", b"4"]
-    worker.member.commit({held: Mark(7), Partition("another", 0): Mark(1)}, 60, read=False)
-    assert transport.committed(pipeline.name, [source, held]) == {held: Mark(7)}
+    worker.member.commit(
+        {held: OffsetAndMetadata(7), TopicPartition("another", 0): OffsetAndMetadata(1)}, 60, read=False
+    )
+    assert transport.committed(pipeline.name, [source, held]) == {held: OffsetAndMetadata(7)}
     until(lambda: len(values_in(transport, pipeline.target)) == 7)
 
 
@@ -154,7 +158,7 @@ def test_a_partition_added_later_is_read_from_its_start(monkeypatch, transport, 
 
 
 def test_a_commit_that_aged_out_is_reported_as_a_gap(transport, plain, delete_before):
-    source = Partition(plain.source, 0)
+    source = TopicPartition(plain.source, 0)
     write(transport, plain.source, numbered(0, 3), partition=0)
     first = plain.worker().copy(3)
     first.commit()
@@ -172,7 +176,7 @@ def test_rejected_output_is_final_and_commits_nothing(transport, pipeline):
     for _ in range(2):
         with pytest.raises(StreamclfError, match=r"max\.message\.bytes") as raised:
             worker.commit()
-        assert not isinstance(raised.value, Unavailable)
+        assert not isinstance(raised.value, RetriableError)
     assert transport.committed(pipeline.name, partitions_of(transport, pipeline.source)) == {}
 
 
@@ -182,27 +186,27 @@ def test_a_missing_topic_is_named(transport, unique):
 
 
 def test_readers_pass_markers_and_never_see_open_or_aborted_output(transport, transactional, cleanup):
-    target = Partition(transactional.target, 0)
+    target = TopicPartition(transactional.target, 0)
     worker = transactional.worker().join()
     worker.member.send(target.topic, [None], [b"kept"])
     worker.commit()
-    until(lambda: transport.bounds([target])[target].end == 2)
+    until(lambda: transport.watermarks([target])[target].end == 2)
     # With nothing new, a commit leaves no marker.
     worker.commit()
     write(transport, target.topic, [b"plain"])
-    assert transport.bounds([target])[target].end == 3
+    assert transport.watermarks([target])[target].end == 3
 
     worker.member.send(target.topic, [None], [b"aborted"])
 
     def held_back():
         write(transport, target.topic, [b"filler"])
-        return transport.bounds([target])[target].end == end
+        return transport.watermarks([target])[target].end == end
 
     end = None
     while not held_back():
-        end = transport.bounds([target])[target].end
+        end = transport.watermarks([target])[target].end
     worker.close()
-    until(lambda: transport.bounds([target])[target].end > end)
+    until(lambda: transport.watermarks([target])[target].end > end)
     assert set(values_in(transport, target.topic)) == {b"kept", b"plain", b"filler"}
     fetcher = cleanup(transport.fetcher())
     assert until(lambda: fetcher.fetch({target: [1]}, 0.05)) == {(target, 1): None}
@@ -214,7 +218,7 @@ def test_positions_pass_a_marker_at_the_end_of_the_input(transport, transactiona
     upstream.commit()
     group = Group(f"{transactional.name}.next", [transactional.target], [])
     worker = cleanup(Copier(transport, group, transactional.held))
-    until(lambda: worker.turn().member.positions() == {Partition(transactional.target, 0): 2})
+    until(lambda: worker.turn().member.positions() == {TopicPartition(transactional.target, 0): 2})
     assert worker.seen == [b"one"]
 
 

@@ -7,8 +7,8 @@ import confluent_kafka
 import kafka
 import pytest
 
-from streamclf.errors import Unavailable
-from streamclf.transport.protocol import Mark, Partition, Rewound, Topic
+from streamclf.errors import RetriableError
+from streamclf.transport.protocol import OffsetAndMetadata, Rewound, Topic, TopicPartition
 from tests.broker.fixtures import CLIENTS
 from tests.fleet.harness import PATIENCE, until
 from tests.transport.harness import numbered, partitions_of, read_all, values_in, write
@@ -72,7 +72,7 @@ def test_a_header_name_that_is_not_utf8_loses_no_record(real, broker, pipeline_o
 
 def test_reads_across_a_compaction_gap(real, unique, cleanup):
     real.create({unique: Topic(1, {"cleanup.policy": "compact", "max.compaction.lag.ms": "100"})})
-    log = Partition(unique, 0)
+    log = TopicPartition(unique, 0)
     write(real, unique, numbered(0, 4), keys=[b"kept", b"again", b"again", b"again"])
 
     def compacted():
@@ -103,7 +103,7 @@ def test_both_clients_share_a_group(connect_to, broker, pipeline_on):
 def test_both_clients_read_a_commits_note(real, connect_to, broker, pipeline_on, exactly_once, note):
     pipeline = pipeline_on(real, exactly_once=exactly_once, partitions=1)
     worker = pipeline.worker().join()
-    worker.held = {Partition(pipeline.held, 0): Mark(3, note)}
+    worker.held = {TopicPartition(pipeline.held, 0): OffsetAndMetadata(3, note)}
     worker.commit()
     for client in CLIENTS:
         assert connect_to(broker.bootstrap, client).committed(pipeline.name, worker.held) == worker.held
@@ -117,7 +117,7 @@ def test_a_zombie_commits_nothing(real, connect_to, broker, client, pipeline_on,
     zombie = pipeline.worker("zombie", transport=impatient).copy(1)
     heir = pipeline.worker("heir").copy(1)
 
-    assert zombie.try_commit() is (Rewound if exactly_once else Unavailable)
+    assert zombie.try_commit() is (Rewound if exactly_once else RetriableError)
     assert real.committed(pipeline.name, partitions_of(real, pipeline.source)) == {}
     heir.commit()
     heir.close()
@@ -139,16 +139,16 @@ def test_both_clients_outlast_a_killed_broker_in_both_modes(own_broker, connect_
         unsent = until(lambda: (batch := worker.member.poll(10, 0.1)).values and batch)
         leaver = pipeline_on(transport, f"{pipeline.name}-leaver", exactly_once=exactly_once).worker().join()
         writer, reader = cleanup(transport.writer()), cleanup(transport.reader())
-        reader.seek({Partition(pipeline.held, 0): 0})
+        reader.seek({TopicPartition(pipeline.held, 0): 0})
         yield
 
         worker.member.send(pipeline.target, unsent.keys, unsent.values)
-        assert worker.turn().try_commit(timeout=1) is (Rewound if exactly_once else Unavailable)
+        assert worker.turn().try_commit(timeout=1) is (Rewound if exactly_once else RetriableError)
         assert reader.poll(1, 0.1) == []
         writer.send(pipeline.held, [None], [b"label"], partition=0)
-        with pytest.raises(Unavailable):
+        with pytest.raises(RetriableError):
             writer.flush(1)
-        with pytest.raises(Unavailable, match="cannot connect"):
+        with pytest.raises(RetriableError, match="cannot connect"):
             transport.describe([pipeline.source])
         leaver.member.send(leaver.target, [None], [b"never delivered"])
         leaver.close()
@@ -181,6 +181,6 @@ def test_both_clients_outlast_a_killed_broker_in_both_modes(own_broker, connect_
 def _succeeds(call, *arguments):
     try:
         call(*arguments)
-    except Unavailable:
+    except RetriableError:
         return False
     return True

@@ -8,10 +8,10 @@ from logging.handlers import BufferingHandler
 import pytest
 from confluent_kafka import admin as acls
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings.load import load_settings
 from streamclf.transport import connect, remote, tokens
-from streamclf.transport.protocol import Group, Partition, Topic
+from streamclf.transport.protocol import Group, Topic, TopicPartition
 from tests.broker.certificates import Authority
 from tests.broker.oauth import unsigned_token
 from tests.broker.secured import PASSWORD
@@ -54,7 +54,7 @@ def refusal(call):
     with pytest.raises(StreamclfError) as raised:
         call()
     line = str(raised.value)
-    assert not isinstance(raised.value, Unavailable), line
+    assert not isinstance(raised.value, RetriableError), line
     assert "\n" not in line
     assert PASSWORD not in line
     return line
@@ -114,7 +114,7 @@ def test_a_closed_port_is_worth_a_retry(connect_to, client, monkeypatch):
     with socket.socket() as never_listens:
         never_listens.bind(("127.0.0.1", 0))
         address = f"127.0.0.1:{never_listens.getsockname()[1]}"
-        with pytest.raises(Unavailable, match=f"{address}: connection refused"):
+        with pytest.raises(RetriableError, match=f"{address}: connection refused"):
             connect_to(address, client)
 
 
@@ -194,4 +194,4 @@ def test_each_missing_acl_is_named_until_the_documented_ones_suffice(
     grant("TOPIC", target, "WRITE")
     copy(unique)
     assert until(lambda: values_in(owner, target)) == [PAYLOAD]
-    assert bob.committed(unique, [Partition(source, 0)])[Partition(source, 0)].offset == 1
+    assert bob.committed(unique, [TopicPartition(source, 0)])[TopicPartition(source, 0)].offset == 1

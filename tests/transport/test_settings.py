@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.settings.load import load_settings
 from streamclf.transport import connect
@@ -95,7 +95,7 @@ def test_a_token_outlasts_an_outage_of_its_source_until_it_expires(monkeypatch):
 
     def obtain():
         if not grants:
-            raise Unavailable("down")
+            raise RetriableError("down")
         return grants.pop()
 
     tokens = Tokens(obtain)
@@ -103,7 +103,7 @@ def test_a_token_outlasts_an_outage_of_its_source_until_it_expires(monkeypatch):
         monkeypatch.setattr(time, "time", lambda now=now: now)
         assert tokens.current().value == "first"
     monkeypatch.setattr(time, "time", lambda: 100)
-    with pytest.raises(Unavailable):
+    with pytest.raises(RetriableError):
         tokens.current()
     grants.append(Token("second", expires=200))
     assert tokens.current().value == "second"

@@ -4,9 +4,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.memory import MemoryTransport
-from streamclf.transport.protocol import Bounds, Mark, Partition, Rewound, Topic
+from streamclf.transport.protocol import OffsetAndMetadata, OffsetRange, Rewound, Topic, TopicPartition
 from tests.transport.harness import numbered, read_all, values_in, write
 
 VALUES = numbered(0, 8)
@@ -67,7 +67,7 @@ def test_a_crash_at_any_step_loses_nothing(memory, clock, pipeline, exactly_once
 @pytest.mark.parametrize("step", ["flush", "flushed", "commit", "committed"])
 def test_a_lost_answer_at_any_step_loses_nothing(memory, pipeline, exactly_once, step):
     def fail():
-        raise Unavailable("no answer")
+        raise RetriableError("no answer")
 
     worker = pipeline.worker().turn()
     at_step(memory, step, fail)
@@ -79,11 +79,11 @@ def test_a_lost_answer_at_any_step_loses_nothing(memory, pipeline, exactly_once,
 def test_there_is_no_assignment_while_a_commit_is_in_doubt(memory, pipeline_on):
     pipeline = pipeline_on(memory, exactly_once=True)
     worker = pipeline.worker().turn()
-    worker.held = held = {Partition(pipeline.held, 0): Mark(5)}
+    worker.held = held = {TopicPartition(pipeline.held, 0): OffsetAndMetadata(5)}
     at_step(memory, "offsets-sent", lambda: setattr(memory.link, "offline", True))
     assert worker.try_commit(0) is Rewound
     assert worker.turn().member.assignment() is None
-    with pytest.raises(Unavailable, match="open transaction"):
+    with pytest.raises(RetriableError, match="open transaction"):
         memory.another().committed(pipeline.name, held)
     memory.link.offline = False
     assert worker.turn().member.assignment()
@@ -103,7 +103,7 @@ def test_an_outage_repeats_nothing(memory, pipeline, exactly_once):
     memory.link.hold_sends = True
     worker = pipeline.worker().turn()
     memory.cluster.down = True
-    assert worker.try_commit(0) is (Rewound if exactly_once else Unavailable)
+    assert worker.try_commit(0) is (Rewound if exactly_once else RetriableError)
     assert worker.member.poll(10, 0).values == []
     memory.cluster.down = False
     finish(worker)
@@ -115,7 +115,7 @@ def test_a_zombie_is_fenced_and_sees_no_assignment_before_its_next(memory, pipel
     zombie = pipeline.worker("zombie", transport=stalled).turn()
     stalled.link.expire_sessions()
     heir = pipeline.worker("heir").turn()
-    assert zombie.try_commit(0) is (Rewound if exactly_once else Unavailable)
+    assert zombie.try_commit(0) is (Rewound if exactly_once else RetriableError)
     heir.commit(0)
     heir.close()
     assert zombie.turn().member.assignment() is None
@@ -129,7 +129,7 @@ def test_a_writer_that_gave_up_sends_nothing_later(memory):
     writer.send("log", [None], [b"first"])
     memory.link.offline = True
     writer.send("log", [None], [b"given up"])
-    with pytest.raises(Unavailable):
+    with pytest.raises(RetriableError):
         writer.flush(0)
     memory.link.offline = False
     writer.send("log", [None], [b"last"])
@@ -147,6 +147,8 @@ def test_cleaning_compacts_and_expires_by_each_topics_policy(memory, clock):
     write(memory, "stream", [b"new"])
     memory.cluster.clean()
     assert [(record.offset, record.value) for record in read_all(memory, "table")] == [(2, b"new"), (3, None)]
-    assert memory.bounds([Partition("stream", 0)]) == {Partition("stream", 0): Bounds(1, 2)}
+    assert memory.watermarks([TopicPartition("stream", 0)]) == {
+        TopicPartition("stream", 0): OffsetRange(1, 2)
+    }
     memory.cluster.clean(keep_tombstones=False)
     assert values_in(memory, "table") == [b"new"]

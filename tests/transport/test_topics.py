@@ -8,8 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from kafka.partitioner import murmur2
 
-from streamclf.errors import StreamclfError, Unavailable
-from streamclf.transport.protocol import Bounds, Partition, Topic
+from streamclf.errors import RetriableError, StreamclfError
+from streamclf.transport.protocol import OffsetRange, Topic, TopicPartition
 from tests.fleet.harness import PATIENCE, until
 from tests.transport.harness import numbered, read_all, read_to, values_in, write
 
@@ -17,7 +17,7 @@ from tests.transport.harness import numbered, read_all, read_to, values_in, writ
 @pytest.fixture
 def log(transport, unique):
     transport.create({unique: Topic(1, {})})
-    return Partition(unique, 0)
+    return TopicPartition(unique, 0)
 
 
 def test_describes_only_topics_that_exist_with_their_full_config(transport, unique):
@@ -39,7 +39,7 @@ def test_creators_may_race_and_the_first_settings_stand(transport, unique):
 def test_writing_to_a_missing_topic_names_it(transport, unique):
     with pytest.raises(StreamclfError, match=f"{unique}.*does not exist") as raised:
         write(transport, unique, [b"lost"])
-    assert not isinstance(raised.value, Unavailable)
+    assert not isinstance(raised.value, RetriableError)
 
 
 def test_records_come_back_whole_and_in_order(transport, log):
@@ -51,7 +51,7 @@ def test_records_come_back_whole_and_in_order(transport, log):
         (log, offset, keys[offset], values[offset], headers[offset] or []) for offset in range(4)
     ]
     assert all(abs(record.timestamp / 1000 - time.time()) < 600 for record in records)
-    assert transport.bounds([log]) == {log: Bounds(0, 4)}
+    assert transport.watermarks([log]) == {log: OffsetRange(0, 4)}
 
 
 def test_nulls_that_input_can_hold_are_sent(transport, log):
@@ -78,7 +78,7 @@ def test_records_of_4_mb_pass_where_the_topic_allows(transport, unique, cleanup)
     values = [b"before", os.urandom(4 * 1024 * 1024), b"after"]
     write(transport, unique, values, keys=[b"k"] * 3)
     assert [record.value for record in read_all(transport, unique)] == values
-    fetcher, partition = cleanup(transport.fetcher()), Partition(unique, 0)
+    fetcher, partition = cleanup(transport.fetcher()), TopicPartition(unique, 0)
     assert until(lambda: fetcher.fetch({partition: [1]}, 0.05))[partition, 1].value == values[1]
 
 
@@ -96,7 +96,7 @@ def test_a_rejected_record_is_final_and_poisons_nothing(transport, unique, clean
     writer.send(unique, [key], [os.urandom(size)])
     with pytest.raises(StreamclfError, match=f"{unique}.*{cause}") as raised:
         writer.flush(PATIENCE)
-    assert not isinstance(raised.value, Unavailable)
+    assert not isinstance(raised.value, RetriableError)
     writer.send(unique, [b"k"], [b"fine"])
     writer.flush(PATIENCE)
     assert values_in(transport, unique) == [b"fine"]
@@ -118,7 +118,7 @@ def test_offsets_by_time(transport, log):
 
 def test_a_reader_adds_seeks_and_drops_partitions(transport, unique, cleanup):
     transport.create({unique: Topic(2, {})})
-    first, second = Partition(unique, 0), Partition(unique, 1)
+    first, second = TopicPartition(unique, 0), TopicPartition(unique, 1)
     write(transport, unique, numbered(0, 10), partition=0)
     write(transport, unique, numbered(10, 20), partition=1)
     reader = cleanup(transport.reader())
@@ -152,7 +152,7 @@ def test_nothing_from_before_a_seek_outlives_it(transport, log, cleanup):
 
 def test_a_reader_finds_a_partition_added_while_it_reads(transport, log, cleanup, add_partitions):
     write(transport, log.topic, [b"old"])
-    reader, added = cleanup(transport.reader()), Partition(log.topic, 1)
+    reader, added = cleanup(transport.reader()), TopicPartition(log.topic, 1)
     reader.seek({log: 0})
     read_to(reader, {log: 1})
     add_partitions(log.topic, 2)
@@ -173,7 +173,7 @@ def test_a_long_poll_returns_with_the_first_record(transport, log, cleanup):
 def test_an_offset_that_aged_out_becomes_the_earliest(transport, log, cleanup, delete_before):
     write(transport, log.topic, numbered(0, 10))
     delete_before(log, 6)
-    assert transport.bounds([log]) == {log: Bounds(6, 10)}
+    assert transport.watermarks([log]) == {log: OffsetRange(6, 10)}
     reader = cleanup(transport.reader())
     reader.seek({log: 2})
     assert [record.value for record in read_to(reader, {log: 10})] == numbered(6, 10)
@@ -184,7 +184,7 @@ def test_a_fetcher_finds_sparse_dense_and_departed_offsets(
     transport, unique, cleanup, delete_before, timeout
 ):
     transport.create({unique: Topic(3, {})})
-    partitions = [Partition(unique, number) for number in range(3)]
+    partitions = [TopicPartition(unique, number) for number in range(3)]
     for partition in partitions:
         blocks = [b"%d:%d:" % (partition.number, offset) + bytes(8000) for offset in range(100)]
         write(transport, unique, blocks, keys=[None] * 100, partition=partition.number)

@@ -11,7 +11,7 @@ from streamclf.settings.load import load_settings
 from streamclf.topics import partitions_of
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
-from streamclf.training.writer import Course
+from streamclf.training.writer import ExampleWriter
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.scan import scan
 from streamclf.worker.service import Service
@@ -71,7 +71,7 @@ class MemoryFleet:
 
     def records(self, suffix):
         partitions = partitions_of(self.transport.describe([f"streamclf.{suffix}"]))
-        return list(chain.from_iterable(scan(self.transport, self.transport.bounds(partitions))))
+        return list(chain.from_iterable(scan(self.transport, self.transport.watermarks(partitions))))
 
     def rows(self, suffix):
         return [json.loads(record.value) for record in self.records(suffix)]
@@ -84,7 +84,7 @@ class MemoryFleet:
         return catch_up(self.log, self.settings)
 
     def teach(self, items, labels, ids=None, origin="teach"):
-        with Course(self.log, self.replica(), origin) as course:
+        with ExampleWriter(self.log, self.replica(), origin) as course:
             course.add_labelled(ids or [None] * len(items), items, labels)
             course.send()
         return course

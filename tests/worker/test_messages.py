@@ -11,14 +11,14 @@ from streamclf.monitoring import catalogue
 from streamclf.settings.load import load_settings
 from streamclf.training.replay import catch_up
 from streamclf.training.shared_settings import with_fleets_recipe
-from streamclf.transport.protocol import Partition, Topic
+from streamclf.transport.protocol import Topic, TopicPartition
 from tests.fleet.harness import until
 from tests.formats.confluent import read_avro
 from tests.formats.registry import MockRegistry
 from tests.worker.in_memory import MemoryFleet, gauge
 
 GOOD = {"id": "t1", "text": "my password is rejected, how do I log in?"}
-INPUTS = [Partition("streamclf.messages", number) for number in range(3)]
+INPUTS = [TopicPartition("streamclf.messages", number) for number in range(3)]
 
 
 def test_an_untrained_fleet_abstains_and_says_why():

@@ -70,7 +70,7 @@ def promote(
     from streamclf.examples import clean_name
     from streamclf.ids import id_hash
     from streamclf.topics import TopicNames
-    from streamclf.training.writer import Course
+    from streamclf.training.writer import ExampleWriter
 
     label, names = clean_name(label), TopicNames.of(settings)
     with fleet_of(settings) as fleet:
@@ -85,7 +85,7 @@ def promote(
         texts = {id_: text for id_, text in members if id_hash(id_) not in replica.edits.forgotten}
         if not texts:
             raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")
-        with Course(fleet.log, replica, "promote") as course:
+        with ExampleWriter(fleet.log, replica, "promote") as course:
             course.add_class(label, texts)
             note(f"Cluster {cluster_id}: {', '.join(subject.cluster.terms)}")
             note("From its most typical messages to its least:")

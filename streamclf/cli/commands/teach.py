@@ -28,7 +28,7 @@ def teach(
     """Send a file of labelled examples to the fleet. Nothing is sent unless all of it can be learned."""
     from streamclf.cli.files import check_files, name_of, rows_of
     from streamclf.cli.fleet import fleet_of, send_course
-    from streamclf.training.writer import Course, Refused
+    from streamclf.training.writer import ExampleWriter, Refused
 
     check_files(file)
     batches = rows_of(file, columns, labelled=True, action="Checking")
@@ -37,7 +37,7 @@ def teach(
     with (
         closing(batches),
         fleet_of(settings, create=True) as fleet,
-        Course(fleet.log, fleet.replica(), "teach") as course,
+        ExampleWriter(fleet.log, fleet.replica(), "teach") as course,
     ):
         for rows in chain([first], batches):
             try:

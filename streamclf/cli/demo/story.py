@@ -15,7 +15,7 @@ from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
 from streamclf.topics import TopicNames, partitions_of
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
-from streamclf.training.writer import Course
+from streamclf.training.writer import ExampleWriter
 from streamclf.transport.protocol import Transport
 
 _TAUGHT = 30
@@ -53,7 +53,7 @@ class Story:
         self._log = TrainingLog(transport, settings, create=True)
         self._new_subject_after = new_subject_after
         self._writer, self._reader = transport.writer(), transport.reader()
-        answers = transport.bounds(
+        answers = transport.watermarks(
             partitions_of({self._names.predictions: self._log.topics[self._names.predictions]})
         )
         self._reader.seek({partition: end for partition, (_, end) in answers.items()})
@@ -76,7 +76,7 @@ class Story:
                 f"fleet {self._settings.fleet.name} has classes of its own; give the demo a --name"
             )
         texts, labels = tickets(_TAUGHT, seed=1)
-        with Course(self._log, replica, "teach") as course:
+        with ExampleWriter(self._log, replica, "teach") as course:
             course.add_labelled([None] * _TAUGHT, texts, labels)
             course.send()
 
@@ -161,7 +161,7 @@ class Story:
             f"flagged {cluster.id}", f"Discovery flags cluster {cluster.id}: {', '.join(cluster.terms[:4])}."
         ):
             return
-        with Course(self._log, catch_up(self._log, self._settings), "promote") as course:
+        with ExampleWriter(self._log, catch_up(self._log, self._settings), "promote") as course:
             course.add_class(NEW_SUBJECT, member_texts(self._transport, self._names.join, subject))
             course.send()
         self._told.add("promoted")

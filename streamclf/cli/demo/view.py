@@ -12,7 +12,7 @@ from rich.text import Text
 from streamclf.cli.demo.story import Story
 from streamclf.cli.reports.figures import percent
 from streamclf.cli.terminal import out, table
-from streamclf.evaluation.contingency import Tally
+from streamclf.evaluation.contingency import ConfusionCounts
 from streamclf.examples import names_of
 
 _STATUS_SECONDS = 3
@@ -58,8 +58,8 @@ def screen(story: Story, title: str) -> RenderableType:
     return Panel(body, title=Text(title), title_align="left", border_style="blue")
 
 
-def _tally(story: Story) -> Tally:
-    tally = Tally()
+def _tally(story: Story) -> ConfusionCounts:
+    tally = ConfusionCounts()
     for answer in story.answers:
         tally.add([answer.subject], names_of(answer.label))
     return tally

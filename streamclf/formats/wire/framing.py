@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable
 
-from streamclf.errors import BadInput, Unavailable
+from streamclf.errors import BadInput, RetriableError
 from streamclf.formats.cells import Faults
 from streamclf.formats.paths import Document
 from streamclf.formats.wire.registry import Registry, Schema
@@ -71,7 +71,7 @@ class FramedCodec:
             )
         if frame not in self._refused:
             if self._patience <= 0:
-                raise Unavailable("the Schema Registry is still being asked for this batch's schemas")
+                raise RetriableError("the Schema Registry is still being asked for this batch's schemas")
             schema_id, started = int.from_bytes(frame), time.monotonic()
             try:
                 self._readers[frame] = self._compile(schema_id)

@@ -9,7 +9,7 @@ from urllib.parse import quote
 import httpx
 import msgspec
 
-from streamclf.errors import BadInput, StreamclfError, Unavailable
+from streamclf.errors import BadInput, RetriableError, StreamclfError
 from streamclf.settings.records import RegistrySettings
 from streamclf.settings.secrets import reveal
 
@@ -84,7 +84,7 @@ class Registry:
         response = self._send(method, path, **request)
         status = response.status_code
         if status in (408, 429) or status >= 500:
-            raise Unavailable(f"{self._name} answered {status}")
+            raise RetriableError(f"{self._name} answered {status}")
         if status == 401:
             raise StreamclfError(
                 f"{self._name} refused the credentials; check registry.username and registry.password, "
@@ -122,7 +122,7 @@ class Registry:
                 ) from None
             # Other errors may quote the request or the answer.
             cause = str(error) if isinstance(error, httpx.ConnectError) else type(error).__name__
-            raise Unavailable(f"{self._name} does not answer: {cause}") from None
+            raise RetriableError(f"{self._name} does not answer: {cause}") from None
 
     def _authorization(self) -> dict[str, str]:
         settings = self._settings

@@ -12,6 +12,7 @@ from numpy import float32, uint32
 
 from streamclf.features.text import Bags
 from streamclf.features.vocabulary import UNKNOWN
+from streamclf.kernels import simd
 from streamclf.kernels.arrays import zeros
 from streamclf.kernels.jit import Array, inlined, kernel, lean_kernel
 from streamclf.kernels.simd import LANES, load, splat
@@ -153,7 +154,7 @@ def _lay_out(store: Store, slots: Array, table: Table) -> None:
 @inlined
 def _clear(line: Array) -> None:
     for at in range(0, _BLOCK, LANES):
-        lanes.store(line, at, splat(float32(0)))
+        simd.store(line, at, splat(float32(0)))
 
 
 @inlined
@@ -167,7 +168,7 @@ def _sum_lines(table: Table, places: Array, values: Array, differences: bool) ->
         c = c + _term(line, 2 * LANES, value, differences)
         d = d + _term(line, 3 * LANES, value, differences)
     for i, part in enumerate((a, b, c, d)):
-        lanes.store(table.sums, i * LANES, part)
+        simd.store(table.sums, i * LANES, part)
 
 
 @inlined

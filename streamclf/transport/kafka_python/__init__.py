@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping
 
-from kafka import KafkaAdminClient, OffsetSpec, TopicPartition
+from kafka import KafkaAdminClient, OffsetSpec
+from kafka import TopicPartition as ClientPartition
 from kafka.admin import ConfigResource
 
 from streamclf.settings.kafka import KafkaSettings
@@ -14,7 +15,7 @@ from streamclf.transport.kafka_python.markers import DroppedMarkers
 from streamclf.transport.kafka_python.offsets import KafkaPythonOffsets
 from streamclf.transport.kafka_python.producer import KafkaPythonProducer
 from streamclf.transport.kafka_python.seat import KafkaPythonSeat
-from streamclf.transport.protocol import Group, Partition, Topic
+from streamclf.transport.protocol import Group, Topic, TopicPartition
 from streamclf.transport.remote import GroupOffsets, RemoteTransport, When
 
 # The admin client learns only by this timer of a broker that is back.
@@ -75,12 +76,12 @@ class KafkaPythonTransport(RemoteTransport):
             results = self._admin.create_topics(new, raise_errors=False)["topics"]
         return {result["name"]: result["error_code"] for result in results if result["error_code"]}
 
-    def _offsets(self, partitions: list[Partition], when: When) -> dict[Partition, int]:
+    def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
         spec = when if isinstance(when, int) else OffsetSpec[when.upper()]
-        specs = {TopicPartition(*partition): spec for partition in partitions}
+        specs = {ClientPartition(*partition): spec for partition in partitions}
         with translated("look up offsets"):
             found = self._admin.list_partition_offsets(specs, isolation_level="read_committed")
-        return {Partition(*key): answer.offset for key, answer in found.items()}
+        return {TopicPartition(*key): answer.offset for key, answer in found.items()}
 
     def _group_offsets(self, group: str) -> GroupOffsets:
         self._partition_counts([])

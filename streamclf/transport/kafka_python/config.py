@@ -8,7 +8,9 @@ from itertools import count
 from typing import Any
 from weakref import WeakValueDictionary
 
-from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer, OffsetAndMetadata, TopicPartition
+from kafka import KafkaAdminClient, KafkaConsumer, KafkaProducer
+from kafka import OffsetAndMetadata as ClientOffset
+from kafka import TopicPartition as ClientPartition
 from kafka.errors import KafkaConfigurationError, KafkaError
 from kafka.net.sasl.oauth import AbstractTokenProvider
 
@@ -18,7 +20,7 @@ from streamclf.transport import properties
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.driver import CALL_TIMEOUT
 from streamclf.transport.faults import fault
-from streamclf.transport.protocol import Mark, Partition
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
 
@@ -58,9 +60,9 @@ def translated(doing: str) -> Iterator[None]:
         raise fault_of(error, doing) from None
 
 
-def offsets_of(marks: Mapping[Partition, Mark]) -> dict[Any, Any]:
+def offsets_of(marks: Mapping[TopicPartition, OffsetAndMetadata]) -> dict[Any, Any]:
     return {
-        TopicPartition(*partition): OffsetAndMetadata(offset, note + NOTE_END)
+        ClientPartition(*partition): ClientOffset(offset, note + NOTE_END)
         for partition, (offset, note) in marks.items()
     }
 

@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer
+from kafka import TopicPartition as ClientPartition
 from kafka.errors import (
     CorruptRecordError,
     KafkaError,
@@ -15,14 +16,14 @@ from kafka.errors import (
     UnsupportedCodecError,
 )
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.kafka_python.config import Clients, fault_of, translated
 from streamclf.transport.kafka_python.connections import connected
 from streamclf.transport.kafka_python.salvage import salvage
-from streamclf.transport.protocol import Batch, Headers, Partition, Record
+from streamclf.transport.protocol import Batch, Headers, Record, TopicPartition
 
 # An empty poll costs two hops to the IO thread and leaves cycles to collect, so a follower rests after one.
 _REST_SECONDS = 0.02
@@ -45,7 +46,7 @@ class ConsumerRecordBatch:
 
     def record(self, index: int) -> Record:
         record = self._records[index]
-        partition = Partition(record.topic, record.partition)
+        partition = TopicPartition(record.topic, record.partition)
         return Record(partition, record.offset, record.timestamp, record.key, record.value, record.headers)
 
 
@@ -60,17 +61,17 @@ class KafkaPythonConsumer:
             **(_RANDOM if random_access else _SEQUENTIAL),
         )
         # For each partition being read, an offset that reading is known to have reached.
-        self._reached: dict[Partition, int] = {}
+        self._reached: dict[TopicPartition, int] = {}
         self._rest = 0 if random_access else _REST_SECONDS
         self._resting_until = 0.0
-        self.out_of_range: set[Partition] = set()
+        self.out_of_range: set[TopicPartition] = set()
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._assign(self._reached | dict(offsets))
         for partition, offset in offsets.items():
-            self._consumer.seek(TopicPartition(*partition), offset)
+            self._consumer.seek(ClientPartition(*partition), offset)
 
-    def drop(self, partitions: Collection[Partition]) -> None:
+    def drop(self, partitions: Collection[TopicPartition]) -> None:
         self._assign({key: offset for key, offset in self._reached.items() if key not in partitions})
 
     def poll(self, limit: int, timeout: float) -> Batch:
@@ -87,12 +88,12 @@ class KafkaPythonConsumer:
         except KafkaError as error:
             self._note(error)
         self._resting_until = 0 if polled else time.monotonic() + self._rest
-        self._reached |= {Partition(*key): records[-1].offset + 1 for key, records in polled.items()}
+        self._reached |= {TopicPartition(*key): records[-1].offset + 1 for key, records in polled.items()}
         return ConsumerRecordBatch(list(chain.from_iterable(polled.values())))
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         try:
-            self._reached[partition] = self._consumer.position(TopicPartition(*partition), 0)
+            self._reached[partition] = self._consumer.position(ClientPartition(*partition), 0)
         except KafkaError as error:
             self._note(error)
         return self._reached[partition]
@@ -100,15 +101,15 @@ class KafkaPythonConsumer:
     def close(self) -> None:
         self._consumer.close(autocommit=False)
 
-    def _assign(self, reached: dict[Partition, int]) -> None:
+    def _assign(self, reached: dict[TopicPartition, int]) -> None:
         if reached.keys() != self._reached.keys():
-            self._consumer.assign([TopicPartition(*partition) for partition in reached])
+            self._consumer.assign([ClientPartition(*partition) for partition in reached])
         self._reached = reached
 
     def _note(self, error: Any) -> None:
         if isinstance(error, OffsetOutOfRangeError | LogTruncationError):
             keys = error.args[0] if isinstance(error, OffsetOutOfRangeError) else error.divergent_offsets
-            self.out_of_range.update(Partition(*key) for key in keys)
+            self.out_of_range.update(TopicPartition(*key) for key in keys)
         elif isinstance(error, UnsupportedCodecError):
             raise StreamclfError("cannot read a batch: the library for its compression is missing") from None
         else:
@@ -119,9 +120,9 @@ class KafkaPythonConsumer:
         """The error names no partition, so each that has records waiting is looked at."""
         positions = {partition: self.position(partition) for partition in self._reached}
         records: list[Record] = []
-        with suppress(Unavailable), translated("read a batch"), connected(self._clients) as connections:
+        with suppress(RetriableError), translated("read a batch"), connected(self._clients) as connections:
             for partition, offset in positions.items():
-                if offset < (self._consumer.highwater(TopicPartition(*partition)) or 0):
+                if offset < (self._consumer.highwater(ClientPartition(*partition)) or 0):
                     found, after = salvage(connections, partition, offset)
                     room = limit - len(records)
                     records += found[:room]

@@ -11,11 +11,11 @@ from kafka.protocol.producer import (
     InitProducerIdRequest,
 )
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT
 from streamclf.transport.faults import fault
 from streamclf.transport.kafka_python.connections import Connections
-from streamclf.transport.protocol import Partition
+from streamclf.transport.protocol import TopicPartition
 
 # Later versions leave it to a record to add a partition.
 _VERSION = 3
@@ -49,7 +49,7 @@ class Coordinator:
     def add_offsets(self, group: str) -> None:
         self._ask(AddOffsetsToTxnRequest(**self._producer, group_id=group, max_version=_VERSION))
 
-    def add_partition(self, partition: Partition) -> None:
+    def add_partition(self, partition: TopicPartition) -> None:
         topic = AddPartitionsToTxnRequest.AddPartitionsToTxnTopic(
             name=partition.topic, partitions=[partition.number]
         )
@@ -69,7 +69,7 @@ class Coordinator:
         while code := error_of(answer := self._connections.ask(self._node, request)):
             # Mostly it is still writing the markers of the transaction before.
             error = fault(code, f"use transactional id {self._id}", f"error {code}")
-            if not isinstance(error, Unavailable) or time.monotonic() > deadline:
+            if not isinstance(error, RetriableError) or time.monotonic() > deadline:
                 raise error
             time.sleep(_PAUSE)
         return answer

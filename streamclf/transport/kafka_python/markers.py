@@ -13,7 +13,8 @@ from contextlib import contextmanager
 from itertools import chain
 from typing import Any, NamedTuple
 
-from kafka import KafkaAdminClient, TopicPartition
+from kafka import KafkaAdminClient
+from kafka import TopicPartition as ClientPartition
 from kafka.admin import TransactionState
 from kafka.errors import TransactionalIdNotFoundError
 
@@ -23,7 +24,7 @@ from streamclf.transport.driver import TRANSACTION_TIMEOUT, Markers
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.connections import connected
 from streamclf.transport.kafka_python.coordinator import Coordinator
-from streamclf.transport.protocol import Group, Partition, Transport, transactional_id
+from streamclf.transport.protocol import Group, TopicPartition, Transport, transactional_id
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ _COMMITTED = {TransactionState.PREPARE_COMMIT, TransactionState.COMPLETE_COMMIT}
 class _Open(NamedTuple):
     """A transaction that is open in one partition."""
 
-    partition: Partition
+    partition: TopicPartition
     producer: int
     first_offset: int
     last_timestamp: int
@@ -120,9 +121,9 @@ class DroppedMarkers(Markers):
         found = set()
         for topic, (count, _) in self._transport.describe(self._group.written).items():
             with translated(f"look for open transactions in topic {topic}"):
-                states = admin.describe_producers([TopicPartition(topic, number) for number in range(count)])
+                states = admin.describe_producers([ClientPartition(topic, number) for number in range(count)])
             found |= {
-                _Open(Partition(*key), each.producer_id, offset, each.last_timestamp)
+                _Open(TopicPartition(*key), each.producer_id, offset, each.last_timestamp)
                 for key, state in states.items()
                 for each in state.active_producers
                 if (offset := each.current_transaction_start_offset) >= 0

@@ -3,10 +3,11 @@
 Unlike the admin client, a consumer waits for a transaction that holds the offsets.
 """
 
-from kafka import KafkaConsumer, TopicPartition
+from kafka import KafkaConsumer
+from kafka import TopicPartition as ClientPartition
 
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, NOTE_END, Clients, translated
-from streamclf.transport.protocol import Mark, Partition
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 
 
 class KafkaPythonOffsets:
@@ -14,13 +15,15 @@ class KafkaPythonOffsets:
         self._consumer = clients.open(KafkaConsumer, group_id=group, retry_backoff_ms=20)
         self._group = group
 
-    def committed(self, partitions: list[Partition]) -> dict[Partition, Mark]:
+    def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         marks = {}
         with translated(f"read the offsets of group {self._group}"):
             for partition in partitions:
-                key = TopicPartition(*partition)
+                key = ClientPartition(*partition)
                 if found := self._consumer.committed(key, metadata=True, timeout_ms=CALL_TIMEOUT_MS):
-                    marks[partition] = Mark(found.offset, (found.metadata or "").removesuffix(NOTE_END))
+                    marks[partition] = OffsetAndMetadata(
+                        found.offset, (found.metadata or "").removesuffix(NOTE_END)
+                    )
         return marks
 
     def close(self) -> None:

@@ -13,13 +13,13 @@ from kafka import KafkaProducer
 from kafka.errors import KafkaError, TopicAuthorizationFailedError
 
 from streamclf.background import in_background
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
 from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term, wait_for_close
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, fault_of, offsets_of, translated
 from streamclf.transport.partitioner import place
-from streamclf.transport.protocol import Headers, Mark, Partition
+from streamclf.transport.protocol import Headers, OffsetAndMetadata, TopicPartition
 
 # What a queued record costs beyond its value, mostly for its future.
 _RECORD_OVERHEAD = 1000
@@ -78,7 +78,7 @@ class KafkaPythonProducer:
                 return False
         return True
 
-    def commit(self, marks: Mapping[Partition, Mark], term: Term, timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
         with translated("commit a transaction"):
             self._begin()
             if marks:
@@ -126,7 +126,7 @@ class KafkaPythonProducer:
             pass
         while sum(sent.size for sent in self._unconfirmed) > properties.QUEUE_BYTES:
             if not self._confirm_oldest(time.monotonic() + CALL_TIMEOUT):
-                raise Unavailable("Kafka takes no more records just now")
+                raise RetriableError("Kafka takes no more records just now")
 
     def _confirm_oldest(self, deadline: float) -> bool:
         topic, futures, _ = self._unconfirmed[0]

@@ -4,18 +4,19 @@ import logging
 from collections.abc import Iterator
 from typing import Any
 
-from kafka import IsolationLevel, TopicPartition, codec
+from kafka import IsolationLevel, codec
+from kafka import TopicPartition as ClientPartition
 from kafka.errors import CorruptRecordError
 from kafka.protocol.consumer import FetchRequest
 from kafka.record import MemoryRecords
 from kafka.record.util import decode_varint
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport import properties
 from streamclf.transport.faults import damaged_batch, fault
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS
 from streamclf.transport.kafka_python.connections import Connections
-from streamclf.transport.protocol import Partition, Record
+from streamclf.transport.protocol import Record, TopicPartition
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +26,7 @@ _FETCH_VERSION = 12
 _DECOMPRESSORS = [bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode]
 
 
-def salvage(connections: Connections, partition: Partition, offset: int) -> tuple[list[Record], int]:
+def salvage(connections: Connections, partition: TopicPartition, offset: int) -> tuple[list[Record], int]:
     """The rest of the next visible batch, unless the consumer can read it, and where to go on from."""
     fetched = _fetch(connections, partition, offset)
     aborted = {(each.producer_id, each.first_offset) for each in fetched.aborted_transactions or ()}
@@ -52,11 +53,11 @@ def salvage(connections: Connections, partition: Partition, offset: int) -> tupl
     return [], offset
 
 
-def _fetch(connections: Connections, partition: Partition, offset: int) -> Any:
+def _fetch(connections: Connections, partition: TopicPartition, offset: int) -> Any:
     cluster, doing = connections.cluster, f"read topic {partition.topic}"
     connections.run(connections.wait_for, cluster.add_topic(partition.topic), CALL_TIMEOUT_MS)
-    if (leader := cluster.leader_for_partition(TopicPartition(*partition))) is None:
-        raise Unavailable(f"cannot {doing} just now: it has no leader")
+    if (leader := cluster.leader_for_partition(ClientPartition(*partition))) is None:
+        raise RetriableError(f"cannot {doing} just now: it has no leader")
     wanted = FetchRequest.FetchTopic.FetchPartition(
         partition=partition.number, fetch_offset=offset, partition_max_bytes=properties.BATCH_BYTES
     )
@@ -85,7 +86,7 @@ def _is_readable(batch: Any) -> bool:
     return True
 
 
-def _records(partition: Partition, batch: Any, raw: bytes) -> Iterator[Record]:
+def _records(partition: TopicPartition, batch: Any, raw: bytes) -> Iterator[Record]:
     data, at = _DECOMPRESSORS[batch.compression_type](raw[batch.HEADER_STRUCT.size :]), 0
 
     def number() -> int:

@@ -15,12 +15,12 @@ from kafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
 from kafka.errors import KafkaError
 
 from streamclf.background import in_background
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport import properties
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.kafka_python.config import Clients, fault_of, offsets_of, translated
-from streamclf.transport.protocol import Group, Mark, Partition
+from streamclf.transport.protocol import Group, OffsetAndMetadata, TopicPartition
 
 _JOIN_POLL_MS = 500
 
@@ -88,7 +88,7 @@ class KafkaPythonSeat:
                 self._joining = in_background(self._join)
         return self._term
 
-    def commit(self, marks: Mapping[Partition, Mark], timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None:
         with translated(f"commit for group {self._name}"):
             self._consumer.commit(offsets_of(marks), timeout * 1000)
 
@@ -104,7 +104,7 @@ class KafkaPythonSeat:
                     # As the group's leader it shares out only the partitions that it knows of.
                     for topic in self._topics:
                         self._consumer.partitions_for_topic(topic)
-            except Unavailable:
+            except RetriableError:
                 time.sleep(properties.SEAT_POLL_EVERY)
                 continue
             if isinstance(self._poll(_JOIN_POLL_MS), _Assigned) and (term := self._take_term()):
@@ -120,7 +120,9 @@ class KafkaPythonSeat:
         # Kept from now, since after a session expires it says generation -1, which fences nothing.
         proof = self._consumer.group_metadata()
         return (
-            Term(frozenset(Partition(*key) for key in assigned), proof) if proof.generation_id >= 0 else None
+            Term(frozenset(TopicPartition(*key) for key in assigned), proof)
+            if proof.generation_id >= 0
+            else None
         )
 
     def _poll(self, timeout_ms: int) -> _Interruption | None:

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from confluent_kafka import (
     IsolationLevel,
     KafkaException,
-    TopicPartition,
 )
+from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from streamclf.settings.kafka import KafkaSettings
@@ -18,7 +18,7 @@ from streamclf.transport.librdkafka.consumer import LibrdkafkaConsumer
 from streamclf.transport.librdkafka.offsets import LibrdkafkaOffsets
 from streamclf.transport.librdkafka.producer import LibrdkafkaProducer
 from streamclf.transport.librdkafka.seat import LibrdkafkaSeat
-from streamclf.transport.protocol import Group, Partition, Topic
+from streamclf.transport.protocol import Group, Topic, TopicPartition
 from streamclf.transport.remote import GroupOffsets, RemoteTransport, When
 
 log = logging.getLogger(__name__)
@@ -95,16 +95,17 @@ class LibrdkafkaTransport(RemoteTransport):
                 refused[name] = raised.args[0].code()
         return refused
 
-    def _offsets(self, partitions: list[Partition], when: When) -> dict[Partition, int]:
+    def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
         spec = OffsetSpec.for_timestamp(when) if isinstance(when, int) else getattr(OffsetSpec, when)()
         with translated("look up offsets"):
             answers = self._admin.list_offsets(
-                {TopicPartition(*partition): spec for partition in partitions},
+                {ClientPartition(*partition): spec for partition in partitions},
                 isolation_level=IsolationLevel.READ_COMMITTED,
                 request_timeout=CALL_TIMEOUT,
             )
             return {
-                Partition(key.topic, key.partition): each.result().offset for key, each in answers.items()
+                TopicPartition(key.topic, key.partition): each.result().offset
+                for key, each in answers.items()
             }
 
     def _group_offsets(self, group: str) -> GroupOffsets:

@@ -7,14 +7,15 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import TopicPartition as ClientPartition
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import properties
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.faults import Code, fault
-from streamclf.transport.protocol import Mark, Partition
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
 
@@ -38,7 +39,7 @@ def fault_raised(raised: BaseException | None, doing: str) -> StreamclfError:
         raised = raised.__cause__
     if isinstance(raised, KafkaException):
         return fault_of(raised.args[0], doing)
-    return Unavailable(f"cannot {doing} just now: the client has failed")
+    return RetriableError(f"cannot {doing} just now: the client has failed")
 
 
 @contextmanager
@@ -49,8 +50,8 @@ def translated(doing: str) -> Iterator[None]:
         raise fault_raised(raised, doing) from None
 
 
-def offsets_of(marks: Mapping[Partition, Mark]) -> list[TopicPartition]:
-    return [TopicPartition(*partition, mark.offset, mark.note) for partition, mark in marks.items()]
+def offsets_of(marks: Mapping[TopicPartition, OffsetAndMetadata]) -> list[ClientPartition]:
+    return [ClientPartition(*partition, mark.offset, mark.metadata) for partition, mark in marks.items()]
 
 
 def look_up(client: Consumer | Producer, topic: str, known: set[str]) -> None:

@@ -6,12 +6,13 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
+from confluent_kafka import Consumer, KafkaError, Message
+from confluent_kafka import TopicPartition as ClientPartition
 
 from streamclf.transport import properties
 from streamclf.transport.faults import damaged_batch, raise_if_final
 from streamclf.transport.librdkafka.config import Clients, fault_of, look_up, translated
-from streamclf.transport.protocol import Batch, Headers, Partition, Record
+from streamclf.transport.protocol import Batch, Headers, Record, TopicPartition
 
 log = logging.getLogger(__name__)
 
@@ -73,8 +74,8 @@ class MessageBatch:
         return found
 
 
-def _partition(message: Message) -> Partition:
-    return Partition(message.topic() or "", message.partition() or 0)
+def _partition(message: Message) -> TopicPartition:
+    return TopicPartition(message.topic() or "", message.partition() or 0)
 
 
 class LibrdkafkaConsumer:
@@ -94,24 +95,24 @@ class LibrdkafkaConsumer:
         }
         self._consumer = clients.open(Consumer, config | (_RANDOM if random_access else _SEQUENTIAL))
         # For each partition being read, an offset that reading is known to have reached.
-        self._reached: dict[Partition, int] = {}
+        self._reached: dict[TopicPartition, int] = {}
         self._topics: set[str] = set()
-        self.out_of_range: set[Partition] = set()
+        self.out_of_range: set[TopicPartition] = set()
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         self.drop(offsets)
         with translated("seek"):
             self._consumer.incremental_assign(
-                [TopicPartition(*key, offset) for key, offset in offsets.items()]
+                [ClientPartition(*key, offset) for key, offset in offsets.items()]
             )
         self._reached |= offsets
         for partition in offsets:
             look_up(self._consumer, partition.topic, self._topics)
 
-    def drop(self, partitions: Collection[Partition]) -> None:
+    def drop(self, partitions: Collection[TopicPartition]) -> None:
         if dropped := [partition for partition in partitions if partition in self._reached]:
             with translated("stop reading"):
-                self._consumer.incremental_unassign([TopicPartition(*partition) for partition in dropped])
+                self._consumer.incremental_unassign([ClientPartition(*partition) for partition in dropped])
             for partition in dropped:
                 del self._reached[partition]
 
@@ -124,9 +125,9 @@ class LibrdkafkaConsumer:
                 messages = self._records([first, *self._consumer.consume(limit - 1, 0)])
         return MessageBatch(messages)
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         # Negative until something is consumed.
-        (consumed,) = self._consumer.position([TopicPartition(*partition)])
+        (consumed,) = self._consumer.position([ClientPartition(*partition)])
         return max(consumed.offset, self._reached[partition])
 
     def close(self) -> None:
@@ -142,7 +143,7 @@ class LibrdkafkaConsumer:
                 self._note(_partition(message), message.offset() or 0, error)
         return [message for message, error in zip(messages, errors, strict=True) if not error]
 
-    def _note(self, partition: Partition, offset: int, error: KafkaError) -> None:
+    def _note(self, partition: TopicPartition, offset: int, error: KafkaError) -> None:
         if error.code() == KafkaError._PARTITION_EOF:
             self._reached[partition] = offset
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:

@@ -4,11 +4,12 @@ The admin client's own call is not used: it can crash while a coordinator is bei
 a coordinator again after a broker has restarted.
 """
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaException
+from confluent_kafka import TopicPartition as ClientPartition
 
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import Clients, fault_of
-from streamclf.transport.protocol import Mark, Partition
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 
 _ATTEMPT_TIMEOUT = 1.0
 
@@ -19,9 +20,11 @@ class LibrdkafkaOffsets:
         self._consumer = clients.open(Consumer, config)
         self._doing = f"read the offsets of group {group}"
 
-    def committed(self, partitions: list[Partition]) -> dict[Partition, Mark]:
+    def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         try:
-            found = self._consumer.committed([TopicPartition(*each) for each in partitions], _ATTEMPT_TIMEOUT)
+            found = self._consumer.committed(
+                [ClientPartition(*each) for each in partitions], _ATTEMPT_TIMEOUT
+            )
         except KafkaException as raised:
             raise fault_of(raised.args[0], self._doing) from None
         finally:
@@ -33,7 +36,9 @@ class LibrdkafkaOffsets:
             if each.error:
                 raise fault_of(each.error, self._doing)
             if each.offset >= 0:
-                marks[Partition(each.topic, each.partition)] = Mark(each.offset, each.metadata or "")
+                marks[TopicPartition(each.topic, each.partition)] = OffsetAndMetadata(
+                    each.offset, each.metadata or ""
+                )
         return marks
 
     def close(self) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
-from streamclf.errors import StreamclfError, Unavailable
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
 from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term
 from streamclf.transport.faults import raise_if_final
@@ -20,7 +20,7 @@ from streamclf.transport.librdkafka.config import (
     offsets_of,
     translated,
 )
-from streamclf.transport.protocol import Mark, Partition
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 
 _BY_KEY = -1
 # Records take up the queue until their reports are served, and serving lets go of the GIL.
@@ -33,7 +33,7 @@ class LibrdkafkaProducer:
         faults: list[StreamclfError] = []
 
         def on_failure(error: KafkaError, message: Message) -> None:
-            if not faults or isinstance(faults[0], Unavailable):
+            if not faults or isinstance(faults[0], RetriableError):
                 faults[:] = [fault_of(error, f"write to topic {message.topic()}")]
 
         config: dict[str, object] = {
@@ -82,7 +82,7 @@ class LibrdkafkaProducer:
         try:
             with translated(self._writing):
                 pending = self._producer.flush(max(timeout, 0))
-        except Unavailable as fault:
+        except RetriableError as fault:
             self._faults.append(fault)
         if self._faults:
             raise_if_final(self._faults[0])
@@ -90,7 +90,7 @@ class LibrdkafkaProducer:
             raise self._faults[0]
         return not pending
 
-    def commit(self, marks: Mapping[Partition, Mark], term: Term, timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         with translated("commit a transaction"):
             self._begin()
@@ -113,7 +113,7 @@ class LibrdkafkaProducer:
             if queued:
                 records, deadline = records.part(slice(queued, None)), time.monotonic() + CALL_TIMEOUT
             elif time.monotonic() > deadline:
-                raise Unavailable("Kafka takes no more records just now")
+                raise RetriableError("Kafka takes no more records just now")
             self.flush(0.01)
 
     def _queue_what_fits(self, records: Outgoing) -> int:
@@ -135,7 +135,7 @@ class LibrdkafkaProducer:
 
     def _raise_final_cause(self) -> None:
         """Once a producer or its transaction has failed, records say only that. These calls raise why."""
-        with suppress(Unavailable), translated(self._writing):
+        with suppress(RetriableError), translated(self._writing):
             self._producer.poll(0)
             if self._in_transaction:
                 self._producer.begin_transaction()

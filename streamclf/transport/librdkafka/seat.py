@@ -10,14 +10,15 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from queue import SimpleQueue
 
-from confluent_kafka import OFFSET_END, Consumer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer
+from confluent_kafka import TopicPartition as ClientPartition
 
 from streamclf.background import in_background, result_within, settle
 from streamclf.transport import properties
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import Clients, fault_of, offsets_of, translated
-from streamclf.transport.protocol import Group, Mark, Partition
+from streamclf.transport.protocol import Group, OffsetAndMetadata, TopicPartition
 
 
 class LibrdkafkaSeat:
@@ -57,7 +58,7 @@ class LibrdkafkaSeat:
             self._polling, self._polled_at = self._submit(self._poll), time.monotonic()
         return self._term
 
-    def commit(self, marks: Mapping[Partition, Mark], timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None:
         committing = self._submit(lambda: self._commit(marks))
         try:
             result_within(committing, timeout, "committing offsets")
@@ -85,7 +86,7 @@ class LibrdkafkaSeat:
             doing = f"read topic {event.topic()}" if event.topic() else f"join group {self._name}"
             raise_if_final(fault_of(error, doing))
 
-    def _commit(self, marks: Mapping[Partition, Mark]) -> None:
+    def _commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
         doing = f"commit for group {self._name}"
         with translated(doing):
             results = self._consumer.commit(offsets=offsets_of(marks), asynchronous=False)
@@ -93,9 +94,9 @@ class LibrdkafkaSeat:
             if result.error:
                 raise fault_of(result.error, doing)
 
-    def _assigned(self, consumer: Consumer, assigned: list[TopicPartition]) -> None:
-        partitions = frozenset(Partition(each.topic, each.partition) for each in assigned)
-        unfetched = [TopicPartition(*partition, OFFSET_END) for partition in partitions]
+    def _assigned(self, consumer: Consumer, assigned: list[ClientPartition]) -> None:
+        partitions = frozenset(TopicPartition(each.topic, each.partition) for each in assigned)
+        unfetched = [ClientPartition(*partition, OFFSET_END) for partition in partitions]
         consumer.assign(unfetched)
         consumer.pause(unfetched)
         self._term = Term(partitions, consumer.consumer_group_metadata())

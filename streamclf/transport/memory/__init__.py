@@ -8,13 +8,13 @@ import time
 from collections.abc import Callable, Collection, Mapping
 
 from streamclf.background import at_once
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.base import BaseTransport
 from streamclf.transport.driver import Consumer, OnLeave, Producer, Seat
 from streamclf.transport.memory.clients import MemoryConsumer, MemoryProducer, MemorySeat
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.link import Link
-from streamclf.transport.protocol import Bounds, Group, Mark, Partition, Topic
+from streamclf.transport.protocol import Group, OffsetAndMetadata, OffsetRange, Topic, TopicPartition
 
 
 class MemoryTransport(BaseTransport):
@@ -38,19 +38,21 @@ class MemoryTransport(BaseTransport):
             for name, topic in topics.items():
                 cluster.create(name, topic)
 
-    def bounds(self, partitions: Collection[Partition]) -> dict[Partition, Bounds]:
+    def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
         with self.link.reach() as cluster:
-            return {partition: cluster.log(partition).bounds() for partition in partitions}
+            return {partition: cluster.log(partition).watermarks() for partition in partitions}
 
-    def offsets_at(self, partitions: Collection[Partition], timestamp: int) -> dict[Partition, int]:
+    def offsets_at(self, partitions: Collection[TopicPartition], timestamp: int) -> dict[TopicPartition, int]:
         with self.link.reach() as cluster:
             return {partition: cluster.log(partition).offset_at(timestamp) for partition in partitions}
 
-    def committed(self, group: str, partitions: Collection[Partition]) -> dict[Partition, Mark]:
+    def committed(
+        self, group: str, partitions: Collection[TopicPartition]
+    ) -> dict[TopicPartition, OffsetAndMetadata]:
         with self.link.reach() as cluster:
             for transaction in cluster.transactions.values():
                 if transaction.group == group and not transaction.marks.keys().isdisjoint(partitions):
-                    raise Unavailable("an open transaction holds these offsets")
+                    raise RetriableError("an open transaction holds these offsets")
             marks = cluster.groups[group].marks
             return {partition: marks[partition] for partition in partitions if partition in marks}
 

@@ -6,14 +6,14 @@ from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from itertools import count, repeat
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.driver import OnLeave, Outgoing, RecordBatch, Term
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.group import Session
 from streamclf.transport.memory.link import Link
 from streamclf.transport.partitioner import place
-from streamclf.transport.protocol import Batch, Group, Headers, Mark, Partition, Record
+from streamclf.transport.protocol import Batch, Group, Headers, OffsetAndMetadata, Record, TopicPartition
 
 _FENCED = "the group has moved on without this member"
 
@@ -21,13 +21,13 @@ _FENCED = "the group has moved on without this member"
 class MemoryConsumer:
     def __init__(self, link: Link) -> None:
         self._link = link
-        self._positions: dict[Partition, int] = {}
-        self.out_of_range: set[Partition] = set()
+        self._positions: dict[TopicPartition, int] = {}
+        self.out_of_range: set[TopicPartition] = set()
 
-    def seek(self, offsets: Mapping[Partition, int]) -> None:
+    def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         self._positions |= sorted(offsets.items())
 
-    def drop(self, partitions: Collection[Partition]) -> None:
+    def drop(self, partitions: Collection[TopicPartition]) -> None:
         for partition in partitions:
             self._positions.pop(partition, None)
 
@@ -40,7 +40,7 @@ class MemoryConsumer:
                 self._link.cluster.changed.wait(left)
         return RecordBatch(records)
 
-    def position(self, partition: Partition) -> int:
+    def position(self, partition: TopicPartition) -> int:
         return self._positions[partition]
 
     def close(self) -> None:
@@ -48,7 +48,7 @@ class MemoryConsumer:
 
     def _read(self, limit: int) -> list[Record]:
         records: list[Record] = []
-        with suppress(Unavailable), self._link.reach() as cluster:
+        with suppress(RetriableError), self._link.reach() as cluster:
             for partition, position in list(self._positions.items()):
                 log = cluster.log(partition)
                 if not log.start <= position <= log.next_offset:
@@ -77,21 +77,21 @@ class MemorySeat:
         try:
             with self._link.reach():
                 seated, rebalancing = self._session in self._group.sessions, self._group.rebalancing
-        except Unavailable:
+        except RetriableError:
             return self._term
         if self._term and (rebalancing or not seated):
             self._on_leave(seated)
             self._term = None
         if not self._term:
-            with suppress(Unavailable), self._link.reach() as cluster:
+            with suppress(RetriableError), self._link.reach() as cluster:
                 self._rejoin(cluster)
         return self._term
 
-    def commit(self, marks: Mapping[Partition, Mark], timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None:
         self._link.on_step("commit")
         with self._link.reach():
             if not self._group.accepts(self._term):
-                raise Unavailable(_FENCED)
+                raise RetriableError(_FENCED)
             self._group.marks |= marks
         self._link.on_step("committed")
 
@@ -99,7 +99,7 @@ class MemorySeat:
         try:
             with self._link.reach():
                 self._group.leave(self._session)
-        except Unavailable:
+        except RetriableError:
             self._link.fall_silent(self._session)
 
     def _rejoin(self, cluster: Cluster) -> None:
@@ -114,7 +114,7 @@ class MemoryProducer:
         self._link = link
         self._group = group.name if group else ""
         self._id = group.transactional_id if group else None
-        self._queue: deque[tuple[Partition, bytes | None, bytes | None, Headers]] = deque()
+        self._queue: deque[tuple[TopicPartition, bytes | None, bytes | None, Headers]] = deque()
         self._losses = link.losses
         self._unkeyed = count()
         with link.reach() as cluster:
@@ -127,7 +127,7 @@ class MemoryProducer:
             self._losses = self._link.losses
         numbers = self._place(topic, keys) if partition is None else repeat(partition)
         for number, key, value, own in zip(numbers, keys, values, headers or repeat(None), strict=False):
-            self._queue.append((Partition(topic, number), key, value, list(own or ())))
+            self._queue.append((TopicPartition(topic, number), key, value, list(own or ())))
         if not self._link.hold_sends:
             self._deliver()
 
@@ -139,13 +139,13 @@ class MemoryProducer:
         self._link.on_step("flushed")
         return True
 
-    def commit(self, marks: Mapping[Partition, Mark], term: Term, timeout: float) -> None:
+    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
         assert self._id
         self._link.on_step("commit")
         with self._link.reach() as cluster:
             transaction = cluster.transaction(self._id, self)
             if not cluster.groups[self._group].accepts(term):
-                raise Unavailable(_FENCED)
+                raise RetriableError(_FENCED)
             transaction.group, transaction.marks = self._group, dict(marks)
         self._link.on_step("offsets-sent")
         with self._link.reach() as cluster:
@@ -154,13 +154,13 @@ class MemoryProducer:
         self._link.on_step("committed")
 
     def close(self) -> None:
-        with suppress(Unavailable), self._link.reach() as cluster:
+        with suppress(RetriableError), self._link.reach() as cluster:
             if self._id and cluster.owners[self._id] is self:
                 cluster.end_transaction(self._id, commit=False)
 
     def _deliver(self) -> None:
         if self._queue and self._losses != self._link.losses:
-            raise Unavailable("records were lost before a broker acknowledged them")
+            raise RetriableError("records were lost before a broker acknowledged them")
         if not (self._queue and self._link.up):
             return
         with self._link.reach() as cluster:

@@ -4,12 +4,12 @@ from collections import defaultdict
 from collections.abc import Callable
 from threading import Condition
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.driver import TRANSACTION_TIMEOUT
 from streamclf.transport.faults import Code, fault, missing_topic
 from streamclf.transport.memory.group import Coordinator
 from streamclf.transport.memory.log import Log, Transaction
-from streamclf.transport.protocol import Headers, Partition, Record, Topic
+from streamclf.transport.protocol import Headers, Record, Topic, TopicPartition
 
 _DEFAULT_CONFIG = {
     "cleanup.policy": "delete",
@@ -34,7 +34,7 @@ class Cluster:
         # By transactional id: the one producer that may use it, and its open transaction.
         self.owners: dict[str, object] = {}
         self.transactions: dict[str, Transaction] = {}
-        self._logs: defaultdict[Partition, Log] = defaultdict(Log)
+        self._logs: defaultdict[TopicPartition, Log] = defaultdict(Log)
 
     def add_partitions(self, topic: str, total: int) -> None:
         with self.changed:
@@ -42,7 +42,7 @@ class Cluster:
             for group in self.groups.values():
                 group.rebalancing |= any(topic in session.topics for session in group.sessions)
 
-    def delete_before(self, partition: Partition, offset: int) -> None:
+    def delete_before(self, partition: TopicPartition, offset: int) -> None:
         with self.changed:
             self.log(partition).delete_before(offset)
 
@@ -59,7 +59,7 @@ class Cluster:
     def create(self, name: str, topic: Topic) -> None:
         self.topics.setdefault(name, Topic(topic.partitions, {**_DEFAULT_CONFIG, **topic.config}))
 
-    def log(self, partition: Partition) -> Log:
+    def log(self, partition: TopicPartition) -> Log:
         topic = self.topics.get(partition.topic)
         if topic is None or not 0 <= partition.number < topic.partitions:
             raise missing_topic(partition.topic)
@@ -67,7 +67,7 @@ class Cluster:
 
     def append(
         self,
-        partition: Partition,
+        partition: TopicPartition,
         key: bytes | None,
         value: bytes | None,
         headers: Headers,
@@ -88,7 +88,7 @@ class Cluster:
 
     def transaction(self, transactional_id: str, owner: object) -> Transaction:
         if self.owners.get(transactional_id) is not owner:
-            raise Unavailable("the transaction timed out, or another producer took its id")
+            raise RetriableError("the transaction timed out, or another producer took its id")
         return self.transactions.setdefault(transactional_id, Transaction(self.clock()))
 
     def end_transaction(self, transactional_id: str, *, commit: bool) -> None:

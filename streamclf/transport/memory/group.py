@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from streamclf.transport.driver import Term
-from streamclf.transport.protocol import Mark, Partition
+from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 
 
 @dataclass(eq=False)
@@ -20,7 +20,7 @@ class Session:
 class Coordinator:
     def __init__(self) -> None:
         self.sessions: list[Session] = []
-        self.marks: dict[Partition, Mark] = {}
+        self.marks: dict[TopicPartition, OffsetAndMetadata] = {}
         self.generation = 0
         self.rebalancing = False
 
@@ -41,12 +41,12 @@ class Coordinator:
         return term is not None and any(session.term is term for session in self.sessions)
 
     def _assign(self, partition_counts: Mapping[str, int]) -> None:
-        shares: dict[Session, set[Partition]] = {session: set() for session in self.sessions}
+        shares: dict[Session, set[TopicPartition]] = {session: set() for session in self.sessions}
         turns = cycle(self.sessions)
         for topic in sorted({topic for session in self.sessions for topic in session.topics}):
             for number in range(partition_counts[topic]):
                 owner = next(session for session in turns if topic in session.topics)
-                shares[owner].add(Partition(topic, number))
+                shares[owner].add(TopicPartition(topic, number))
         self.generation += 1
         self.rebalancing = False
         for session, share in shares.items():

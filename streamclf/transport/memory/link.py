@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Literal
 
-from streamclf.errors import Unavailable
+from streamclf.errors import RetriableError
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.group import Coordinator, Session
 
@@ -21,7 +21,7 @@ class Link:
         self.offline = False
         # While set, sends stay queued and unacknowledged until a flush.
         self.hold_sends = False
-        # Called at each step. It may raise `Unavailable`, or bring about any other fault.
+        # Called at each step. It may raise `RetriableError`, or bring about any other fault.
         self.on_step: Callable[[Step], None] = lambda step: None
         self.sessions: list[tuple[Coordinator, Session]] = []
         # Goes up when queued sends are lost, so that each producer can tell.
@@ -55,6 +55,6 @@ class Link:
     def reach(self) -> Iterator[Cluster]:
         with self.cluster.changed:
             if not self.up:
-                raise Unavailable("cannot reach the in-memory brokers")
+                raise RetriableError("cannot reach the in-memory brokers")
             self.cluster.expire()
             yield self.cluster

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from streamclf.transport.protocol import Bounds, Mark, Partition, Record
+from streamclf.transport.protocol import OffsetAndMetadata, OffsetRange, Record, TopicPartition
 
 
 @dataclass(eq=False)
@@ -13,7 +13,7 @@ class Transaction:
     state: Literal["open", "committed", "aborted"] = "open"
     logs: list["Log"] = field(default_factory=list)
     group: str = ""
-    marks: dict[Partition, Mark] = field(default_factory=dict)
+    marks: dict[TopicPartition, OffsetAndMetadata] = field(default_factory=dict)
 
 
 class _Entry(NamedTuple):
@@ -32,9 +32,9 @@ class Log:
         self.start = 0
         self.next_offset = 0
 
-    def bounds(self) -> Bounds:
+    def watermarks(self) -> OffsetRange:
         stable = min(self._first_offsets.values(), default=self.next_offset)
-        return Bounds(self.start, max(stable, self.start))
+        return OffsetRange(self.start, max(stable, self.start))
 
     def append(self, record: Record, transaction: Transaction | None) -> None:
         if transaction and transaction not in self._first_offsets:
@@ -49,7 +49,7 @@ class Log:
 
     def read(self, offset: int, limit: int) -> tuple[list[Record], int]:
         """Committed records from `offset`, and the position after them."""
-        end = self.bounds().end
+        end = self.watermarks().end
         records: list[Record] = []
         for index in range(self._index(offset), self._index(end)):
             entry = self._entries[index]
@@ -60,7 +60,7 @@ class Log:
         return records, max(offset, end)
 
     def offset_at(self, timestamp: int) -> int:
-        end = self.bounds().end
+        end = self.watermarks().end
         later = (record.offset for record, _ in self._entries if record.timestamp >= timestamp)
         return min(next(later, end), end)
 
@@ -69,7 +69,7 @@ class Log:
         self.start = max(self.start, min(offset, self.next_offset))
 
     def compact(self, *, keep_tombstones: bool) -> None:
-        stable = self._index(self.bounds().end)
+        stable = self._index(self.watermarks().end)
         newest = {entry.record.key: entry for entry in self._entries[:stable] if not entry.aborted}
         kept = [entry for entry in newest.values() if keep_tombstones or entry.record.value is not None]
         self._entries[:stable] = sorted(kept, key=lambda entry: entry.record.offset)
