@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import chain
 from typing import Any, Self
@@ -78,21 +78,36 @@ class Classifier:
         return self._threshold.value
 
     def learn(
-        self, items: Iterable[Item], labels: Iterable[Any], *, ids: Iterable[Any] | None = None
+        self,
+        items: Iterable[Item],
+        labels: Iterable[Any],
+        *,
+        ids: Iterable[Any] | None = None,
+        guessed: Sequence[bool] | None = None,
     ) -> None:
-        """Learn every example, or raise BadInput and learn none. An id given again is a correction."""
+        """Learn every example, or raise BadInput and learn none. An id given again is a correction.
+
+        `guessed` marks the labels that no person gave, such as those of a promoted cluster.
+        """
         with self._lock:
-            for lesson, _ in self._lessons(items, labels, ids):
+            for lesson, _ in self._lessons(items, labels, ids, guessed):
                 if self._threshold.target is None:
                     self._model.learn(lesson)
                 else:
                     self._examine(lesson)
 
-    def test_then_learn(self, items: Iterable[Item], labels: Iterable[Any], *, top_k: int = 0) -> Predictions:
+    def test_then_learn(
+        self,
+        items: Iterable[Item],
+        labels: Iterable[Any],
+        *,
+        top_k: int = 0,
+        guessed: Sequence[bool] | None = None,
+    ) -> Predictions:
         """Learn, and return what `predict` would have said of each item just before it was learned."""
         with self._lock:
             parts = []
-            for lesson, present in self._lessons(items, labels, None):
+            for lesson, present in self._lessons(items, labels, None, guessed):
                 beliefs, thresholds = self._examine(lesson)
                 parts.append(self._answers(beliefs, present, thresholds, top_k))
                 for top, classes in zip(parts[-1].top or (), present, strict=False):
@@ -172,7 +187,11 @@ class Classifier:
             self._names = np.array([*self._intake.names, None], object)
 
     def _lessons(
-        self, items: Iterable[Item], labels: Iterable[Any], ids: Iterable[Any] | None
+        self,
+        items: Iterable[Item],
+        labels: Iterable[Any],
+        ids: Iterable[Any] | None,
+        guessed: Sequence[bool] | None,
     ) -> Iterator[tuple[Lesson, list[int]]]:
         """Check everything, then admit it in pieces. With each: how many classes each example met."""
         review = self._intake.review(listed(items, "items"), listed(labels, "labels"))
@@ -181,6 +200,9 @@ class Classifier:
         keys = [None] * len(review.items) if ids is None else keys_of(ids)
         if len(keys) != len(review.items):
             raise BadInput(f"there are {len(review.items)} items but {len(keys)} ids")
+        guesses = np.zeros(len(keys), bool) if guessed is None else np.array(listed(guessed, "guessed"), bool)
+        if guesses.shape != (len(keys),):
+            raise BadInput(f"there are {len(keys)} items but {guesses.size} values of guessed")
         self._accept(review.new_names, review.multi_label)
         for piece in _pieces(review.items) if keys else ():
             classes = review.classes[piece]
@@ -189,7 +211,10 @@ class Classifier:
                 most = max(1, *map(len, classes))
                 classes = [labels + (-1,) * (most - len(labels)) for labels in classes]
             table = np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), -1)
-            yield Lesson(review.items[piece], table, slots, corrections, self.multi_label), present
+            yield (
+                Lesson(review.items[piece], table, slots, corrections, guesses[piece], self.multi_label),
+                present,
+            )
 
     def _examine(self, lesson: Lesson) -> tuple[Beliefs, Array]:
         """Test, learn and move the threshold. Return the beliefs, and the threshold for each."""

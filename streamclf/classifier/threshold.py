@@ -49,7 +49,7 @@ class Threshold:
 def _results(lesson: Lesson, beliefs: Beliefs) -> tuple[Array, Array, Array]:
     """The guesses that only the threshold could hold back: their rows, their confidences, and if right."""
     probabilities = beliefs.probabilities
-    fair = (beliefs.familiarity >= UNFAMILIAR) & ~lesson.corrections
+    fair = (beliefs.familiarity >= UNFAMILIAR) & ~lesson.corrections & ~lesson.guessed
     if lesson.multi_label:
         rows, guesses = np.nonzero((probabilities >= _LEAST_CANDIDATE) & fair[:, None])
     else:

@@ -22,12 +22,18 @@ class Lesson(NamedTuple):
     classes: Array  # int32 (examples, 1); multi-label: (examples, most labels), padded with -1
     slots: Array  # int32
     corrections: Array  # bool: the slot holds an earlier label for the same id, not an evicted example
+    guessed: Array  # bool: no person gave the label, so it is no evidence of how good the model is
     multi_label: bool
 
     def part(self, start: int, stop: int) -> "Lesson":
         rows = slice(start, stop)
         return Lesson(
-            self.items[rows], self.classes[rows], self.slots[rows], self.corrections[rows], self.multi_label
+            self.items[rows],
+            self.classes[rows],
+            self.slots[rows],
+            self.corrections[rows],
+            self.guessed[rows],
+            self.multi_label,
         )
 
 
