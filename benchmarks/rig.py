@@ -13,7 +13,7 @@ from confluent_kafka import Consumer, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient
 
 from benchmarks.datasets import path_of
-from tests.fleet.harness import Fleet, until
+from tests.fleet.harness import FleetHarness, until
 
 PARTITIONS = 4
 
@@ -24,7 +24,7 @@ def new_fleet(bootstrap, client="librdkafka", **settings):
     name = f"bench-{uuid.uuid4().hex[:8]}"
     with tempfile.TemporaryDirectory() as folder:
         try:
-            with Fleet(bootstrap, name, client, folder) as fleet:
+            with FleetHarness(bootstrap, name, client, folder) as fleet:
                 del fleet.settings["topics__partitions"]
                 fleet.settings |= settings
                 yield fleet

@@ -7,7 +7,7 @@ from contextlib import closing
 from tests.chaos.audit import audit
 from tests.chaos.faults import SESSION_SECONDS, Faults
 from tests.chaos.traffic import Traffic
-from tests.fleet.harness import Fleet
+from tests.fleet.harness import FleetHarness
 
 _SETTINGS = {
     "kafka__session_timeout": SESSION_SECONDS,
@@ -24,7 +24,7 @@ def storm(broker, folder, client, delivery, *, messages, plan, seed=0, on_fault=
     """`plan` lists methods of `Faults`. It begins with one worker, and must end with three."""
     rng = random.Random(seed)
     name = f"chaos-{client}-{delivery}"
-    with Fleet(broker.bootstrap, name, client, folder, kafka__delivery=delivery, **_SETTINGS) as fleet:
+    with FleetHarness(broker.bootstrap, name, client, folder, kafka__delivery=delivery, **_SETTINGS) as fleet:
         faults = Faults(fleet, broker, seed)
         faults.start("a")
         faults.wait_ready()

@@ -12,7 +12,7 @@ from streamclf.transport import connect
 from streamclf.transport.protocol import TopicPartition
 from tests.broker.fixtures import CLIENTS
 from tests.broker.local import SecondBroker
-from tests.fleet.harness import Fleet, until
+from tests.fleet.harness import FleetHarness, until
 
 # Each client is told of one broker, at random, to send its administrative requests to.
 _ADMINS = 6
@@ -35,7 +35,7 @@ def test_workers_and_commands_go_on_without_it(own_broker, tmp_path):
             created.result()
         fleets = {
             (client, mode): stack.enter_context(
-                Fleet(own_broker.bootstrap, f"{client}-{mode}", client, tmp_path, kafka__delivery=mode)
+                FleetHarness(own_broker.bootstrap, f"{client}-{mode}", client, tmp_path, kafka__delivery=mode)
             )
             for client, mode in product(CLIENTS, ["at-least-once", "exactly-once"])
         }

@@ -7,7 +7,7 @@ from itertools import product
 
 from streamclf.tickets import tickets
 from tests.broker.fixtures import CLIENTS
-from tests.fleet.harness import PATIENCE, Fleet, until
+from tests.fleet.harness import PATIENCE, FleetHarness, until
 
 _EXIT_SECONDS = 10
 
@@ -18,7 +18,7 @@ def test_workers_outlast_an_outage_and_stop_in_time_during_one(own_broker, tmp_p
     with ExitStack() as stack:
         fleets = [
             stack.enter_context(
-                Fleet(own_broker.bootstrap, f"{client}-{mode}", client, tmp_path, kafka__delivery=mode)
+                FleetHarness(own_broker.bootstrap, f"{client}-{mode}", client, tmp_path, kafka__delivery=mode)
             )
             for client, mode in product(CLIENTS, ["at-least-once", "exactly-once"])
         ]

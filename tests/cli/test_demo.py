@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from streamclf.cli import app
 from streamclf.cli.demo.story import Story
 from streamclf.cli.demo.view import screen
-from tests.fleet.harness import STREAMCLF, Fleet, until
+from tests.fleet.harness import STREAMCLF, FleetHarness, until
 from tests.worker.in_memory import MemoryFleet
 
 STORY = [
@@ -77,7 +77,7 @@ def test_the_live_screen_fits_a_small_terminal():
 
 
 def test_the_demo_feeds_real_workers_but_never_a_real_model(broker, unique, tmp_path):
-    with Fleet(broker.bootstrap, unique, "librdkafka", tmp_path) as fleet:
+    with FleetHarness(broker.bootstrap, unique, "librdkafka", tmp_path) as fleet:
         (worker,) = fleet.start_ready()
         demo = ("demo", "--bootstrap", broker.bootstrap, "--seconds")
         fleet.cli(*demo, 4)

@@ -1,17 +1,17 @@
 import pytest
 
-from tests.fleet.harness import Fleet
+from tests.fleet.harness import FleetHarness
 
 
 @pytest.fixture
 def fleet(broker, unique, client, tmp_path):
     """Once with each client."""
-    with Fleet(broker.bootstrap, unique, client, tmp_path, kafka__session_timeout=6) as opened:
+    with FleetHarness(broker.bootstrap, unique, client, tmp_path, kafka__session_timeout=6) as opened:
         yield opened
 
 
 @pytest.fixture
 def fast_fleet(broker, unique, tmp_path):
     """For what does not depend on the client."""
-    with Fleet(broker.bootstrap, unique, "librdkafka", tmp_path, kafka__session_timeout=6) as opened:
+    with FleetHarness(broker.bootstrap, unique, "librdkafka", tmp_path, kafka__session_timeout=6) as opened:
         yield opened

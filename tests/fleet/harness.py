@@ -132,7 +132,7 @@ class Tail:
         self._consumer.close()
 
 
-class Fleet:
+class FleetHarness:
     def __init__(self, bootstrap, name, client, folder, **settings):
         self.bootstrap, self.name, self.folder = bootstrap, name, Path(folder)
         self.settings = {

@@ -17,7 +17,7 @@ from streamclf.training.writer import ExampleWriter
 from streamclf.transport import connect
 from streamclf.worker.service import Service
 from tests.broker.secured import PASSWORD
-from tests.fleet.harness import Fleet, until
+from tests.fleet.harness import FleetHarness, until
 from tests.formats.confluent import read_avro, write_avro, write_protobuf
 from tests.formats.records import AVRO_TICKET, Ticket, avro_record
 from tests.formats.registry import MockRegistry
@@ -66,7 +66,7 @@ def test_every_way_to_log_in(secured_broker, security_mode, client, unique, tmp_
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     with (
-        Fleet(secured_broker.bootstrap, unique, client, tmp_path) as fleet,
+        FleetHarness(secured_broker.bootstrap, unique, client, tmp_path) as fleet,
         worker_in_thread(fleet.env() | variables) as count,
     ):
         carry(fleet, count, MESSAGE, FEEDBACK)
@@ -143,7 +143,7 @@ def test_a_wrong_password_and_an_untrusted_certificate_are_one_line_each(
     secured_broker, client, unique, tmp_path
 ):
     login = as_settings(secured_broker.environment("plain"))
-    with Fleet(secured_broker.bootstrap, unique, client, tmp_path, **login) as fleet:
+    with FleetHarness(secured_broker.bootstrap, unique, client, tmp_path, **login) as fleet:
         wrong = {"kafka__password": f"not {PASSWORD}", "kafka__password_file": ""}
         for settings, cause in ((wrong, "password"), ({"kafka__ca_file": ""}, "certificate")):
             refused = fleet.cli("run", check=False, **settings)
@@ -153,7 +153,9 @@ def test_a_wrong_password_and_an_untrusted_certificate_are_one_line_each(
 
 
 def test_the_topics_and_acls_that_check_prints_are_enough(secured_broker, client, unique, tmp_path):
-    with Fleet(secured_broker.bootstrap, unique, client, tmp_path, kafka__delivery="exactly-once") as fleet:
+    with FleetHarness(
+        secured_broker.bootstrap, unique, client, tmp_path, kafka__delivery="exactly-once"
+    ) as fleet:
         needed = fleet.json("check")
         operator = admin.AdminClient({"bootstrap.servers": fleet.bootstrap})
         topics = [

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 import pytest
 
 from streamclf.tickets import tickets
-from tests.fleet.harness import Fleet, until, write_rows
+from tests.fleet.harness import FleetHarness, until, write_rows
 
 CRASH = "the app keeps crashing, should I reinstall the app?"
 
@@ -79,7 +79,7 @@ def test_the_model_commands_mend_a_running_fleet_and_move_it(fast_fleet):
 
     fleet.cli("model", "export", backup := fleet.folder / "backup.jsonl.gz")
     assert fleet.json("evaluate", backup)["per_class"].keys() == merged["classes"].keys()
-    with Fleet(fleet.bootstrap, f"{fleet.name}-copy", "kafka-python", fleet.folder) as copy:
+    with FleetHarness(fleet.bootstrap, f"{fleet.name}-copy", "kafka-python", fleet.folder) as copy:
         copy.cli("model", "import", backup)
         assert answers(copy) == answers(fleet)
         assert copy.teach([texts[3]], [labels[3]], ids=[3])["forgotten"] == 1
@@ -91,7 +91,7 @@ def test_the_model_commands_mend_a_running_fleet_and_move_it(fast_fleet):
 def test_forgotten_text_leaves_the_brokers_disk(own_broker, tmp_path):
     secret = "my card number is quite confidential"
     settings = {"join__max_age": 3, "snapshot__period": 1, "discovery__period": 1}
-    with Fleet(own_broker.bootstrap, "erasing", "librdkafka", tmp_path, **settings) as fleet:
+    with FleetHarness(own_broker.bootstrap, "erasing", "librdkafka", tmp_path, **settings) as fleet:
         fleet.teach(*tickets(30))
         (worker,) = fleet.start_ready()
         fleet.send("messages", [{"id": "t1", "text": secret}])
