@@ -10,9 +10,12 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import connect
 from streamclf.transport.memory import MemoryTransport
 from tests.broker import LocalBroker, NoBroker, any_broker
+from tests.broker.jars import KAFKA_VERSION, OLDEST_KAFKA_VERSION
 from tests.broker.secured import MODES, SecuredBroker
 
 CLIENTS = ["kafka-python", "librdkafka"]
+# A test with this mark runs twice, and its `broker`, `own_broker`, `transport` and `fleet` follow.
+on_each_kafka_version = pytest.mark.parametrize("kafka_version", [KAFKA_VERSION, OLDEST_KAFKA_VERSION])
 
 
 @contextmanager
@@ -26,17 +29,42 @@ def _or_skip(open_broker):
 
 
 @pytest.fixture(scope="session")
-def broker():
-    """Shared by every test, and perhaps by other runs: name topics and groups after `unique`."""
+def default_broker():
     with _or_skip(any_broker) as shared:
         yield shared
 
 
+@pytest.fixture(scope="session")
+def oldest_broker():
+    with _or_skip(lambda: LocalBroker(version=OLDEST_KAFKA_VERSION)) as shared:
+        yield shared
+
+
 @pytest.fixture
-def own_broker():
-    """A `LocalBroker` that the test may stop, kill and start."""
-    with _or_skip(LocalBroker) as local:
-        yield local
+def kafka_version():
+    """Parametrise a test by this name to choose the version of its brokers."""
+    return KAFKA_VERSION
+
+
+@pytest.fixture
+def broker(request, kafka_version):
+    """Other tests, and perhaps other runs, share this broker: name topics and groups after `unique`."""
+    return request.getfixturevalue("default_broker" if kafka_version == KAFKA_VERSION else "oldest_broker")
+
+
+@pytest.fixture
+def start_broker(kafka_version):
+    """Give a function that starts a `LocalBroker` with its keyword arguments, until the test ends."""
+    with ExitStack() as stack:
+        yield lambda **options: stack.enter_context(
+            _or_skip(lambda: LocalBroker(**{"version": kafka_version, **options}))
+        )
+
+
+@pytest.fixture
+def own_broker(start_broker):
+    """Give a `LocalBroker` that the test may stop, kill and start."""
+    return start_broker()
 
 
 @pytest.fixture(scope="session")
@@ -62,7 +90,7 @@ def client(request):
 
 
 @pytest.fixture(params=["memory", *CLIENTS])
-def transport(request):
+def transport(request, kafka_version):
     if request.param == "memory":
         opened = MemoryTransport()
     else:

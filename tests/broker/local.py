@@ -8,11 +8,12 @@ import subprocess
 import tempfile
 import time
 import uuid
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Self
 
-from tests.broker.jars import NoBroker, kafka_jars, program
+from tests.broker.jars import KAFKA_VERSION, NoBroker, compile_java, kafka_jars, program
 
 HOST = "127.0.0.1"
 # One node that reacts at once, so that tests of rebalances, compaction and retention need not wait.
@@ -40,9 +41,22 @@ def free_ports(count: int) -> list[int]:
 
 
 class LocalBroker:
-    """A context manager. Its data and ports outlive `stop` and `kill`, and go when it exits."""
+    """One Kafka node, as a context manager. Its data and ports outlive `stop` and `kill`.
 
-    def __init__(self, *, port: int | None = None, heap: str = "512m") -> None:
+    `properties` add to or override the broker's. Each entry of `classpath` is a jar, a folder of classes,
+    or a `.java` file, which is compiled first.
+    """
+
+    def __init__(
+        self,
+        *,
+        version: str = KAFKA_VERSION,
+        properties: Mapping[str, str] | None = None,
+        classpath: Sequence[Path] = (),
+        port: int | None = None,
+        heap: str = "512m",
+    ) -> None:
+        self.version = version
         free_port, controller = free_ports(2)
         self.bootstrap = f"{HOST}:{port or free_port}"
         self.cluster_id = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
@@ -57,9 +71,17 @@ class LocalBroker:
             # A killed broker may register again as soon as its last session has run out.
             "broker.heartbeat.interval.ms": "500",
             "broker.session.timeout.ms": "6000",
+            **(properties or {}),
         }
-        classpath = os.pathsep.join([str(kafka_jars() / "*"), "."])
-        self._java = [program("java"), f"-Xmx{heap}", "-XX:+UseSerialGC", "-cp", classpath]
+        self._sources = [path for path in classpath if path.suffix == ".java"]
+        entries = [kafka_jars(version) / "*", ".", *(path for path in classpath if path not in self._sources)]
+        self._java = [
+            program("java"),
+            f"-Xmx{heap}",
+            "-XX:+UseSerialGC",
+            "-cp",
+            os.pathsep.join(map(str, entries)),
+        ]
         self.process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -81,6 +103,8 @@ class LocalBroker:
 
     def prepare(self, *format_options: str) -> None:
         self.write_properties()
+        for source in self._sources:
+            compile_java(source, self.folder, self.version)
         command = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", *format_options]
         if self._run("-XX:TieredStopAtLevel=1", *command, "-c", "server.properties").wait():
             raise NoBroker(f"Kafka could not format its storage: {self._output()[-1000:]}")
@@ -124,7 +148,7 @@ class SecondBroker(LocalBroker):
     """Node 2 of the cluster of `first`, which stays the only controller."""
 
     def __init__(self, first: LocalBroker) -> None:
-        super().__init__()
+        super().__init__(version=first.version)
         self.cluster_id = first.cluster_id
         self.properties = first.properties | {
             "process.roles": "broker",

@@ -4,11 +4,9 @@ Every mode logs in as a super user. The PLAIN user `bob` may do only what a test
 """
 
 import os
-import subprocess
 from pathlib import Path
 
 from tests.broker.certificates import Authority
-from tests.broker.jars import kafka_jars, program
 from tests.broker.local import HOST, LocalBroker, free_ports
 from tests.broker.oauth import TokenEndpoint, unsigned_token
 
@@ -70,7 +68,7 @@ class SecuredBroker(LocalBroker):
     """`bootstrap` is its plaintext listener, and `addresses` has the others."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(classpath=[Path(__file__).with_name("MskTokenCheck.java")])
         ports = free_ports(len(_PROTOCOLS))
         self.addresses = {name: f"{HOST}:{port}" for name, port in zip(_PROTOCOLS, ports, strict=True)}
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **_PROTOCOLS}
@@ -97,10 +95,6 @@ class SecuredBroker(LocalBroker):
         }
         for name, content in files.items():
             (self.folder / name).write_bytes(content)
-        source = Path(__file__).with_name("MskTokenCheck.java")
-        subprocess.run(
-            [program("javac"), "-proc:none", "-cp", kafka_jars() / "*", "-d", self.folder, source], check=True
-        )
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name=alice,password={PASSWORD}]" for bits in (256, 512)]
         super().prepare(*users, *format_options)
 

@@ -11,7 +11,7 @@ import urllib.request
 from pathlib import Path
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, ConfigSource, NewTopic
 from prometheus_client.parser import text_string_to_metric_families
 
 PATIENCE = 120
@@ -146,9 +146,13 @@ class FleetHarness:
         }
         self.workers = []
         self._tails = {}
-        self.producer = Producer(
+        self._failures = []
+        self.producer = self._new_producer()
+
+    def _new_producer(self):
+        return Producer(
             {
-                "bootstrap.servers": bootstrap,
+                "bootstrap.servers": self.bootstrap,
                 "partitioner": "murmur2_random",
                 "enable.idempotence": True,
                 "message.max.bytes": 5_000_000,
@@ -158,7 +162,6 @@ class FleetHarness:
                 "log_level": 0,
             }
         )
-        self._failures = []
 
     def __enter__(self):
         return self
@@ -205,14 +208,38 @@ class FleetHarness:
     def topic(self, suffix):
         return f"{self.name}.{suffix}"
 
+    def admin(self):
+        return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
+
     def create(self, suffix, partitions=1, **config):
         """`retention_ms=1` is retention.ms."""
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
-        admin = AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
-        topic = self.topic(suffix)
+        admin, topic = self.admin(), self.topic(suffix)
         admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
         until(lambda: admin.list_topics(topic, 30).topics[topic].partitions, topic)
         return topic
+
+    def delete(self, suffix):
+        """Delete a topic, and drop what this harness's own clients remember of it."""
+        admin, topic = self.admin(), self.topic(suffix)
+        if suffix in self._tails:
+            self._tails.pop(suffix).close()
+        admin.delete_topics([topic])[topic].result()
+        until(lambda: topic not in admin.list_topics(timeout=30).topics, f"the deletion of {topic}")
+        self.producer = self._new_producer()
+
+    def recreate(self, suffix, partitions=None, **config):
+        """Delete a topic and create it again, empty, with the same partitions and settings by default."""
+        admin, topic = self.admin(), self.topic(suffix)
+        partitions = partitions or len(admin.list_topics(topic, 30).topics[topic].partitions)
+        (described,) = admin.describe_configs([ConfigResource("topic", topic)]).values()
+        overrides = {
+            name.replace(".", "_"): entry.value
+            for name, entry in described.result().items()
+            if ConfigSource(entry.source) is ConfigSource.DYNAMIC_TOPIC_CONFIG
+        }
+        self.delete(suffix)
+        return self.create(suffix, partitions, **overrides | config)
 
     def send(self, suffix, rows, **options):
         """A dict goes as JSON under its id. Bytes and None go as they are, with no key."""

@@ -5,6 +5,7 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, tickets
+from tests.broker.fixtures import on_each_kafka_version
 from tests.fleet.harness import until, write_rows
 
 
@@ -16,6 +17,7 @@ def labelled(rows, labels):
     return [row | {"label": label} for row, label in zip(rows, labels, strict=True)]
 
 
+@on_each_kafka_version
 def test_a_fleet_classifies_learns_scores_and_holds_one_model(fleet):
     fleet.teach(*tickets(30))
     workers = fleet.start_ready(3)
