@@ -41,6 +41,15 @@ class Predictions:
     def __len__(self) -> int:
         return len(self.labels)
 
+    def take(self, rows: list[int]) -> "Predictions":
+        """Return the answers for these items alone."""
+        columns = (getattr(self, field.name) for field in fields(self))
+        taken: list[Any] = [
+            column[rows] if isinstance(column, np.ndarray) else column and [column[i] for i in rows]
+            for column in columns
+        ]
+        return Predictions(*taken)
+
 
 def joined(parts: Sequence[Predictions]) -> Predictions:
     """The first part, extended by the others."""

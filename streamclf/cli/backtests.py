@@ -38,7 +38,7 @@ def run_over(
     for rows in rows_of(path, columns, labelled=True, action=action, order_counts=order_counts):
         for backtest in list(backtests):
             try:
-                step(backtest, Labelled(rows.items, rows.labels, rows.numbers))
+                step(backtest, Labelled(rows.items, rows.labels, rows.numbers, rows.guessed))
             except Refused as refusal:
                 if backtest is backtests[0]:
                     raise BadInput(f"{name_of(path)}, {refusal}") from None

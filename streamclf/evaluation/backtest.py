@@ -4,9 +4,9 @@ import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from streamclf.classifier import Classifier
+from streamclf.classifier import Classifier, Predictions
 from streamclf.errors import BadInput
 from streamclf.evaluation.scorecard import Scorecard, Scores
 from streamclf.examples import Item, Label
@@ -23,6 +23,8 @@ class Labelled(NamedTuple):
     labels: Sequence[Label]
     numbers: Sequence[int]
     """Row numbers, for error messages."""
+    guessed: Sequence[bool] | None = None
+    """Whether each label is a guess, which is learned but not scored. None if no label is."""
 
 
 class Refused(BadInput):
@@ -40,7 +42,7 @@ class Backtest:
         self.learned = 0
         self.seconds = 0.0
         self._delay = delay
-        self._waiting: deque[tuple[Item, Label, int]] = deque()
+        self._waiting: deque[tuple[Item, Label, int, bool]] = deque()
 
     @property
     def scorecard(self) -> Scorecard:
@@ -52,35 +54,39 @@ class Backtest:
 
     def learn(self, rows: Labelled) -> None:
         with self._learning(rows):
-            self.classifier.learn(rows.items, rows.labels)
+            self.classifier.learn(rows.items, rows.labels, guessed=rows.guessed)
 
     def test(self, rows: Labelled) -> None:
-        self._predict(rows.items, rows.labels, self.held_out)
+        self._predict(rows, self.held_out)
 
     def test_then_learn(self, rows: Labelled) -> None:
         if self._delay:
             self._test_then_wait(rows)
             return
         with self._learning(rows):
-            predictions = self.classifier.test_then_learn(rows.items, rows.labels, top_k=_ranked(rows.labels))
-        self.progressive.add(rows.labels, predictions)
+            predictions = self.classifier.test_then_learn(
+                rows.items, rows.labels, top_k=_ranked(rows.labels), guessed=rows.guessed
+            )
+        _score(rows, predictions, self.progressive)
 
     def _test_then_wait(self, rows: Labelled) -> None:
         group = max(1, self._delay // GROUPS_PER_DELAY)
+        columns: list[Sequence[Any]] = [*rows[:3], rows.guessed or [False] * len(rows.items)]
         start = 0
         while start < len(rows.items):
             end = start + self._delay + group - len(self._waiting)
-            self._predict(rows.items[start:end], rows.labels[start:end], self.progressive)
-            self._waiting += zip(*(column[start:end] for column in rows), strict=True)
+            part = [column[start:end] for column in columns]
+            self._predict(Labelled(*part), self.progressive)
+            self._waiting += zip(*part, strict=True)
             if len(self._waiting) == self._delay + group:
                 self.learn(Labelled(*zip(*(self._waiting.popleft() for _ in range(group)), strict=True)))
             start = end
 
-    def _predict(self, items: Sequence[Item], labels: Sequence[Label], scorecard: Scorecard) -> None:
+    def _predict(self, rows: Labelled, scorecard: Scorecard) -> None:
         started = time.process_time()
-        predictions = self.classifier.predict(items, top_k=_ranked(labels))
+        predictions = self.classifier.predict(rows.items, top_k=_ranked(rows.labels))
         self.seconds += time.process_time() - started
-        scorecard.add(labels, predictions)
+        _score(rows, predictions, scorecard)
 
     @contextmanager
     def _learning(self, rows: Labelled) -> Iterator[None]:
@@ -95,6 +101,14 @@ class Backtest:
             raise Refused(f"row {rows.numbers[first]}: {refusals[first]}") from None
         self.seconds += time.process_time() - started
         self.learned += len(rows.items)
+
+
+def _score(rows: Labelled, predictions: Predictions, scorecard: Scorecard) -> None:
+    """Score the rows whose labels people gave."""
+    if not rows.guessed:
+        scorecard.add(rows.labels, predictions)
+    elif scored := [i for i, guessed in enumerate(rows.guessed) if not guessed]:
+        scorecard.add([rows.labels[i] for i in scored], predictions.take(scored))
 
 
 def _ranked(labels: Sequence[Label]) -> int:

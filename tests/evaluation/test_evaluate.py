@@ -75,6 +75,23 @@ def test_late_labels_are_never_early_however_the_file_is_batched():
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("export_format", [1, 2])
+def test_the_promoted_rows_of_an_export_are_learned_but_not_scored(run, tmp_path, export_format):
+    rows = [
+        {"text": text, "label": label, "streamclf": {"format": export_format, "stamp": [int(i >= 200), i, 0]}}
+        for i, (text, label) in enumerate(zip(*texts(230), strict=True))
+    ]
+    export, promoted = tmp_path / "export.jsonl", tmp_path / "promoted.jsonl"
+    export.write_text("\n".join(map(json.dumps, rows)))
+    promoted.write_text("\n".join(map(json.dumps, rows[:200])))
+    for flags in ((), ("--delay", 5), ("--test", export)):
+        result = json.loads(run("evaluate", export, "--json", *BAYES, *flags))
+        assert result["scored"] == 30
+        assert result["accuracy"] > 0.7
+    with pytest.raises(BadInput, match="was promoted"):
+        run("evaluate", promoted, *BAYES)
+
+
 def test_multi_label_files(run, write):
     (first, a), (second, b) = texts(400, on_subject=0.9), texts(400, seed=1, on_subject=0.9)
     path = write(

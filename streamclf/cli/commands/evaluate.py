@@ -67,6 +67,8 @@ def evaluate(
             f"learned {subject.learned:,} rows, and was scored on {subject.scorecard.tally.total:,} others"
         )
 
+    if not subject.scorecard.tally.total:
+        raise BadInput(f"every row of {name_of(test or file)} was promoted; only a person's label is scored")
     tree_rules = subject.classifier.rules() if rules else None
     evaluation = Evaluation(backtests, f"The model {subject.name} {method}.", beta, tree_rules)
     if report:

@@ -48,6 +48,8 @@ class Rows(NamedTuple):
     numbers: list[int]
     # Rows that were left out since the previous batch, because they have no label.
     unlabelled: int
+    # Whether each is a promoted row of an export, whose label no person gave. None if there is no such row.
+    guessed: list[bool] | None = None
 
     def names(self) -> list[str]:
         """The ids. A row with none goes by its number, in a form that no numeric id has."""

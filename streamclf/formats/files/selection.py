@@ -60,7 +60,8 @@ class Selection:
         numbers = _only(rows, list(block.numbers))
         items = self._items(block, texts, rows, faults) if rows else []
         _refuse_first(numbers, faults)
-        return Rows(_only(rows, ids), items, labels and _only(rows, labels), numbers, len(ids) - len(rows))
+        labels, guessed = labels and _only(rows, labels), _guessed(block, rows)
+        return Rows(_only(rows, ids), items, labels, numbers, len(ids) - len(rows), guessed)
 
     def finish(self) -> None:
         """Refuse a file that had rows, but never a column that was asked for."""
@@ -175,6 +176,13 @@ class Selection:
         if any(len(cell.split()) > _MOST_WORDS_IN_A_NAME for cell in self._names):
             fix = f"if the file has no header, add one, or else {fix}"
         return f"there is no column {name!r}, only {_listed(self._names)}; {fix}"
+
+
+def _guessed(block: Block, rows: Sequence[int]) -> list[bool] | None:
+    """Flag the promoted rows of an export, whose stamps start with 0."""
+    stamps = None if block.is_table else block.column("streamclf.stamp")
+    flags = [isinstance(stamp, list) and stamp[:1] == [0] for stamp in _only(rows, stamps)] if stamps else []
+    return flags if any(flags) else None
 
 
 def _refuse_first(numbers: Sequence[int], faults: Faults) -> None:
