@@ -119,6 +119,9 @@ class Preflight:
         if unnamed := len(positions.intersection(messages.ids)):
             detail = f"{unnamed} of the newest {len(records)} have no id, so feedback cannot name them"
             yield Finding("warning", topic, f"{detail}; set input.id_field")
+        for reason, count in Counter(reason for _, reason in messages.bad_labels).items():
+            detail = f"the labels of {count} of the newest {len(records)} would be dead-lettered: {reason}"
+            yield Finding("warning", topic, detail)
         for reason, count in Counter(reason for _, reason in messages.bad).items():
             fields = dict.fromkeys(
                 chain.from_iterable(decoder.fields_of(records[at]) for at, _ in messages.bad)

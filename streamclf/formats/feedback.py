@@ -7,6 +7,7 @@ from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
 from streamclf.formats.cells import Faults, kind_of
 from streamclf.formats.mapping import FieldMap
+from streamclf.limits import MAX_ID_CHARS
 from streamclf.settings import Settings
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import Record
@@ -17,12 +18,16 @@ class Feedback(NamedTuple):
     # None only for a retraction.
     label: Label | None
     item: Item | None
+    # Predictions have this field, so a record that has it may be a copy of one.
+    model_version: str | None = None
 
 
 class FeedbackDecoder:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.feedback
-        self._fields = FieldMap(settings.feedback, settings.registry, "label", [self._settings.retract_field])
+        self._fields = FieldMap(
+            settings.feedback, settings.registry, "label", [self._settings.retract_field], ["model_version"]
+        )
 
     def decode(self, records: Sequence[Record]) -> tuple[dict[int, Feedback], Faults]:
         """The good records and the bad, by index. A null value or a Debezium delete is neither.
@@ -37,16 +42,19 @@ class FeedbackDecoder:
         # The other fields of a retraction may hold anything.
         documents = [{} if retract else one for one, retract in zip(documents, retracts, strict=True)]
         labels, items = self._fields.labels(documents, faults), self._fields.items(documents, faults)
+        versions = self._fields.column(documents, "model_version")
         good = {}
         for index, (id_, retract, label, item) in enumerate(zip(ids, retracts, labels, items, strict=True)):
             if index not in faults and index not in skipped:
                 try:
-                    good[index] = self._checked(id_, retract, label, item)
+                    good[index] = self._checked(id_, retract, label, item, versions[index])
                 except BadInput as fault:
                     faults[index] = str(fault)
         return good, {index: faults[index] for index in sorted(faults.keys() - skipped)}
 
-    def _checked(self, id_: str | None, retract: object, label: Label | None, item: Item | None) -> Feedback:
+    def _checked(
+        self, id_: str | None, retract: object, label: Label | None, item: Item | None, version: object
+    ) -> Feedback:
         if id_ is None:
             raise BadInput(f"its id ({self._settings.id_field}) is missing; see feedback.id_field")
         if retract not in (None, True, False):
@@ -54,5 +62,9 @@ class FeedbackDecoder:
             raise BadInput(f"field {field}: expected true or false, not {kind_of(retract)}")
         if label is None and not retract:
             raise BadInput("the label is null, empty or missing; see feedback.label_field")
+        if self._settings.format == "text" and str(label).startswith('{"'):
+            raise BadInput("it is a JSON object, not a plain label; see feedback.format")
+        if isinstance(version, str):
+            version = version[:MAX_ID_CHARS].encode(errors="replace").decode()
         # A form that sends "text": "" means the earlier message, and not an example without words.
-        return Feedback(id_, label, item or None)
+        return Feedback(id_, label, item or None, version if isinstance(version, str) and version else None)

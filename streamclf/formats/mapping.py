@@ -22,9 +22,17 @@ class FieldMap:
     """Each method gives one cell for each record, and notes the records that it cannot use in `faults`."""
 
     def __init__(
-        self, fields: RecordSettings, registry: RegistrySettings, plain: str, also: Iterable[str]
+        self,
+        fields: RecordSettings,
+        registry: RegistrySettings,
+        plain: str,
+        also: Iterable[str],
+        unchecked: Iterable[str] = (),
     ) -> None:
-        """`plain` is the field that a plain-text value stands for. `also` are more paths for `column`."""
+        """`plain` is the field that a plain-text value stands for.
+
+        `also` and `unchecked` are more paths for `column`. Text in `unchecked` may hold broken Unicode.
+        """
         self._fields = fields
         self._registry = registry
         self._plain = plain
@@ -37,13 +45,12 @@ class FieldMap:
         self._id = fields.id_field
         if self._id.startswith("@key."):
             self._key_path = parse_path(self._id)[1:]
-            self._key_codec = self._codec_for(wanted_by([self._key_path, ("payload", *self._key_path)]))
-        self._paths = {name: parse_path(name) for name in (self._id, *self.item_fields, *self._labels, *also)}
-        paths = list(self._paths.values())
-        if fields.envelope == "debezium":
-            paths = [("op",), *(("after", *path) for path in paths)]
-            paths += [("payload", *path) for path in paths]
-        self._codec = self._codec_for(wanted_by(paths))
+            in_key = wanted_by([self._key_path, ("payload", *self._key_path)])
+            self._key_codec = self._codec_for(in_key, in_key)
+        # Labels are checked when they are cleaned, so that a bad one does not spoil its text.
+        checked = (self._id, *self.item_fields, *also)
+        self._paths = {name: parse_path(name) for name in (*checked, *self._labels, *unchecked)}
+        self._codec = self._codec_for(self._in_value(self._paths), self._in_value(checked))
 
     def read(self, values: Sequence[bytes | None], faults: Faults) -> tuple[Cells, set[int]]:
         """The documents, and the indices of the records that have none: null values and deletes."""
@@ -106,6 +113,9 @@ class FieldMap:
         cells = [None if text else cell for text, cell in zip(texts, cells, strict=True)]
         return either(clean_features(cells, f"field {self._features}", faults), texts)
 
+    def has_label_field(self, documents: Cells) -> bool:
+        return not all(is_empty(self.column(documents, name)) for name in self._labels)
+
     def labels(self, documents: Cells, faults: Faults) -> list[Label | None]:
         one, *others = (
             clean_labels(self.column(documents, name), f"field {name}", faults) for name in self._labels
@@ -118,14 +128,22 @@ class FieldMap:
             one = either(one, several)
         return one
 
+    def _in_value(self, names: Iterable[str]) -> Wanted:
+        """Return where these fields are in a value, its envelope included."""
+        paths = list(map(parse_path, names))
+        if self._fields.envelope == "debezium":
+            paths = [("op",), *(("after", *path) for path in paths)]
+            paths += [("payload", *path) for path in paths]
+        return wanted_by(paths)
+
     @cached_property
     def _whole_codec(self) -> Codec:
-        return self._codec_for(None)
+        return self._codec_for(None, None)
 
-    def _codec_for(self, wanted: Wanted | None) -> Codec:
+    def _codec_for(self, wanted: Wanted | None, checked: Wanted | None) -> Codec:
         match self._fields.format:
             case "json":
-                return JsonCodec(wanted)
+                return JsonCodec(wanted, checked)
             case "text":
                 return TextCodec(self._plain)
             case "avro":

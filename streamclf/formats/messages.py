@@ -1,5 +1,6 @@
 """The messages to classify. This is the hot path."""
 
+import logging
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,6 +13,8 @@ from streamclf.formats.paths import Cells, is_empty, paths_in
 from streamclf.limits import MAX_KEY_BYTES, MAX_RECORD_BYTES
 from streamclf.settings import Settings
 from streamclf.transport.protocol import Batch, Record
+
+logger = logging.getLogger(__name__)
 
 
 class Messages(NamedTuple):
@@ -30,6 +33,8 @@ class Messages(NamedTuple):
     skipped: int
     # How many of the bad records gave no text: they lack the field, or did not decode as far as that.
     textless: int
+    # The index in the batch, and the reason, of each usable record whose inline label is unusable.
+    bad_labels: list[tuple[int, str]]
 
 
 class MessageDecoder:
@@ -37,6 +42,10 @@ class MessageDecoder:
         self._passthrough = settings.output.passthrough
         self._fields = FieldMap(settings.input, settings.registry, "text", self._passthrough)
         self._no_text = f"it has no field {' or '.join(self._fields.item_fields)}; see input.text_field"
+        self._labels_are_named = settings.input.label_field is not None
+        self._own_topic = f"{settings.fleet.name}.messages"
+        self._reads_own_topic = self._own_topic in (settings.input.topics or [self._own_topic])
+        self._logged_unread_labels = False
 
     def decode(self, batch: Batch) -> Messages:
         """Raises Unavailable while the registry is down. A bad record raises nothing."""
@@ -47,7 +56,8 @@ class MessageDecoder:
         for index in textless:
             faults.setdefault(index, self._no_text)
         ids: Cells = self._fields.ids(documents, batch, faults)
-        labels = self._fields.labels(documents, faults)
+        label_faults: Faults = {}
+        labels = self._inline_labels(documents, batch, label_faults)
         passed = self._passed(documents, faults)
 
         if max(map(len, filter(None, batch.keys)), default=0) > MAX_KEY_BYTES:
@@ -63,11 +73,41 @@ class MessageDecoder:
             ids = [id_ or _position(batch.record(index)) for id_, index in zip(ids, rows, strict=True)]
         inline = {} if is_empty(labels) else {i: label for i, label in enumerate(labels) if label is not None}
         bad = sorted(fault for fault in faults.items() if fault[0] not in skipped)
-        return Messages(rows, ids, items, inline, passed, bad, len(skipped), len(set(textless) - skipped))
+        bad_labels = [(at, label_faults[at]) for at in sorted(label_faults.keys() - faults.keys() - skipped)]
+        return Messages(
+            rows, ids, items, inline, passed, bad, len(skipped), len(set(textless) - skipped), bad_labels
+        )
 
     def fields_of(self, record: Record) -> list[str]:
         """The field paths that a record does have."""
         return [] if record.value is None else paths_in(self._fields.whole(record.value))
+
+    def _inline_labels(self, documents: Cells, batch: Batch, faults: Faults) -> Cells:
+        if not self._fields.has_label_field(documents):
+            return [None] * len(documents)
+        if not self._labels_are_named:
+            # On another program's topic, a field called `label` may mean anything.
+            if not self._reads_own_topic:
+                self._log_unread_labels(documents)
+                return [None] * len(documents)
+            own = [batch.record(at).partition.topic == self._own_topic for at in range(len(documents))]
+            if not all(own):
+                self._log_unread_labels(
+                    [one for one, is_own in zip(documents, own, strict=True) if not is_own]
+                )
+                documents = [one if is_own else {} for one, is_own in zip(documents, own, strict=True)]
+        labels = self._fields.labels(documents, faults)
+        for index in faults:
+            labels[index] = None
+        return labels
+
+    def _log_unread_labels(self, documents: Cells) -> None:
+        if not self._logged_unread_labels and self._fields.has_label_field(documents):
+            self._logged_unread_labels = True
+            logger.warning(
+                "an input topic has a field label or labels, which is not read; "
+                "to learn from it, set input.label_field"
+            )
 
     def _passed(self, documents: Cells, faults: Faults) -> list[dict[str, Any]] | None:
         if not self._passthrough:

@@ -39,12 +39,20 @@ class FeedbackRepartitioner:
                 for at, label in messages.labels.items()
             ]
         )
+        for at, reason in messages.bad_labels:
+            self.dead_letters.send(batch.record(at), "label", reason)
+        self._metrics.count(catalogue.FEEDBACK, "invalid", len(messages.bad_labels))
 
     def feedback(self, records: Sequence[Record]) -> None:
         """Raises `RetriableError`, if at all, before it sends anything."""
         now = self._runtime.now_ms()
         good, bad = self._decoder.decode(records)
-        self._route([claim_of(records[at], Rank.FEEDBACK, *feedback, now) for at, feedback in good.items()])
+        self._route(
+            [
+                claim_of(records[at], Rank.FEEDBACK, one.id, one.label, one.item, now)
+                for at, one in good.items()
+            ]
+        )
         for at, reason in bad.items():
             self.dead_letters.send(records[at], "feedback", reason)
         self._metrics.count(catalogue.FEEDBACK, "invalid", len(bad))

@@ -71,6 +71,9 @@ class RecordSettings(Section):
 
 
 class InputSettings(RecordSettings):
+    label_field: FieldPath | None = None
+    """The path of the inline label or labels. By default `label` or `labels` on `NAME.messages`, and
+    none on any other topic."""
     topics: TopicList = ()
     """The topics to classify. By default `NAME.messages`."""
     start: Literal["earliest", "latest"] | datetime = "earliest"

@@ -21,10 +21,10 @@ from streamclf.settings import Settings
 from streamclf.transport.protocol import Record, TopicPartition
 
 
-def record_of(value, key=None, headers=(), offset=0):
+def record_of(value, key=None, headers=(), offset=0, topic="in.messages"):
     """A value that is not bytes or None is written as JSON."""
     value = value if value is None or isinstance(value, bytes) else json.dumps(value).encode()
-    return Record(TopicPartition("in", 3), offset, 0, key, value, list(headers))
+    return Record(TopicPartition(topic, 3), offset, 0, key, value, list(headers))
 
 
 class ListBatch:
@@ -44,7 +44,9 @@ class ListBatch:
 
 
 def settings_of(registry=None, **sections):
-    return Settings.model_validate({"registry": {"url": registry and registry.url}, **sections})
+    return Settings.model_validate(
+        {"fleet": {"name": "in"}, "registry": {"url": registry and registry.url}, **sections}
+    )
 
 
 def messages_of(*values, registry=None, passthrough=(), **fields):

@@ -26,7 +26,7 @@ def test_reads_what_confluent_writes(registry):
     values = [write_avro(registry, AVRO_TICKET, TICKET | {"label": label}) for label in (None, "menu")]
     messages = messages_of(*values, registry=registry, format="avro")
     assert (messages.ids, messages.items, messages.labels) == (["t1"] * 2, ["café ☕"] * 2, {1: "menu"})
-    assert feedback_of(values[1], registry, format="avro") == ("t1", "menu", "café ☕")
+    assert feedback_of(values[1], registry, format="avro") == ("t1", "menu", "café ☕", None)
 
 
 def test_versions_of_a_schema_mix_in_one_batch(registry):

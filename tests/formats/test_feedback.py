@@ -1,7 +1,7 @@
 import pytest
 
 from streamclf.errors import BadInput
-from streamclf.formats.feedback import FeedbackDecoder
+from streamclf.formats.feedback import Feedback, FeedbackDecoder
 from tests.formats.records import feedback_of, record_of, settings_of
 
 
@@ -17,7 +17,7 @@ from tests.formats.records import feedback_of, record_of, settings_of
     ],
 )
 def test_feedback(value, expected):
-    assert feedback_of(value) == expected
+    assert feedback_of(value) == (expected and Feedback(*expected))
 
 
 @pytest.mark.parametrize(
@@ -40,18 +40,32 @@ def test_bad_feedback(value, reason):
 def test_each_record_of_a_batch_gets_its_own_verdict():
     values = [{"id": 1, "label": "x"}, b"{", None, {"id": 2, "retract": True, "text": 5}, {"id": 3}]
     good, bad = FeedbackDecoder(settings_of()).decode(list(map(record_of, values)))
-    assert good == {0: ("1", "x", None), 3: ("2", None, None)}
+    assert good == {0: Feedback("1", "x", None), 3: Feedback("2", None, None)}
     assert list(bad) == [1, 4]
 
 
 def test_a_mapped_debezium_table():
     fields = {"envelope": "debezium", "id_field": "ticket", "label_field": "queue", "retract_field": "undone"}
-    assert feedback_of({"op": "u", "after": {"ticket": 4, "queue": "q"}}, **fields) == ("4", "q", None)
-    assert feedback_of({"op": "u", "after": {"ticket": 4, "undone": 1}}, **fields) == ("4", None, None)
+    assert feedback_of({"op": "u", "after": {"ticket": 4, "queue": "q"}}, **fields) == Feedback(
+        "4", "q", None
+    )
+    assert feedback_of({"op": "u", "after": {"ticket": 4, "undone": 1}}, **fields) == Feedback(
+        "4", None, None
+    )
     assert feedback_of({"op": "d", "before": {"ticket": 4}, "after": None}, **fields) is None
 
 
 def test_plain_text_is_a_label_for_the_key_or_a_header():
     record = record_of(b"billing\n", b"k", [("ticket", b"h")])
-    assert feedback_of(record, format="text") == ("k", "billing", None)
-    assert feedback_of(record, format="text", id_field="@header:ticket") == ("h", "billing", None)
+    assert feedback_of(record, format="text") == Feedback("k", "billing", None)
+    assert feedback_of(record, format="text", id_field="@header:ticket") == Feedback("h", "billing", None)
+
+
+@pytest.mark.parametrize(("version", "read"), [("7-ab", "7-ab"), ("\ud83d", "?"), ("", None), (7, None)])
+def test_the_model_version_of_a_copied_prediction_is_kept(version, read):
+    assert feedback_of({"id": "a", "label": "x", "model_version": version}).model_version == read
+
+
+def test_a_prediction_is_no_plain_text_label():
+    with pytest.raises(BadInput, match="JSON object"):
+        feedback_of(record_of({"id": "a", "label": "x", "model_version": "7-ab"}, b"a"), format="text")

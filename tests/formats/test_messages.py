@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from streamclf import limits
 from streamclf.formats.messages import MessageDecoder
-from tests.formats.records import messages_of, record_of, settings_of
+from tests.formats.records import ListBatch, messages_of, record_of, settings_of
 
 GOOD = {"id": "t1", "text": "hello"}
 
@@ -18,13 +18,14 @@ def test_a_plain_batch():
     messages = messages_of(GOOD, {"id": 7, "text": ""}, {"text": "c"}, {"id": "", "text": "d"})
     assert messages == (
         range(4),
-        ["t1", "7", "in-3-102", "in-3-103"],
+        ["t1", "7", "in.messages-3-102", "in.messages-3-103"],
         ["hello", "", "c", "d"],
         {},
         None,
         [],
         0,
         0,
+        [],
     )
     assert messages_of().ids == []
 
@@ -70,12 +71,12 @@ def test_nested_paths_and_several_texts():
     ("id_field", "key", "headers", "expected"),
     [
         ("@key", "é1".encode(), [], "é1"),
-        ("@key", None, [], "in-3-100"),
+        ("@key", None, [], "in.messages-3-100"),
         ("@key:int", (258).to_bytes(8), [], "258"),
         ("@key.pk", b'{"pk": 5}', [], "5"),
         ("@key.pk", b'{"schema": {}, "payload": {"pk": 5}}', [], "5"),
         ("@header:Ticket-Id", None, [("ticket-id", b"old"), ("ticket-id", b"new"), ("x", b"\xff")], "new"),
-        ("@header:Ticket-Id", None, [("ticket-id", None)], "in-3-100"),
+        ("@header:Ticket-Id", None, [("ticket-id", None)], "in.messages-3-100"),
     ],
 )
 def test_the_id_from_the_key_or_a_header(id_field, key, headers, expected):
@@ -114,7 +115,7 @@ def test_debezium(wrap):
 def test_plain_text():
     values = [record_of(b"\xef\xbb\xbf{not json", b"k"), b"", b"\xff\xfe"]
     messages = messages_of(*values, format="text", id_field="@key")
-    assert (messages.ids, messages.items) == (["k", "in-3-101"], ["{not json", ""])
+    assert (messages.ids, messages.items) == (["k", "in.messages-3-101"], ["{not json", ""])
     assert messages.bad == [(2, "it is not UTF-8, at byte 0")]
 
 
@@ -171,11 +172,6 @@ BAD = [
     ({"text": "a", "id": "secret" * 100}, "field id: the id has 600 characters"),
     ({"text": "a", "id": True}, "field id: an id must be text or an integer"),
     ({"text": "a", "id": 1.5}, "field id: an id must be text or an integer"),
-    ({"text": "a", "label": {"name": "secret"}}, "field label: a label must be text or an integer"),
-    ({"text": "a", "label": "secret" * 50}, "field label: the label has 300 characters"),
-    ({"text": "a", "labels": ["secret", None]}, "field labels: the label is null"),
-    ({"text": "a", "labels": list(range(101))}, "the limit is 100"),
-    ({"text": "a", "label": "secret", "labels": ["b"]}, "both label and labels"),
     ({"features": ["secret"]}, "must be an object"),
     ({"features": {"x": ["secret"]}}, "feature 'x' must be a number or text"),
     *(
@@ -194,6 +190,44 @@ def test_a_bad_record_costs_only_itself_and_is_not_quoted(value, reason):
     assert index == 1
     assert reason in given
     assert "secret" not in given
+
+
+BAD_LABELS = [
+    ({"text": "a", "label": {"name": "secret"}}, "field label: a label must be text or an integer"),
+    ({"text": "a", "label": "secret" * 50}, "field label: the label has 300 characters"),
+    ({"text": "a", "labels": ["secret", None]}, "field labels: the label is null"),
+    ({"text": "a", "labels": list(range(101))}, "the limit is 100"),
+    ({"text": "a", "label": "secret", "labels": ["b"]}, "both label and labels"),
+    ({"text": "a", "label": "secret \ud83d"}, "field label: the label holds a lone surrogate"),
+    (b'{"text": "a", "labels": ["secret \xe9"]}', "field labels: the label holds a lone surrogate"),
+]
+
+
+@pytest.mark.parametrize(("value", "reason"), BAD_LABELS, ids=[reason for _, reason in BAD_LABELS])
+def test_a_bad_label_does_not_cost_its_text(value, reason):
+    messages = messages_of({"label": {}}, value, GOOD | {"label": "x"})
+    assert (messages.items, messages.labels) == (["a", "hello"], {1: "x"})
+    assert [index for index, _ in messages.bad] == [0]
+    ((index, given),) = messages.bad_labels
+    assert index == 1
+    assert reason in given
+    assert "secret" not in given
+
+
+@pytest.mark.parametrize("topics", ["mail", "mail,in.messages"])
+def test_another_programs_label_field_is_read_only_when_it_is_named(topics, caplog):
+    values = [GOOD | {"label": "inbox"}, GOOD | {"labels": {"app": "mail"}}, GOOD | {"label": "\ud83d"}]
+    records = [record_of(value, topic="mail") for value in values]
+    own = [record_of(GOOD | {"label": "x"})] if "in.messages" in topics else []
+    decoder = MessageDecoder(settings_of(input={"topics": topics}))
+    decoder.decode(ListBatch([record_of(GOOD, topic="mail"), *own]))
+    assert not caplog.records
+    for _ in range(2):
+        messages = decoder.decode(ListBatch(records + own))
+        assert messages.labels == ({3: "x"} if own else {})
+        assert (messages.bad, messages.bad_labels) == ([], [])
+    assert ["input.label_field" in line for line in caplog.messages] == [True]
+    assert messages_of(*records[:2], topics=topics, label_field="label").labels == {0: "inbox"}
 
 
 def test_all_the_bad_records_in_one_batch_keep_their_reasons():

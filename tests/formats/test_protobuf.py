@@ -16,9 +16,14 @@ def decoded(registry, *messages, **fields):
 def test_reads_what_confluent_writes(registry):
     tickets = [Ticket(id="1", text="café"), Ticket(id="2", text="b", label="x"), Ticket(labels=["y", "z"])]
     messages = decoded(registry, *tickets)
-    assert (messages.ids, messages.items) == (["1", "2", "in-3-102"], ["café", "b", ""])
+    assert (messages.ids, messages.items) == (["1", "2", "in.messages-3-102"], ["café", "b", ""])
     assert messages.labels == {1: "x", 2: ["y", "z"]}
-    assert feedback_of(write_protobuf(registry, tickets[1]), registry, format="protobuf") == ("2", "x", "b")
+    assert feedback_of(write_protobuf(registry, tickets[1]), registry, format="protobuf") == (
+        "2",
+        "x",
+        "b",
+        None,
+    )
 
 
 def test_message_indexes_choose_the_type(registry):

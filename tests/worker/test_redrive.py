@@ -70,3 +70,15 @@ def test_a_pruned_label_is_passed_over_but_no_later_one_and_no_message(taught):
     fleet.run(8)
     fleet.log.append([Prune(cutoff, issued=cutoff)])
     assert replay(fleet, fleet.services[0]) == {"labels": 1, "still_bad": 1, "erased": 1}
+
+
+def test_an_unusable_inline_label_is_dead_lettered_alone_and_its_replay_classifies_nothing(taught):
+    fleet = taught()
+    fleet.send("messages", GOOD | {"label": {"name": "fees"}})
+    fleet.run(2)
+    assert [dict(letter.headers)["streamclf-kind"] for letter in fleet.records("dead-letters")] == [b"label"]
+    assert fleet.count() == {"invalid": 1}
+    assert replay(fleet, fleet.services[0]) == {"still_bad": 1}
+    mended = fleet.start(input__label_field="label.name")
+    assert replay(fleet, mended) == {"labels": 1}
+    assert [row["id"] for row in fleet.rows("predictions")] == ["t1"]

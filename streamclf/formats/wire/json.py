@@ -20,9 +20,9 @@ _loads = json.JSONDecoder(strict=False).decode
 
 
 class JsonCodec:
-    def __init__(self, wanted: Wanted | None) -> None:
-        """Fields that are not wanted are passed over unparsed, and may hold what a wanted one may not."""
-        self._wanted = wanted
+    def __init__(self, wanted: Wanted | None, checked: Wanted | None = None) -> None:
+        """Only `wanted` fields are parsed. Broken Unicode spoils a record only in a `checked` field."""
+        self._checked = checked
         self._decode = msgspec.json.Decoder(dict if wanted is None else shape_of(wanted)).decode
 
     def decode(self, values: list[bytes], faults: Faults) -> Cells:
@@ -60,8 +60,8 @@ class JsonCodec:
             raise BadInput("the JSON holds a number with too many digits") from None
         if not isinstance(document, dict):
             raise BadInput(f"expected a JSON object, not {kind_of(document)}")
-        if self._wanted is not None and (b"\\u" in value or not value.isascii()):
-            _check_unicode(document, self._wanted)
+        if self._checked is not None and (b"\\u" in value or not value.isascii()):
+            _check_unicode(document, self._checked)
         return document
 
 
