@@ -18,6 +18,7 @@ from streamclf.discovery.records import Window
 from streamclf.discovery.topic import Subjects, member_texts
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.settings.kafka import KafkaSettings
+from streamclf.training.edits import Edits
 from streamclf.transport import connect
 from tests.broker import any_broker
 from tests.fleet.harness import until
@@ -103,7 +104,9 @@ def on_kafka(trial, bootstrap):
         new = {cluster["id"] for cluster in fleet.json("clusters", "list") if cluster["new"]}
         with closing(connect(KafkaSettings(bootstrap=bootstrap), fleet.name)) as transport:
             flagged = {
-                subject.cluster.id: list(map(int, member_texts(transport, fleet.topic("join"), subject)))
+                subject.cluster.id: list(
+                    map(int, member_texts(transport, fleet.topic("join"), subject, Edits()))
+                )
                 for subject in Subjects().refreshed(transport, fleet.topic("clusters")).newest
                 if subject.cluster.id in new
             }

@@ -3,8 +3,10 @@
 import multiprocessing
 import os
 import signal
+import threading
 from collections.abc import Sequence
 from multiprocessing.connection import Connection
+from multiprocessing.process import BaseProcess
 
 from streamclf.discovery.records import Cluster, Found, Window
 from streamclf.settings.discovery import DiscoverySettings
@@ -17,35 +19,57 @@ class RunFailed(Exception):
     """The child gave no result."""
 
 
-def discover_in_child(
-    window: Window, previous: Sequence[Cluster], settings: DiscoverySettings
-) -> list[Found]:
-    """It blocks. The child is a daemon, so it ends with the worker."""
-    # The child inherits it, and so leaves the other cores to classification.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # Spawned, since a fork would copy the Kafka clients without their threads.
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
-    child = context.Process(target=_serve, args=(theirs,), daemon=True)
-    try:
-        with ours:
+class ChildProcess:
+    """The process of one run. A background thread calls `discover`, and any thread may call `kill`."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: BaseProcess | None = None
+        self._killed = False
+
+    def discover(
+        self, window: Window, previous: Sequence[Cluster], settings: DiscoverySettings
+    ) -> list[Found]:
+        """Start the child and wait for its clusters."""
+        try:
+            with self._start() as pipe:
+                pipe.send((window, previous, settings))
+                if not pipe.poll(_TIMEOUT_SECONDS):
+                    raise RunFailed(f"it took over {_TIMEOUT_SECONDS} s; lower discovery.window")
+                answer: list[Found] | str = pipe.recv()
+        except (EOFError, OSError) as error:
+            raise RunFailed(
+                f"its process died ({type(error).__name__}); if of memory, lower discovery.window"
+            ) from None
+        finally:
+            self.kill()
+            if self._process is not None:
+                self._process.join()
+        if isinstance(answer, str):
+            raise RunFailed(f"it raised {answer}")
+        return answer
+
+    def kill(self) -> None:
+        """End the child, or keep it from starting. The thread in `discover` reaps it."""
+        with self._lock:
+            self._killed = True
+            if self._process is not None:
+                self._process.kill()
+
+    def _start(self) -> Connection:
+        # The child inherits this variable, and so leaves the other cores to classification.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # The child is spawned, since a fork would copy the Kafka clients without their threads.
+        context = multiprocessing.get_context("spawn")
+        with self._lock:
+            if self._killed:
+                raise RunFailed("it was cancelled")
+            ours, theirs = context.Pipe()
             with theirs:
-                child.start()
-            ours.send((window, previous, settings))
-            if not ours.poll(_TIMEOUT_SECONDS):
-                raise RunFailed(f"it took over {_TIMEOUT_SECONDS} s; lower discovery.window")
-            answer: list[Found] | str = ours.recv()
-    except (EOFError, OSError) as error:
-        raise RunFailed(
-            f"its process died ({type(error).__name__}); if of memory, lower discovery.window"
-        ) from None
-    finally:
-        if child.pid is not None:
-            child.kill()
-            child.join()
-    if isinstance(answer, str):
-        raise RunFailed(f"it raised {answer}")
-    return answer
+                process = context.Process(target=_serve, args=(theirs,), daemon=True)
+                process.start()
+            self._process = process
+        return ours
 
 
 def _serve(parent: Connection) -> None:

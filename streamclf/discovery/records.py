@@ -12,6 +12,8 @@ if TYPE_CHECKING:
 
 # Of each text, only this much is clustered.
 MAX_CHARS = 3000
+# Format 2 added the digests of the members' texts.
+FORMAT = 2
 
 
 class Window(NamedTuple):
@@ -39,6 +41,8 @@ class Run(msgspec.Struct, frozen=True):
     time: int
     clusters: int
     window: list[tuple[int, int]]
+    # Records of format 1 have no such field.
+    format: int = 1
 
 
 class Cluster(msgspec.Struct, kw_only=True):

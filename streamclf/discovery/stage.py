@@ -3,19 +3,17 @@
 import logging
 import uuid
 from collections.abc import Callable, Generator, Iterator
-from itertools import islice
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from streamclf.classifier import Predictions
 from streamclf.classifier.predictions import best_confidences
-from streamclf.discovery.child import RunFailed, discover_in_child
-from streamclf.discovery.records import MAX_CHARS, Found, Run, Window
+from streamclf.discovery.child import ChildProcess, RunFailed
+from streamclf.discovery.records import FORMAT, MAX_CHARS, Found, Run, Window
 from streamclf.discovery.topic import Subjects, publish
 from streamclf.errors import BadInput, RetriableError
-from streamclf.ids import id_hash
-from streamclf.labels.recent_messages import newest_blocks, texts_in
+from streamclf.labels.recent_messages import newest_messages
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
 from streamclf.monitoring.offsets import ClusterOffsets
@@ -37,8 +35,6 @@ _PREDICTED_EACH_TURN = 500
 class _Traffic(NamedTuple):
     texts: dict[str, str]
     stretches: list[tuple[int, int]]
-    # Differs once there is a newer message.
-    newest_block: tuple[TopicPartition, int] | None
 
 
 class Discovery:
@@ -66,6 +62,8 @@ class Discovery:
         self._refreshing = Job[Subjects](runtime)
         self._refreshed_to = 0
         self._run: Generator[None, None, None] | None = None
+        # The offset of the last edit that the run in flight knows of.
+        self._last_edit = -1
         self._started_at = runtime.now_ms()
         self._tried_at = 0
         self._clustered: object = None
@@ -73,12 +71,11 @@ class Discovery:
 
     def turn(self, replica: Replica, survey: ClusterOffsets, *, leading: bool) -> None:
         self._follow_topic(survey)
-        if not leading or replica.stale:
+        if not leading or replica.stale or replica.edits.last_offset != self._last_edit:
             # A run that began before an edit may hold text that has been forgotten since.
-            self._run = None
-            return
-        if self._run is None and self._due():
-            self._tried_at = self._runtime.now_ms()
+            self.close()
+        if self._run is None and leading and not replica.stale and self._due():
+            self._tried_at, self._last_edit = self._runtime.now_ms(), replica.edits.last_offset
             self._run = self._steps(replica)
         if self._run is None:
             return
@@ -91,6 +88,12 @@ class Discovery:
             self._metrics.count(catalogue.DISCOVERY_RUNS, "failed")
             self._run = None
 
+    def close(self) -> None:
+        """Cancel the run in flight, if there is one, and end its child process."""
+        if self._run is not None:
+            self._run.close()
+            self._run = None
+
     def _due(self) -> bool:
         """Counted from the fleet's last run, so that restarts and rebalances do not put it off."""
         period, run = self._settings.discovery.period * 1000, self.subjects.run
@@ -100,14 +103,16 @@ class Discovery:
     def _steps(self, replica: Replica) -> Generator[None, None, None]:
         """One run. Each `yield` gives the loop back to classification."""
         traffic = yield from self._in_background(lambda: self._read(replica))
-        clustered = traffic.newest_block, replica.version
+        clustered = hash(tuple(traffic.texts.items())), replica.version
         if clustered == self._clustered:
             return
         previous = yield from self._in_background(self._refreshed)
         found = (yield from self._cluster(traffic.texts, replica, previous)) if traffic.texts else []
-        run = Run(uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches)
+        if (yield from self._in_background(lambda: self._overtaken(replica, previous))):
+            return
+        run = Run(uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches, FORMAT)
         if found or previous.newest:
-            publish(self._sender, self._topic, run, found, list(traffic.texts))
+            publish(self._sender, self._topic, run, found, traffic.texts)
         self._clustered, self._tried_at = clustered, run.time
         if traffic.texts:
             self._count(found, len(traffic.texts))
@@ -121,11 +126,21 @@ class Discovery:
             parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_TURN]))
             yield
 
+        child = ChildProcess()
+
         def discover() -> list[Found]:
             window = _window(messages, parts)._replace(learned=recent_texts(self._log, replica, MAX_CHARS))
-            return discover_in_child(window, previous.known, self._settings.discovery)
+            return child.discover(window, previous.known, self._settings.discovery)
 
-        return (yield from self._in_background(discover))
+        try:
+            return (yield from self._in_background(discover))
+        finally:
+            child.kill()
+
+    def _overtaken(self, replica: Replica, previous: Subjects) -> bool:
+        """Say whether the log has an edit that the replica has not reached, or another run has published."""
+        edits = self._log.edits(self._log.end(), start=replica.position)
+        return edits.last_offset > self._last_edit or self._refreshed().run != previous.run
 
     def _count(self, found: list[Found], messages: int) -> None:
         announced = [one.cluster.id for one in found if one.cluster.new]
@@ -143,14 +158,17 @@ class Discovery:
         return ended.result()
 
     def _read(self, replica: Replica) -> _Traffic:
-        size, forgotten = self._settings.discovery.window, replica.edits.forgotten
-        blocks, read = newest_blocks(self._transport, self._partitions, size)
-        oldest = max(self._runtime.now_ms() - self._settings.join.max_age * 1000, replica.edits.pruned_before)
-        texts = texts_in(block for block in blocks if block.timestamp >= oldest)
-        kept = (id_ for id_ in reversed(texts) if not forgotten or id_hash(id_) not in forgotten)
-        newest = {id_: texts[id_][:MAX_CHARS] for id_ in reversed(list(islice(kept, size)))}
+        size = self._settings.discovery.window
+        messages, read = newest_messages(self._transport, self._partitions, size, MAX_CHARS)
+        oldest = self._runtime.now_ms() - self._settings.join.max_age * 1000
+        # An id that was used again counts once, with its newest text.
+        texts = {
+            one.id: one.text
+            for one in messages
+            if one.timestamp >= oldest and not one.erased_by(replica.edits)
+        }
         stretches = [(read[partition].start, read[partition].end) for partition in self._partitions]
-        return _Traffic(newest, stretches, (blocks[-1].partition, blocks[-1].offset) if blocks else None)
+        return _Traffic(dict(list(texts.items())[-size:]), stretches)
 
     def _refreshed(self) -> Subjects:
         return self.subjects.refreshed(self._transport, self._topic)

@@ -1,20 +1,26 @@
 """The clusters topic: what discovery has published, and the members of a cluster. It blocks."""
 
 import base64
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
+from xxhash import xxh32_intdigest
 
-from streamclf.discovery.records import Cluster, Found, Run
-from streamclf.ids import id_hash, id_hashes
-from streamclf.labels.recent_messages import message_blocks, texts_in
+from streamclf.discovery.records import MAX_CHARS, Cluster, Found, Run
+from streamclf.ids import id_hashes
+from streamclf.labels.recent_messages import Message, OffsetRanges, read_messages
+from streamclf.training.edits import Edits
 from streamclf.transport.protocol import Headers, OffsetRange, Record, Sender, TopicPartition, Transport
-from streamclf.transport.scan import scan
+from streamclf.transport.scan import SMALL_BATCH, scan
 
 # Beside the JSON, which stays readable: the hashes of the members' ids, most typical first.
 _MEMBERS = "streamclf-members"
+# An id can be used again for another text, so this header has a digest of each member's text.
+_DIGESTS = "streamclf-digests"
 _NO_CLUSTER = -1
 _MAX_MEMBERS = 50_000
 _RECORDS_READ_BACK = 20_000
@@ -26,7 +32,9 @@ _decode = msgspec.json.Decoder(Cluster).decode
 class Subject(NamedTuple):
     cluster: Cluster
     run: Run
-    members: bytes
+    # The hashes of the members' ids, most typical first, and the digests of their texts.
+    members: NDArray[np.uint64]
+    digests: NDArray[np.uint32]
 
 
 class Subjects(NamedTuple):
@@ -54,40 +62,132 @@ class Subjects(NamedTuple):
             if len(so_far) == subject.run.clusters:
                 run, position = subject.run, record.offset + 1
                 newest = tuple(runs.pop(run.id).values())
-                for cluster, _, _ in newest:
+                for cluster, *_ in newest:
                     known.pop(cluster.id, None)
                     known[cluster.id] = cluster
         return Subjects(position, run, newest, tuple(known.values())[-_IDS_REMEMBERED:])
 
 
-def publish(sender: Sender, topic: str, run: Run, found: list[Found], ids: list[str]) -> None:
-    """`ids` are the window's. A run that found nothing says so in a record of the usual shape."""
-    hashes = id_hashes(ids).astype("<u8")
+def publish(sender: Sender, topic: str, run: Run, found: list[Found], window: Mapping[str, str]) -> None:
+    """Send a run's clusters, given its texts by id. A run that found none sends one empty cluster."""
+    columns = {
+        _MEMBERS: id_hashes(list(window)).astype("<u8"),
+        _DIGESTS: np.array([_digest(text) for text in window.values()], "<u4"),
+    }
     found = found or [Found(Cluster(id=_NO_CLUSTER, size=0, novelty=0), np.empty(0, int))]
     clusters = [msgspec.structs.replace(one.cluster, run=run) for one in found]
     headers: list[Headers | None] = [
-        [(_MEMBERS, base64.b64encode(hashes[one.members[:_MAX_MEMBERS]].tobytes()))] for one in found
+        [
+            (name, base64.b64encode(column[one.members[:_MAX_MEMBERS]].tobytes()))
+            for name, column in columns.items()
+        ]
+        for one in found
     ]
     keys = [str(cluster.id).encode() for cluster in clusters]
     sender.send(topic, keys, list(map(msgspec.json.encode, clusters)), headers=headers, partition=0)
 
 
-def member_texts(transport: Transport, join_topic: str, subject: Subject) -> dict[str, str]:
-    """By id, most typical first. Members that have aged out of the join log are left out."""
-    stretches = {
-        TopicPartition(join_topic, number): OffsetRange(*ends)
-        for number, ends in enumerate(subject.run.window)
+def member_texts(transport: Transport, join_topic: str, subject: Subject, edits: Edits) -> dict[str, str]:
+    """Return the members' texts by id, most typical first, and cut as they were for clustering."""
+    return _texts_by_id(subject, _openings(_read_members(transport, join_topic, [subject], edits)))
+
+
+def member_batches(
+    transport: Transport, join_topic: str, subject: Subject, edits: Edits
+) -> Iterator[dict[str, str]]:
+    """Yield the members' whole texts by id, a few at a time, since each can take a megabyte."""
+    members = _read_members(transport, join_topic, [subject], edits)
+    while batch := {message.id: message.text for message in islice(members, SMALL_BATCH)}:
+        yield batch
+
+
+def _read_members(
+    transport: Transport, join_topic: str, subjects: Sequence[Subject], edits: Edits
+) -> Iterator[Message]:
+    """Yield each member of one run's clusters once, with its whole text, unless it is erased or aged out."""
+    ranges = _window(join_topic, subjects[0].run)
+    if subjects[0].run.format == 1:
+        wanted = _unambiguous(read_messages(transport, ranges), subjects)
+    else:
+        wanted = {
+            pair for one in subjects for pair in zip(one.members.tolist(), one.digests.tolist(), strict=True)
+        }
+    for message in read_messages(transport, ranges):
+        if (pair := (message.hashed_id, _digest(message.text))) in wanted and not message.erased_by(edits):
+            wanted.remove(pair)
+            yield message
+
+
+def without_erased(
+    transport: Transport, join_topic: str, subjects: Sequence[Subject], edits: Edits
+) -> tuple[Subject, ...]:
+    """Return one run's clusters as they may be shown, without the forgotten and pruned messages.
+
+    A cluster that has lost members is described anew from the rest, and is dropped if none is left.
+    """
+    if not subjects or not edits.any_erasure:
+        return tuple(subjects)
+    # Workers import this module, and have no other need of SciPy.
+    from streamclf.discovery.summaries import summarise
+
+    openings = _openings(_read_members(transport, join_topic, subjects, edits))
+    remaining = [(one, texts) for one in subjects if (texts := _texts_by_id(one, openings))]
+    ends = np.cumsum([len(texts) for _, texts in remaining], dtype=int)
+    summaries = summarise(
+        [id_ for _, texts in remaining for id_ in texts],
+        [text for _, texts in remaining for text in texts.values()],
+        np.split(np.arange(len(openings)), ends)[:-1],
+        method="",
+    )
+    shown = []
+    for (subject, texts), summary in zip(remaining, summaries, strict=True):
+        cluster = subject.cluster
+        # A cluster too large to list all its members may have lost one of the others.
+        if len(texts) < cluster.size:
+            cluster = msgspec.structs.replace(
+                cluster,
+                size=cluster.size - len(subject.members) + len(texts),
+                terms=summary.terms,
+                examples=summary.examples,
+                signature=summary.signature,
+            )
+        shown.append(subject._replace(cluster=cluster))
+    return tuple(shown)
+
+
+def _unambiguous(messages: Iterable[Message], subjects: Sequence[Subject]) -> set[tuple[int, int]]:
+    """Work out the digests that format 1 lacks. An id with two texts in the window is left out."""
+    digests: dict[int, set[int]] = {
+        hashed_id: set() for one in subjects for hashed_id in one.members.tolist()
     }
-    by_hash = {
-        id_hash(id_): (id_, text) for id_, text in texts_in(message_blocks(transport, stretches)).items()
-    }
-    hashes = np.frombuffer(base64.b64decode(subject.members), "<u8").tolist()
-    return dict(by_hash[hashed_id] for hashed_id in hashes if hashed_id in by_hash)
+    for message in messages:
+        if message.hashed_id in digests:
+            digests[message.hashed_id].add(_digest(message.text))
+    return {(hashed_id, seen.pop()) for hashed_id, seen in digests.items() if len(seen) == 1}
+
+
+def _openings(messages: Iterable[Message]) -> dict[int, tuple[str, str]]:
+    return {message.hashed_id: (message.id, message.text[:MAX_CHARS]) for message in messages}
+
+
+def _texts_by_id(subject: Subject, openings: dict[int, tuple[str, str]]) -> dict[str, str]:
+    return dict(openings[hashed_id] for hashed_id in subject.members.tolist() if hashed_id in openings)
+
+
+def _window(join_topic: str, run: Run) -> OffsetRanges:
+    return {TopicPartition(join_topic, number): OffsetRange(*ends) for number, ends in enumerate(run.window)}
+
+
+def _digest(text: str) -> int:
+    return xxh32_intdigest(text[:MAX_CHARS].encode())
 
 
 def _subject(record: Record) -> Subject | None:
+    headers = dict(record.headers)
     try:
         cluster = _decode(record.value or b"")
+        members = np.frombuffer(base64.b64decode(headers.get(_MEMBERS) or b""), "<u8")
+        digests = np.frombuffer(base64.b64decode(headers.get(_DIGESTS) or b""), "<u4")
     except (ValueError, RecursionError):
         return None
-    return Subject(cluster, cluster.run, dict(record.headers).get(_MEMBERS) or b"") if cluster.run else None
+    return Subject(cluster, cluster.run, members, digests) if cluster.run else None

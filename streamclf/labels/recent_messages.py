@@ -1,25 +1,44 @@
-"""The fleet's newest messages, read back from the join log. It blocks."""
+"""Reading classified messages back from the join log, a few blocks at a time. Every call blocks."""
 
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections import Counter, defaultdict, deque
+from collections.abc import Iterator, Mapping
 from itertools import chain
+from typing import NamedTuple
 
-from streamclf.labels.blocks import Kind, read_block
+from streamclf.labels.blocks import Block, Kind, read_block
+from streamclf.training.edits import Edits
 from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
-from streamclf.transport.scan import scan
+from streamclf.transport.scan import SMALL_BATCH, scan
 
 _FIRST_STEP_BLOCKS = 8
 
+OffsetRanges = Mapping[TopicPartition, OffsetRange]
 
-def newest_blocks(
-    transport: Transport, partitions: list[TopicPartition], count: int
-) -> tuple[list[Record], dict[TopicPartition, OffsetRange]]:
-    """Blocks that hold at least the newest `count` messages, oldest first, and the stretches read."""
+
+class Message(NamedTuple):
+    """A text message of the join log. Messages sort by when they were written."""
+
+    timestamp: int
+    partition: int
+    offset: int
+    row: int
+    id: str
+    hashed_id: int
+    text: str
+
+    def erased_by(self, edits: Edits) -> bool:
+        return self.hashed_id in edits.forgotten or self.timestamp < edits.pruned_before
+
+
+def newest_messages(
+    transport: Transport, partitions: list[TopicPartition], count: int, chars: int
+) -> tuple[list[Message], OffsetRanges]:
+    """Return at least the newest `count` messages, oldest first and cut to `chars`, and the offsets read."""
     whole = transport.watermarks(partitions)
     read = {partition: OffsetRange(end, end) for partition, (_, end) in whole.items()}
     # Hashing spreads ids evenly, but for chance.
-    quota = count * 1.25 / len(partitions) + 50
-    blocks: list[Record] = []
+    quota = int(count * 1.25 / len(partitions)) + 50
+    messages: list[Message] = []
     found: Counter[TopicPartition] = Counter()
     step = _FIRST_STEP_BLOCKS
     while earlier := {
@@ -27,27 +46,36 @@ def newest_blocks(
         for partition, (start, _) in read.items()
         if start > whole[partition].start and found[partition] < quota
     }:
-        for record in message_blocks(transport, earlier):
-            blocks.append(record)
-            found[record.partition] += len(read_block(record.value).hashes)
+        # A step can hold far more messages than are wanted, so only its newest are kept.
+        newest: dict[TopicPartition, deque[Message]] = defaultdict(lambda: deque(maxlen=quota))
+        for record, block in _message_blocks(transport, earlier):
+            found[record.partition] += len(block.hashes)
+            newest[record.partition].extend(_messages_in(record, block, chars))
+        messages += chain.from_iterable(newest.values())
         read |= {
             partition: OffsetRange(start, whole[partition].end) for partition, (start, _) in earlier.items()
         }
         step *= 3
-    return sorted(blocks, key=lambda record: (record.timestamp, record.partition, record.offset)), read
+    return sorted(messages), read
 
 
-def message_blocks(transport: Transport, stretches: Mapping[TopicPartition, OffsetRange]) -> Iterator[Record]:
-    every = chain.from_iterable(scan(transport, stretches))
-    return (record for record in every if read_block(record.value).kind is Kind.MESSAGES)
+def read_messages(transport: Transport, ranges: OffsetRanges) -> Iterator[Message]:
+    """Yield the text messages at these offsets, uncut."""
+    for record, block in _message_blocks(transport, ranges):
+        yield from _messages_in(record, block, None)
 
 
-def texts_in(blocks: Iterable[Record]) -> dict[str, str]:
-    """Each id's first text. Structured messages have none."""
-    texts: dict[str, str] = {}
-    for record in blocks:
-        messages = read_block(record.value).messages()
-        for id_, item in zip(messages.ids, messages.items, strict=True):
-            if isinstance(item, str):
-                texts.setdefault(id_, item)
-    return texts
+def _message_blocks(transport: Transport, ranges: OffsetRanges) -> Iterator[tuple[Record, Block]]:
+    for record in chain.from_iterable(scan(transport, ranges, SMALL_BATCH)):
+        if (block := read_block(record.value)).kind is Kind.MESSAGES:
+            yield record, block
+
+
+def _messages_in(record: Record, block: Block, chars: int | None) -> Iterator[Message]:
+    """Yield a block's text messages. Structured messages have no text, and are left out."""
+    body, place = block.messages(), (record.timestamp, record.partition.number, record.offset)
+    for row, (id_, hashed_id, item) in enumerate(
+        zip(body.ids, block.hashes.tolist(), body.items, strict=True)
+    ):
+        if isinstance(item, str):
+            yield Message(*place, row, id_, hashed_id, item[:chars])

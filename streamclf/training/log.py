@@ -13,7 +13,7 @@ from streamclf.training import records
 from streamclf.training.edits import Edits
 from streamclf.training.records import Example, Manifest, Stored
 from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
-from streamclf.transport.scan import scan
+from streamclf.transport.scan import SMALL_BATCH, scan
 
 _FLUSH_SECONDS = 60
 _RECORDS_IN_FLIGHT = 5000
@@ -54,17 +54,22 @@ class TrainingLog:
     def read(self, start: int, end: int) -> Iterator[list[Record]]:
         return scan(self._transport, {self.partition: OffsetRange(start, end)})
 
+    def each(self, start: int, end: int) -> Iterator[Record]:
+        """Yield the records one by one, with few of them in memory at a time."""
+        ranges = {self.partition: OffsetRange(start, end)}
+        return chain.from_iterable(scan(self._transport, ranges, SMALL_BATCH))
+
     def examples(self, start: int, end: int) -> Iterator[tuple[Record, Example | None]]:
         """Every record, with the example that it holds, if any."""
-        for record in chain.from_iterable(self.read(start, end)):
+        for record in self.each(start, end):
             try:
                 stored = records.decode(record.value) if record.value else None
             except BadInput:
                 stored = None
             yield record, stored if isinstance(stored, Example) else None
 
-    def edits(self, end: int) -> Edits:
-        every = chain.from_iterable(self.read(0, end))
+    def edits(self, end: int, start: int = 0) -> Edits:
+        every = self.each(start, end)
         return Edits((record.offset, edit) for record in every if (edit := records.edit_in(record)))
 
     def append(self, stored: Iterable[Stored]) -> None:

@@ -9,9 +9,13 @@ from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Tr
 
 _STALL_SECONDS = 30
 _BATCH = 2000
+# A record can take a megabyte, so a reader that has to stay small polls for this many at a time.
+SMALL_BATCH = 32
 
 
-def scan(transport: Transport, stretches: Mapping[TopicPartition, OffsetRange]) -> Iterator[list[Record]]:
+def scan(
+    transport: Transport, stretches: Mapping[TopicPartition, OffsetRange], limit: int = _BATCH
+) -> Iterator[list[Record]]:
     """Each partition's records from `start` to just before `end`, in order."""
     positions = {partition: start for partition, (start, end) in stretches.items() if start < end}
     if not positions:
@@ -20,7 +24,7 @@ def scan(transport: Transport, stretches: Mapping[TopicPartition, OffsetRange]) 
         reader.seek(positions)
         moved_at = time.monotonic()
         while positions:
-            records = reader.poll(_BATCH, 0.1)
+            records = reader.poll(limit, 0.1)
             if wanted := [record for record in records if record.offset < stretches[record.partition].end]:
                 yield wanted
             reached = {partition: reader.position(partition) for partition in positions}

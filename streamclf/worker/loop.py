@@ -136,6 +136,7 @@ class Worker:
         return self._learning.following and self._labels.in_flight > 0
 
     def close(self) -> None:
+        self._discovery.close()
         self._classification.close()
         self._member.close()
         self._labels.close()

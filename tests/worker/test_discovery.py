@@ -1,19 +1,22 @@
+import json
 import multiprocessing
 import os
 import signal
+import tracemalloc
 
 import pytest
 
 from streamclf.background import in_background
-from streamclf.discovery.topic import Subjects, member_texts
+from streamclf.discovery.topic import Subjects, member_batches, member_texts, without_erased
 from streamclf.ids import id_hash
-from streamclf.labels.recent_messages import newest_blocks, texts_in
+from streamclf.labels.recent_messages import newest_messages
 from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
 from streamclf.topics import partitions_of
-from streamclf.training.records import Forget
+from streamclf.training.edits import Edits
+from streamclf.training.records import Forget, Prune
 from tests.fleet.harness import until
-from tests.worker.in_memory import at_once, gauge
+from tests.worker.in_memory import MemoryFleet, at_once, gauge
 
 
 def send_tickets(fleet, count, prefix):
@@ -47,7 +50,11 @@ def test_a_run_covers_the_newest_of_the_whole_fleet_but_no_forgotten_id_and_is_n
     assert fleet.count(catalogue.DISCOVERY_RUNS) == {"published": 1}
     subjects = Subjects().refreshed(fleet.transport, "streamclf.clusters")
     assert [gauge(worker, catalogue.CLUSTERS) for worker in fleet.services] == [len(subjects.newest)] * 2
-    members = [id_ for one in subjects.newest for id_ in member_texts(fleet.transport, "streamclf.join", one)]
+    members = [
+        id_
+        for one in subjects.newest
+        for id_ in member_texts(fleet.transport, "streamclf.join", one, Edits())
+    ]
     assert len(members) == sum(one.cluster.size for one in subjects.newest) > 250
     assert set(members) <= {f"new{number}" for number in range(1, 301)}
 
@@ -75,7 +82,137 @@ def test_the_window_reaches_back_far_enough_through_blocks_of_one(taught, count)
     for number in range(400):
         fleet.send("messages", {"id": number, "text": "words"})
         fleet.run(0.01, step=0.01)
-    blocks, _ = newest_blocks(
-        fleet.transport, partitions_of(fleet.transport.describe(["streamclf.join"])), count
-    )
-    assert list(texts_in(blocks))[-count:] == [str(number) for number in range(400)][-count:]
+    partitions = partitions_of(fleet.transport.describe(["streamclf.join"]))
+    messages, _ = newest_messages(fleet.transport, partitions, count, 100)
+    assert [one.id for one in messages][-count:] == [str(number) for number in range(400)][-count:]
+
+
+def newest(fleet):
+    return Subjects().refreshed(fleet.transport, "streamclf.clusters").newest
+
+
+def shown(fleet):
+    edits = fleet.log.edits(fleet.log.end())
+    return [one.cluster for one in without_erased(fleet.transport, "streamclf.join", newest(fleet), edits)]
+
+
+def send_parcels(fleet, count=12):
+    """Send messages on one subject. Only the one with the id `secret` names a person."""
+    rows = [{"id": f"p{number}", "text": "parcel lost"} for number in range(count)]
+    fleet.send("messages", {"id": "secret", "text": "parcel lost Zebulon"}, *rows)
+    fleet.run(1)
+
+
+def start_a_run_and_hold_its_child(taught):
+    fleet, spawn = taught(0, discovery__period=5), [at_once]
+    worker = fleet.start(spawn=lambda job: spawn[0](job))
+    send_parcels(fleet)
+    spawn[0] = in_background
+    (child,) = until(lambda: fleet.run(0.25) or multiprocessing.active_children(), "the child")
+    os.kill(child.pid, signal.SIGSTOP)
+    spawn[0] = at_once
+    return fleet, worker, child
+
+
+@pytest.mark.parametrize("unseen_by", ["the stage", "the replica"])
+def test_a_run_in_flight_never_publishes_a_message_that_is_forgotten_meanwhile(
+    taught, monkeypatch, unseen_by
+):
+    fleet, worker, child = start_a_run_and_hold_its_child(taught)
+    try:
+        fleet.log.append(Forget.of([id_hash("secret")]))
+        with monkeypatch.context() as patch:
+            if unseen_by == "the stage":
+                # In a rebalance, the model is rebuilt while the stage is not stepped.
+                for _ in range(5):
+                    fleet.sleep(1)
+                    worker.learning.turn()
+            else:
+                patch.setattr(worker.learning, "turn", list)
+            os.kill(child.pid, signal.SIGCONT)
+            until(lambda: not multiprocessing.active_children(), "the child's end")
+            fleet.run(2)
+    finally:
+        child.kill()
+    until(lambda: fleet.run(1) or fleet.records("clusters"), "the next run")
+    assert not [record for record in fleet.records("clusters") if b"zebulon" in record.value.lower()]
+
+
+@pytest.mark.parametrize("cause", ["forget", "close"])
+def test_the_child_of_a_cancelled_run_is_ended(taught, cause):
+    fleet, worker, child = start_a_run_and_hold_its_child(taught)
+    try:
+        if cause == "close":
+            fleet.stop(worker)
+        else:
+            fleet.log.append(Forget.of([id_hash("secret")]))
+            fleet.run(1)
+        until(lambda: child.exitcode is not None, "the child's end")
+    finally:
+        child.kill()
+    assert fleet.records("clusters") == []
+
+
+def republish_in_format_1(fleet):
+    writer = fleet.transport.writer()
+    for record in fleet.records("clusters"):
+        value = json.loads(record.value)
+        del value["run"]["format"]
+        headers = [header for header in record.headers if header[0] == "streamclf-members"]
+        writer.send("streamclf.clusters", [record.key], [json.dumps(value).encode()], headers=[headers])
+    writer.flush(1)
+
+
+@pytest.mark.parametrize("record_format", [1, 2])
+def test_what_is_shown_loses_an_erased_message_at_once_with_no_worker_running(record_format):
+    fleet = MemoryFleet(discovery__period=5)
+    worker = fleet.start()
+    send_parcels(fleet)
+    cutoff = int(fleet.now * 1000)
+    fleet.send("messages", *({"id": f"late{number}", "text": "parcel lost"} for number in range(3)))
+    fleet.run(8)
+    fleet.stop(worker)
+    if record_format == 1:
+        republish_in_format_1(fleet)
+    (before,) = shown(fleet)
+    assert ("zebulon" in before.terms, "secret" in repr(before), before.size) == (True, True, 16)
+
+    fleet.log.append(Forget.of([id_hash("secret")]))
+    (after,) = shown(fleet)
+    assert (after.id, after.size, sorted(after.terms)) == (before.id, 15, ["lost", "parcel"])
+    assert not any(word in repr(after).lower() for word in ("secret", "zebul"))
+
+    fleet.log.append([Prune(cutoff, issued=cutoff)])
+    assert [(one.size, one.examples[0].id[:4]) for one in shown(fleet)] == [(3, "late")]
+    fleet.log.append([Prune(cutoff * 2, issued=cutoff * 2)])
+    assert shown(fleet) == []
+
+
+def test_members_are_the_texts_that_were_clustered_though_their_ids_had_others_before():
+    fleet = MemoryFleet(discovery__period=100, join__max_age=60)
+    fleet.start()
+    fleet.send("messages", *({"id": f"p{number}", "text": "an invoice"} for number in range(12)))
+    fleet.run(70, step=1)
+    send_parcels(fleet)
+    fleet.run(40, step=1)
+    (subject,) = newest(fleet)
+    texts = member_texts(fleet.transport, "streamclf.join", subject, Edits())
+    assert (len(texts), set(texts.values())) == (13, {"parcel lost", "parcel lost Zebulon"})
+
+
+def test_long_texts_are_cut_as_they_are_read_and_promoted_whole():
+    fleet, text = MemoryFleet(discovery__period=30), "parcel lost " + "." * 200_000
+    fleet.start()
+    fleet.send("messages", *({"text": text} for _ in range(300)))
+    fleet.run(5)
+    tracemalloc.start()
+    try:
+        fleet.run(30, step=1)
+        (subject,) = newest(fleet)
+        batches = member_batches(fleet.transport, "streamclf.join", subject, Edits())
+        whole = sum(one == text for batch in batches for one in batch.values())
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert whole == 300
+    assert peak < 300 * len(text) / 2

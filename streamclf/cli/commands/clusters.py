@@ -23,15 +23,15 @@ def list_(settings: "Settings", json: Json = False) -> None:
     """Show the fleet's newest clusters. Those that no class covers come first."""
     from streamclf.cli.fleet import fleet_of
     from streamclf.cli.terminal import out, print_json, table
-    from streamclf.discovery.topic import Subjects
+    from streamclf.discovery.topic import Subjects, without_erased
     from streamclf.times import iso_time
     from streamclf.topics import TopicNames
 
     with fleet_of(settings) as fleet:
-        subjects = Subjects().refreshed(fleet.transport, TopicNames.of(settings).clusters)
-    found = sorted(
-        (subject.cluster for subject in subjects.newest), key=lambda one: (not one.novel, -one.size)
-    )
+        names, edits = TopicNames.of(settings), fleet.log.edits(fleet.log.end())
+        subjects = Subjects().refreshed(fleet.transport, names.clusters)
+        shown = without_erased(fleet.transport, names.join, subjects.newest, edits)
+    found = sorted((subject.cluster for subject in shown), key=lambda one: (not one.novel, -one.size))
     if json:
         print_json(found)
     elif subjects.run is None:
@@ -66,27 +66,27 @@ def promote(
     """Teach a cluster's messages under a label. Any label that they have or get outranks this one."""
     from streamclf.cli.fleet import fleet_of, send_course
     from streamclf.cli.terminal import confirm, note, shortened
-    from streamclf.discovery.topic import Subjects, member_texts
+    from streamclf.discovery.topic import Subjects, member_batches, member_texts, without_erased
     from streamclf.examples import clean_name
-    from streamclf.ids import id_hash
     from streamclf.topics import TopicNames
     from streamclf.training.writer import ExampleWriter
 
     label, names = clean_name(label), TopicNames.of(settings)
     with fleet_of(settings) as fleet:
+        replica = fleet.replica()
         newest = Subjects().refreshed(fleet.transport, names.clusters).newest
+        newest = without_erased(fleet.transport, names.join, newest, replica.edits)
         subject = next((subject for subject in newest if str(subject.cluster.id) == cluster_id), None)
         if subject is None:
             raise StreamclfError(
                 f"the newest run has no cluster {cluster_id}; `streamclf clusters list` shows those it has"
             )
-        replica = fleet.replica()
-        members = member_texts(fleet.transport, names.join, subject).items()
-        texts = {id_: text for id_, text in members if id_hash(id_) not in replica.edits.forgotten}
+        texts = member_texts(fleet.transport, names.join, subject, replica.edits)
         if not texts:
             raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")
         with ExampleWriter(fleet.log, replica, "promote") as course:
-            course.add_class(label, texts)
+            for batch in member_batches(fleet.transport, names.join, subject, replica.edits):
+                course.add_class(label, batch)
             note(f"Cluster {cluster_id}: {', '.join(subject.cluster.terms)}")
             note("From its most typical messages to its least:")
             for text in islice(texts.values(), 0, None, max(1, (len(texts) - 1) // (_EXAMPLES_SHOWN - 1))):

@@ -13,6 +13,7 @@ from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
 from streamclf.topics import TopicNames, partitions_of
+from streamclf.training.edits import Edits
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
 from streamclf.training.writer import ExampleWriter
@@ -162,7 +163,7 @@ class Story:
         ):
             return
         with ExampleWriter(self._log, catch_up(self._log, self._settings), "promote") as course:
-            course.add_class(NEW_SUBJECT, member_texts(self._transport, self._names.join, subject))
+            course.add_class(NEW_SUBJECT, member_texts(self._transport, self._names.join, subject, Edits()))
             course.send()
         self._told.add("promoted")
         self.events.append(
