@@ -1,8 +1,12 @@
 """A `Transport` from a client's consumer, seat and producer."""
 
+import time
 from abc import abstractmethod
+from collections.abc import Callable, Collection
+from functools import partial
 
 from streamclf.background import Spawn, in_background
+from streamclf.runtime import Runtime
 from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.fetcher import SweepingFetcher
 from streamclf.transport.member import GroupMember
@@ -12,17 +16,29 @@ from streamclf.transport.protocol import (
     Group,
     Listener,
     Member,
-    Reader,
+    Offsets,
+    OnGap,
+    Topic,
     TopicPartition,
     Transport,
     Writer,
 )
 from streamclf.transport.reader import PartitionReader
+from streamclf.transport.starts import NO_START_OFFSETS, StartOffsets, current_offsets, find_start_offsets
 
 
 class BaseTransport(Transport):
-    def __init__(self, spawn: Spawn = in_background) -> None:
+    def __init__(self, spawn: Spawn = in_background, clock: Callable[[], float] = time.monotonic) -> None:
         self._spawn = spawn
+        self._clock = clock
+
+    @abstractmethod
+    def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
+        """Do as `describe` does, but skip the request for the configs."""
+
+    @abstractmethod
+    def _stored_offsets(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
+        """Return the committed offsets with their metadata as the brokers hold it."""
 
     @abstractmethod
     def _consumer(self, *, random_access: bool) -> Consumer: ...
@@ -36,11 +52,18 @@ class BaseTransport(Transport):
     def _markers(self, group: Group) -> Markers:
         return Markers()
 
+    def committed(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
+        stored = self._stored_offsets(group, partitions)
+        return current_offsets(self._metadata({topic for topic, _ in stored}), stored) if stored else {}
+
+    def start_offsets(self, group: Group, partitions: Collection[TopicPartition]) -> Offsets:
+        return self._find_start_offsets(group, partitions, NO_START_OFFSETS).offsets
+
     def writer(self) -> Writer:
         return PlainWriter(lambda: self._producer(None), self._spawn)
 
-    def reader(self) -> Reader:
-        return PartitionReader(self, self._consumer(random_access=False), self._spawn)
+    def reader(self, on_gap: OnGap | None = None) -> PartitionReader:
+        return PartitionReader(self, self._consumer(random_access=False), self._spawn, on_gap)
 
     def fetcher(self) -> Fetcher:
         return SweepingFetcher(PartitionReader(self, self._consumer(random_access=True), self._spawn))
@@ -54,15 +77,24 @@ class BaseTransport(Transport):
             return self._producer(group)
 
         return GroupMember(
-            self,
             group,
             listener,
+            describe=lambda: self._metadata(group.topics),
+            find_start_offsets=partial(self._find_start_offsets, group),
             take_seat=lambda on_leave: self._seat(group, on_leave),
-            reader=PartitionReader(self, self._consumer(random_access=False), self._spawn, listener.on_gap),
+            reader=self.reader(listener.on_gap),
             output=Output(open_producer, self._spawn),
             markers=markers,
-            spawn=self._spawn,
+            runtime=Runtime(self._clock, self._spawn),
         )
+
+    def _find_start_offsets(
+        self, group: Group, partitions: Collection[TopicPartition], previous: StartOffsets
+    ) -> StartOffsets:
+        topics = self._metadata(group.topics)
+        every = [TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
+        stored = self._stored_offsets(group.name, every)
+        return find_start_offsets(self, group, partitions, topics, stored, previous)
 
     def _require(self, *topics: str) -> None:
         """Fail with the name of a topic that does not exist, where a client would wait for it in silence."""

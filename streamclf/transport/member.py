@@ -2,24 +2,27 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import Future, wait
 
-from streamclf.background import Spawn
-from streamclf.errors import RetriableError
+from streamclf.background import result_within
+from streamclf.errors import RetriableError, StreamclfError
+from streamclf.runtime import Runtime, Timer
 from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term, wait_for_close
+from streamclf.transport.faults import MissingTopic
 from streamclf.transport.output import Output
 from streamclf.transport.protocol import (
     Batch,
     Group,
     Listener,
     OffsetAndMetadata,
+    Offsets,
     Rewound,
+    Topic,
     TopicPartition,
-    Transport,
 )
 from streamclf.transport.reader import PartitionReader
-from streamclf.transport.starts import Starts, find_starts
+from streamclf.transport.starts import NO_START_OFFSETS, StartOffsets, topic_ids
 
 log = logging.getLogger(__name__)
 
@@ -27,33 +30,41 @@ log = logging.getLogger(__name__)
 _ATTEND_EVERY = 0.05
 # Above what opening a producer and looking up offsets may take, when each call keeps its deadline.
 _STUCK_SECONDS = 40
+# Topic ids are compared this often, and before each commit.
+_TOPIC_CHECK_SECONDS = 1.0
 
 
 class GroupMember:
     def __init__(
         self,
-        transport: Transport,
         group: Group,
         listener: Listener,
         *,
+        describe: Callable[[], dict[str, Topic]],
+        find_start_offsets: Callable[[Collection[TopicPartition], StartOffsets], StartOffsets],
         take_seat: Callable[[OnLeave], Seat],
         reader: PartitionReader,
         output: Output,
         markers: Markers,
-        spawn: Spawn,
+        runtime: Runtime,
     ) -> None:
-        self._transport = transport
+        self._describe = describe
+        self._find_start_offsets = find_start_offsets
         self._group = group
         self._listener = listener
         self._reader = reader
         self._output = output
         self.send = output.send
         self._markers = markers
-        self._spawn = spawn
+        self._spawn = runtime.spawn
+        self._check_timer = Timer(runtime, _TOPIC_CHECK_SECONDS)
+        self._checking: Future[dict[str, Topic]] | None = None
         # Set while reading: from when the start offsets are known until a rebalance or a rewind.
         self._term: Term | None = None
-        self._starts = Starts({}, {})
-        self._finding: Future[Starts] | None = None
+        self._starts = NO_START_OFFSETS
+        self._read: list[TopicPartition] = []
+        self._explained: set[tuple[str, str, str]] = set()
+        self._finding: Future[StartOffsets] | None = None
         self._finding_since = 0.0
         self._just_left = False
         self._seat = take_seat(self._leave)
@@ -62,6 +73,8 @@ class GroupMember:
         deadline = time.monotonic() + timeout
         while True:
             term = self._seat.poll()
+            if self._term and self._topics_changed():
+                self._leave(orderly=True)
             if self._just_left:
                 # The caller sees `assignment()` as None between any two terms.
                 self._just_left = False
@@ -78,12 +91,13 @@ class GroupMember:
                 return batch
 
     def assignment(self) -> frozenset[TopicPartition] | None:
-        return self._term.partitions if self._term else None
+        return frozenset(self._starts.offsets) if self._term else None
+
+    def start_offsets(self) -> Offsets:
+        return dict(self._starts.offsets) if self._term else {}
 
     def positions(self) -> dict[TopicPartition, int]:
-        if not self._term:
-            return {}
-        return {partition: self._reader.position(partition) for partition in self._starts.marks}
+        return {partition: self._reader.position(partition) for partition in self._read}
 
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         # During a rewind, reading is on its way further back already.
@@ -102,7 +116,7 @@ class GroupMember:
         else:
             self._commit_offsets(marks, deadline)
         self._output.unsettled = False
-        self._starts.committed.update(marks)
+        self._starts.stored.update(marks)
 
     def rewind(self) -> None:
         self._output.discard()
@@ -111,19 +125,24 @@ class GroupMember:
     def close(self) -> None:
         wait_for_close(self._output.discard(), self._spawn(self._seat.close), self._spawn(self._reader.close))
 
-    def _commit_offsets(self, marks: Mapping[TopicPartition, OffsetAndMetadata], deadline: float) -> None:
+    def _commit_offsets(self, marks: Offsets, deadline: float) -> None:
         # 1. Every output is acknowledged. One that is only late may still arrive, so it costs no rewind.
         try:
             delivered = self._output.delivered(deadline - time.monotonic())
-        except RetriableError as fault:
+        except (RetriableError, MissingTopic) as fault:
             raise self._rewound(fault) from fault
         if not delivered:
             raise RetriableError("Kafka did not acknowledge the output in time")
         # 2. The offsets follow. A crash before this repeats output, and loses none.
         if marks:
-            self._seat.commit(marks, max(deadline - time.monotonic(), 0))
+            self._drop_deleted_topics(marks, deadline)
+        if marks:
+            try:
+                self._seat.commit(marks, max(deadline - time.monotonic(), 0))
+            except MissingTopic as fault:
+                raise RetriableError(str(fault)) from fault
 
-    def _commit_transaction(self, marks: Mapping[TopicPartition, OffsetAndMetadata], deadline: float) -> None:
+    def _commit_transaction(self, marks: Offsets, deadline: float) -> None:
         began = time.time() * 1000
         try:
             # 1. Every output is acknowledged, and still hidden from readers.
@@ -131,9 +150,12 @@ class GroupMember:
                 raise RetriableError("the worker has no place in its group")
             if not self._output.delivered(deadline - time.monotonic()):
                 raise RetriableError("Kafka did not acknowledge the output in time")
+            # A client reads on from its old position in a new topic, and those records will be read again.
+            if made_again := self._drop_deleted_topics(marks, deadline):
+                raise RetriableError(f"topic {min(made_again)} was deleted and made again")
             # 2. Output and offsets commit together. If the answer is lost, the rewind finds out which way.
             self._output.commit(marks, self._term, deadline)
-        except RetriableError as fault:
+        except (RetriableError, MissingTopic) as fault:
             raise self._rewound(fault) from fault
         self._markers.committed_until = began
 
@@ -143,28 +165,52 @@ class GroupMember:
         """The marks of this member's partitions that differ from the committed ones."""
         if not self._term:
             return {}
-        marks = {partition: mark for partition, mark in held.items() if partition in self._term.partitions}
+        starts = self._starts
+        marks = {partition: mark for partition, mark in held.items() if partition in starts.offsets}
         if read:
-            for partition, offset in self.positions().items():
-                marks[partition] = OffsetAndMetadata(offset, self._starts.marks[partition].metadata)
-        committed = self._starts.committed
-        return {partition: mark for partition, mark in marks.items() if mark != committed.get(partition)}
+            marks |= {partition: OffsetAndMetadata(offset) for partition, offset in self.positions().items()}
+        marks = {partition: starts.to_store(partition, mark) for partition, mark in marks.items()}
+        return {partition: mark for partition, mark in marks.items() if mark != starts.stored.get(partition)}
 
-    def _rewound(self, fault: RetriableError) -> Rewound:
+    def _drop_deleted_topics(self, marks: Offsets, deadline: float) -> set[str]:
+        """Remove the offsets of topics that were deleted, and return the names of those that are back."""
+        self._checking = self._spawn(self._describe)
+        topics = result_within(self._checking, deadline - time.monotonic(), "describing topics")
+        then, now = self._starts.topic_ids, topic_ids(topics, self._starts.topic_ids)
+        deleted = [partition for partition, id_ in then.items() if now.get(partition) != id_]
+        for partition in deleted:
+            marks.pop(partition, None)
+        return {partition.topic for partition in deleted if partition.topic in topics}
+
+    def _topics_changed(self) -> bool:
+        """Say whether an assigned topic was deleted or made since the assignment began. Never blocks."""
+        assert self._term
+        if not self._checking and self._check_timer.due():
+            self._checking = self._spawn(self._describe)
+        if not (self._checking and self._checking.done()):
+            return False
+        checked, self._checking = self._checking, None
+        self._check_timer.restart()
+        try:
+            now = topic_ids(checked.result(), self._term.partitions)
+        except RetriableError:
+            return False
+        for topic in sorted({partition.topic for partition in self._starts.topic_ids.keys() - now.keys()}):
+            log.warning("a topic was deleted; going on without it until it is back", extra={"topic": topic})
+        return now != self._starts.topic_ids
+
+    def _rewound(self, fault: StreamclfError) -> Rewound:
         self.rewind()
         return Rewound(f"{fault}; reading again from the last commit")
 
-    def _find_starts(self, term: Term) -> Future[Starts]:
+    def _find_starts(self, term: Term) -> Future[StartOffsets]:
         opening, self._finding_since = self._output.open(), time.monotonic()
-        # A start that was never committed stands, or a rewind to `latest` would skip what it had read.
-        earlier = self._starts.marks
+        previous = self._starts
 
-        def find() -> Starts:
+        def find() -> StartOffsets:
             # The producer comes first, since it settles any transaction that an earlier one left in doubt.
             opening.result()
-            committed, marks = find_starts(self._transport, self._group, term.partitions)
-            kept = {partition: mark for partition, mark in earlier.items() if partition not in committed}
-            return Starts(committed, marks | kept)
+            return self._find_start_offsets(term.partitions, previous)
 
         return self._spawn(find)
 
@@ -178,17 +224,30 @@ class GroupMember:
         self._finding = None
         try:
             self._starts = finding.result()
-        except RetriableError as fault:
+        except (RetriableError, MissingTopic) as fault:
             log.debug("cannot find where to read from yet", extra={"cause": str(fault)})
             return False
-        self._reader.seek({partition: mark.offset for partition, mark in self._starts.marks.items()})
+        offsets = self._starts.offsets
+        self._read = [partition for partition in offsets if partition.topic in self._group.read]
+        self._reader.seek({partition: offsets[partition].offset for partition in self._read})
         self._term = term
+        self._report_start()
         return True
 
+    def _report_start(self) -> None:
+        ids = {partition.topic: id_ for partition, id_ in self._starts.topic_ids.items()}
+        for topic, (rule, reason) in self._starts.reasons.items():
+            if (topic, ids[topic], reason) not in self._explained:
+                self._explained.add((topic, ids[topic], reason))
+                fields = {"topic": topic, "topic_id": ids[topic], "start": rule, "reason": reason}
+                log.warning("starting a topic without committed offsets", extra=fields)
+        for partition, lost in self._starts.lost.items():
+            self._listener.on_gap(partition, lost)
+
     def _stop_reading(self) -> None:
-        if self._term:
-            self._reader.drop(self._starts.marks)
-        self._term = self._finding = None
+        self._reader.drop(self._read)
+        self._read = []
+        self._term = self._finding = self._checking = None
 
     def _leave(self, orderly: bool) -> None:
         if orderly and self._term:
@@ -196,4 +255,4 @@ class GroupMember:
         if self._group.transactional_id and self._output.unsettled:
             self._output.discard()
         self._stop_reading()
-        self._starts, self._just_left = Starts({}, {}), True
+        self._just_left = True

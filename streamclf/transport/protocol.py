@@ -5,7 +5,7 @@ on a broker raises `RetriableError` within a bounded time. A fault that no retry
 record that the broker rejects) raises `StreamclfError` with the cause in one line.
 """
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 from streamclf.errors import RetriableError
@@ -45,9 +45,18 @@ class OffsetAndMetadata(NamedTuple):
     metadata: str = ""
 
 
+Offsets = dict[TopicPartition, OffsetAndMetadata]
+# A number is a timestamp.
+StartRule = Literal["earliest", "latest"] | int
+# It is told how many offsets of a partition aged out before they were read.
+OnGap = Callable[[TopicPartition, int], None]
+
+
 class Topic(NamedTuple):
     partitions: int
     config: Mapping[str, str]
+    # A topic that is deleted and made again gets a new id. It is empty where the brokers have none.
+    id: str = ""
 
 
 class Group(NamedTuple):
@@ -57,12 +66,16 @@ class Group(NamedTuple):
     read: Sequence[str]
     # Shared out and committed like the rest, but never fetched: the owner follows them with a Reader.
     held: Sequence[str]
-    # Where a read partition with no committed offset begins. A number is a timestamp.
-    start: Literal["earliest", "latest"] | int = "earliest"
+    # Where each topic begins if it has no committed offsets. The default is "earliest".
+    start: Mapping[str, StartRule] = {}
     # With one, a member's sends and its commit are one transaction. `transactional_id` below makes it.
     transactional_id: str | None = None
     # The topics that transactions write to.
     written: Sequence[str] = ()
+
+    @property
+    def topics(self) -> list[str]:
+        return sorted({*self.read, *self.held})
 
 
 def transactional_id(group: str, instance: str) -> str:
@@ -165,7 +178,16 @@ class Member(Sender, Protocol):
         """Read and held partitions, or None while the member has no place in the group. Never blocks.
 
         It is None after at least one poll of each rebalance, and from a rewind until any commit in doubt
-        is settled. So whenever there is an assignment, its committed marks are final.
+        is settled. So whenever there is an assignment, its committed marks are final. The member also
+        rewinds when one of its topics is deleted or made again. A deleted topic's partitions are left out.
+        """
+
+    def start_offsets(self) -> Offsets:
+        """Return where this assignment begins in each read and held partition. Never blocks.
+
+        That is the committed offset with the caller's metadata, or else where the topic's start rule says.
+        A topic that was made again starts at its earliest offset. So does an offset that has aged out,
+        which `on_gap` is told once.
         """
 
     def positions(self) -> dict[TopicPartition, int]:
@@ -209,11 +231,14 @@ class Transport(Protocol):
     def committed(
         self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
-        """Partitions with no committed offset are absent."""
+        """Leave out partitions with no committed offset, and commits about an earlier topic of that name."""
+
+    def start_offsets(self, group: Group, partitions: Collection[TopicPartition]) -> Offsets:
+        """Return where a member of `group` would begin in these partitions, as `Member.start_offsets`."""
 
     def writer(self) -> Writer: ...
 
-    def reader(self) -> Reader: ...
+    def reader(self, on_gap: OnGap | None = None) -> Reader: ...
 
     def fetcher(self) -> Fetcher: ...
 

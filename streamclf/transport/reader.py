@@ -1,15 +1,14 @@
 """Following partitions, and going on from the earliest offset when a position has aged out."""
 
 import time
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 
 from streamclf.background import Spawn
 from streamclf.errors import RetriableError
 from streamclf.transport.driver import Consumer, wait_for_close
-from streamclf.transport.protocol import Batch, Record, TopicPartition, Transport
-
-OnGap = Callable[[TopicPartition, int], None]
+from streamclf.transport.faults import MissingTopic
+from streamclf.transport.protocol import Batch, OnGap, Record, TopicPartition, Transport
 
 
 class PartitionReader:
@@ -37,7 +36,7 @@ class PartitionReader:
         deadline = time.monotonic() + timeout
         batch = self._consumer.poll(limit, timeout)
         if self._consumer.out_of_range:
-            with suppress(RetriableError):
+            with suppress(RetriableError, MissingTopic):
                 self._skip_gaps()
             if not batch.values:
                 return self._consumer.poll(limit, max(deadline - time.monotonic(), 0))

@@ -2,6 +2,7 @@
 
 import time
 from abc import abstractmethod
+from base64 import urlsafe_b64encode
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import wait
@@ -27,6 +28,11 @@ _PROPAGATION = 1.5
 _CREATION_PATIENCE = 4
 
 
+def topic_id(uuid: bytes) -> str:
+    """Spell a topic's id as Kafka's own tools do. A broker that has no ids sends zeros."""
+    return urlsafe_b64encode(uuid).decode().rstrip("=") if any(uuid) else ""
+
+
 class GroupOffsets(Protocol):
     def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
         """Waits for any transaction that holds these offsets."""
@@ -45,6 +51,10 @@ class RemoteTransport(BaseTransport):
     @abstractmethod
     def _partition_counts(self, topics: list[str]) -> dict[str, int]:
         """Of those that exist."""
+
+    @abstractmethod
+    def _topics(self, topics: list[str]) -> dict[str, Topic]:
+        """Describe the topics that exist, without their configs."""
 
     @abstractmethod
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
@@ -66,9 +76,9 @@ class RemoteTransport(BaseTransport):
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         def ask() -> dict[str, Topic]:
-            counts = self._partition_counts(list(topics))
-            configs = self._configs(list(counts)) if counts else {}
-            return {name: Topic(count, configs.get(name, {})) for name, count in counts.items()}
+            found = self._topics(list(topics))
+            configs = self._configs(list(found)) if found else {}
+            return {name: topic._replace(config=configs.get(name, {})) for name, topic in found.items()}
 
         return self._ask(ask)
 
@@ -94,7 +104,10 @@ class RemoteTransport(BaseTransport):
             partition: found[partition] if found[partition] >= 0 else ends[partition] for partition in ends
         }
 
-    def committed(
+    def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
+        return self._ask(lambda: self._topics(list(topics)))
+
+    def _stored_offsets(
         self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
         def ask() -> dict[TopicPartition, OffsetAndMetadata]:

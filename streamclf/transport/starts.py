@@ -1,52 +1,111 @@
 """Where a member begins to read each of its partitions."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from streamclf.transport.protocol import Group, OffsetAndMetadata, TopicPartition, Transport
+from streamclf.transport.commit_metadata import Origin, checksum, decode, encode
+from streamclf.transport.protocol import Group, OffsetAndMetadata, Offsets, Topic, TopicPartition, Transport
 
-_FIRST_COUNT = "partitions="
-
-
-class Starts(NamedTuple):
-    committed: dict[TopicPartition, OffsetAndMetadata]
-    # For every read partition: its committed mark, or else the one to begin at.
-    marks: dict[TopicPartition, OffsetAndMetadata]
+_NO_OFFSETS = "the group is new to the topic, or its offsets expired under offsets.retention.minutes"
+_MADE_AGAIN = "the topic was deleted and made again"
+_ADDED = "partitions were added to the topic"
 
 
-def find_starts(transport: Transport, group: Group, partitions: Collection[TopicPartition]) -> Starts:
-    committed = transport.committed(group.name, partitions)
-    read = sorted(partition for partition in partitions if partition.topic in group.read)
-    new = [partition for partition in read if partition not in committed]
-    marks = committed | _first_marks(transport, group, new) if new else committed
-    return Starts(committed, {partition: marks[partition] for partition in read})
+class StartOffsets(NamedTuple):
+    """Where an assignment begins, and what its commits must say. It covers only partitions that exist."""
+
+    offsets: Offsets
+    topic_ids: dict[TopicPartition, str]
+    origins: dict[str, Origin]
+    # These are the committed offsets as the brokers hold them. The member keeps them up to date.
+    stored: Offsets
+    # This counts the offsets that aged out before they were read.
+    lost: dict[TopicPartition, int]
+    # For each topic with a partition that has no committed offset, this says where it starts, and why.
+    reasons: dict[str, tuple[str | int, str]]
+
+    def to_store(self, partition: TopicPartition, offset: OffsetAndMetadata) -> OffsetAndMetadata:
+        metadata = encode(partition.topic, self.topic_ids[partition], self.origins, offset.metadata)
+        return OffsetAndMetadata(offset.offset, metadata)
 
 
-def _first_marks(
-    transport: Transport, group: Group, new: list[TopicPartition]
-) -> dict[TopicPartition, OffsetAndMetadata]:
-    if isinstance(group.start, int):
-        offsets = transport.offsets_at(new, group.start)
-        return {partition: OffsetAndMetadata(offset) for partition, offset in offsets.items()}
-    bounds = transport.watermarks(new)
-    if group.start == "earliest":
-        return {partition: OffsetAndMetadata(start) for partition, (start, _) in bounds.items()}
-    # All of a partition that was added after the group began is news, so `latest` must not skip it.
-    counts = _first_counts(transport, group)
+NO_START_OFFSETS = StartOffsets({}, {}, {}, {}, {}, {})
+
+
+def topic_ids(
+    topics: Mapping[str, Topic], partitions: Collection[TopicPartition]
+) -> dict[TopicPartition, str]:
+    """Return the topic id of each of these partitions that exists."""
     return {
-        partition: OffsetAndMetadata(
-            end if partition.number < counts[partition.topic] else start,
-            f"{_FIRST_COUNT}{counts[partition.topic]}",
-        )
-        for partition, (start, end) in bounds.items()
+        partition: topics[partition.topic].id
+        for partition in sorted(partitions)
+        if partition.topic in topics and partition.number < topics[partition.topic].partitions
     }
 
 
-def _first_counts(transport: Transport, group: Group) -> dict[str, int]:
-    """How many partitions each topic had when the group began, which its commits carry as their note."""
-    counts = {name: topic.partitions for name, topic in transport.describe(group.read).items()}
-    every = [TopicPartition(name, number) for name, count in counts.items() for number in range(count)]
-    for partition, mark in transport.committed(group.name, every).items():
-        if mark.metadata.startswith(_FIRST_COUNT):
-            counts[partition.topic] = int(mark.metadata.removeprefix(_FIRST_COUNT))
-    return counts
+def current_offsets(topics: Mapping[str, Topic], stored: Offsets) -> Offsets:
+    """Return the stored offsets that are about today's topics, with the caller's own metadata."""
+    return {
+        partition: OffsetAndMetadata(stored[partition].offset, metadata.own)
+        for partition, id_ in topic_ids(topics, stored).items()
+        if (metadata := decode(partition.topic, id_, stored[partition].metadata)).is_about(id_)
+    }
+
+
+def find_start_offsets(
+    transport: Transport,
+    group: Group,
+    partitions: Collection[TopicPartition],
+    topics: Mapping[str, Topic],
+    stored: Offsets,
+    previous: StartOffsets,
+) -> StartOffsets:
+    """`topics` and `stored` cover the whole group. `previous` is what this member found the last time."""
+    ids, committed = topic_ids(topics, partitions), current_offsets(topics, stored)
+    origins = _origins(group, topics, stored, previous.origins)
+    watermarks = transport.watermarks(ids)
+    found = StartOffsets({}, ids, origins, stored, {}, {})
+    for partition, id_ in ids.items():
+        # An earlier start stands until a commit passes it. Otherwise a rewind to `latest` would skip what
+        # was read, and each rewind would report the same gap.
+        earlier = previous.offsets.get(partition) if previous.topic_ids.get(partition) == id_ else None
+        start = committed.get(partition) or earlier
+        earliest, latest = watermarks[partition]
+        if start is None:
+            rule, origin, reason = (
+                group.start.get(partition.topic, "earliest"),
+                origins[partition.topic],
+                _NO_OFFSETS,
+            )
+            if origin.id_checksum != checksum(id_):
+                rule, reason = "earliest", _MADE_AGAIN
+            elif rule == "latest" and partition.number >= origin.partitions:
+                rule, reason = "earliest", _ADDED
+            found.reasons[partition.topic] = rule, reason
+            if isinstance(rule, int):
+                start = OffsetAndMetadata(transport.offsets_at([partition], rule)[partition])
+            else:
+                start = OffsetAndMetadata(earliest if rule == "earliest" else latest)
+        if (lost := earliest - max(start.offset, earlier.offset if earlier else 0)) > 0:
+            found.lost[partition] = lost
+        found.offsets[partition] = start._replace(offset=max(start.offset, earliest))
+    return found
+
+
+def _origins(
+    group: Group, topics: Mapping[str, Topic], stored: Offsets, known: Mapping[str, Origin]
+) -> dict[str, Origin]:
+    remembered = [
+        decode(partition.topic, id_, stored[partition].metadata).origins
+        for partition, id_ in topic_ids(topics, stored).items()
+    ]
+    remembered.append({checksum(name): origin for name, origin in known.items()})
+    origins = {}
+    for name in group.topics:
+        key = checksum(name)
+        today = [Origin(checksum(topics[name].id), topics[name].partitions)] if name in topics else []
+        if seen := [each[key] for each in remembered if key in each] + today:
+            # Where members disagree, the origin that skips the least wins.
+            ids = [origin.id_checksum for origin in today]
+            origins[name] = min((each.id_checksum in ids, each.partitions, each) for each in seen)[-1]
+    return origins

@@ -201,6 +201,6 @@ def _group(settings: Settings, names: TopicNames) -> Group:
         read=names.inputs,
         held=(names.feedback, names.join),
         written=names.outputs,
-        start=epoch_ms(start) if isinstance(start, datetime) else start,
+        start=dict.fromkeys(names.inputs, epoch_ms(start) if isinstance(start, datetime) else start),
         transactional_id=transactional_id(settings.group, instance) if settings.kafka.exactly_once else None,
     )

@@ -41,7 +41,14 @@ class Pipeline:
 
     def worker(self, name="a", *, start="earliest", transport=None):
         transactional_id = f"{self.name}/{name}" if self._exactly_once else None
-        group = Group(self.name, [self.source], [self.held], start, transactional_id, [self.target])
+        group = Group(
+            self.name,
+            [self.source],
+            [self.held],
+            dict.fromkeys([self.source, self.held], start),
+            transactional_id,
+            [self.target],
+        )
         return self._cleanup(Copier(transport or self.transport, group, self.target))
 
 

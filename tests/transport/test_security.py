@@ -157,9 +157,7 @@ def test_each_missing_acl_is_named_until_the_documented_ones_suffice(
         until(lambda: admin.describe_acls(query).result())
 
     def copy(transactional_id=None):
-        worker = cleanup(
-            Copier(bob, Group(unique, [source], [], "earliest", transactional_id, [target]), target)
-        )
+        worker = cleanup(Copier(bob, Group(unique, [source], [], {}, transactional_id, [target]), target))
         try:
             worker.copy(1).commit()
         finally:
@@ -173,7 +171,7 @@ def test_each_missing_acl_is_named_until_the_documented_ones_suffice(
     assert refusal(copy) == f"cannot describe topic {source}: {topic_denied}"
     grant("TOPIC", source, "DESCRIBE")
     bob.create({source: Topic(1, {})})
-    assert bob.describe([source]) == {source: Topic(1, {})}
+    assert bob.describe([source])[source][:2] == (1, {})
     assert f"group {unique}: not authorized by the consumer group's ACLs" in refusal(copy)
     grant("GROUP", unique, "READ")
     assert refusal(copy) == f"cannot read topic {source}: {topic_denied}"

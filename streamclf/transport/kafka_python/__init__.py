@@ -1,6 +1,7 @@
 """The transport on kafka-python."""
 
 from collections.abc import Mapping
+from uuid import UUID
 
 from kafka import KafkaAdminClient, OffsetSpec
 from kafka import TopicPartition as ClientPartition
@@ -16,7 +17,7 @@ from streamclf.transport.kafka_python.offsets import KafkaPythonOffsets
 from streamclf.transport.kafka_python.producer import KafkaPythonProducer
 from streamclf.transport.kafka_python.seat import KafkaPythonSeat
 from streamclf.transport.protocol import Group, Topic, TopicPartition
-from streamclf.transport.remote import GroupOffsets, RemoteTransport, When
+from streamclf.transport.remote import GroupOffsets, RemoteTransport, When, topic_id
 
 # The admin client learns only by this timer of a broker that is back.
 _BROKER_LIST_AGE_MS = 2000
@@ -51,12 +52,21 @@ class KafkaPythonTransport(RemoteTransport):
         return DroppedMarkers(self, self._clients, group)
 
     def _partition_counts(self, topics: list[str]) -> dict[str, int]:
+        return {name: topic.partitions for name, topic in self._topics(topics).items()}
+
+    def _topics(self, topics: list[str]) -> dict[str, Topic]:
         with translated("describe topics"):
             described = self._admin.describe_topics(topics)
         for topic in described:
             if (code := topic["error_code"]) not in (0, Code.UNKNOWN_TOPIC_OR_PARTITION):
                 raise fault(code, f"describe topic {topic['name']}", f"error {code}")
-        return {topic["name"]: len(topic["partitions"]) for topic in described if not topic["error_code"]}
+        return {
+            topic["name"]: Topic(
+                len(topic["partitions"]), {}, topic_id(UUID(str(topic.get("topic_id") or UUID(int=0))).bytes)
+            )
+            for topic in described
+            if not topic["error_code"]
+        }
 
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
         with translated("describe topics"):
@@ -69,8 +79,8 @@ class KafkaPythonTransport(RemoteTransport):
 
     def _create(self, topics: Mapping[str, Topic]) -> dict[str, int]:
         new = {
-            name: {"num_partitions": count, "configs": dict(config)}
-            for name, (count, config) in topics.items()
+            name: {"num_partitions": topic.partitions, "configs": dict(topic.config)}
+            for name, topic in topics.items()
         }
         with translated("create topics"):
             results = self._admin.create_topics(new, raise_errors=False)["topics"]

@@ -119,7 +119,7 @@ class DroppedMarkers(Markers):
 
     def _open_transactions(self, admin: Any) -> set[_Open]:
         found = set()
-        for topic, (count, _) in self._transport.describe(self._group.written).items():
+        for topic, (count, *_) in self._transport.describe(self._group.written).items():
             with translated(f"look for open transactions in topic {topic}"):
                 states = admin.describe_producers([ClientPartition(topic, number) for number in range(count)])
             found |= {

@@ -1,25 +1,28 @@
 """The transport on confluent-kafka, which wraps librdkafka."""
 
 import logging
+import struct
 from collections.abc import Mapping
+from contextlib import suppress
 
 from confluent_kafka import (
     IsolationLevel,
     KafkaException,
+    TopicCollection,
 )
 from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport.driver import CALL_TIMEOUT, Consumer, Markers, OnLeave, Producer, Seat
-from streamclf.transport.faults import Code
+from streamclf.transport.faults import Code, MissingTopic
 from streamclf.transport.librdkafka.config import Clients, fault_of, translated
 from streamclf.transport.librdkafka.consumer import LibrdkafkaConsumer
 from streamclf.transport.librdkafka.offsets import LibrdkafkaOffsets
 from streamclf.transport.librdkafka.producer import LibrdkafkaProducer
 from streamclf.transport.librdkafka.seat import LibrdkafkaSeat
 from streamclf.transport.protocol import Group, Topic, TopicPartition
-from streamclf.transport.remote import GroupOffsets, RemoteTransport, When
+from streamclf.transport.remote import GroupOffsets, RemoteTransport, When, topic_id
 
 log = logging.getLogger(__name__)
 
@@ -72,6 +75,21 @@ class LibrdkafkaTransport(RemoteTransport):
             elif topic.error.code() != Code.UNKNOWN_TOPIC_OR_PARTITION:
                 raise fault_of(topic.error, f"describe topic {name}")
         return counts
+
+    def _topics(self, topics: list[str]) -> dict[str, Topic]:
+        if not (existing := list(self._partition_counts(topics))):
+            return {}
+        found = {}
+        answers = self._admin.describe_topics(TopicCollection(existing), request_timeout=CALL_TIMEOUT)
+        for name, answer in answers.items():
+            with suppress(MissingTopic), translated(f"describe topic {name}"):
+                topic = answer.result()
+                halves = (
+                    topic.topic_id.get_most_significant_bits(),
+                    topic.topic_id.get_least_significant_bits(),
+                )
+                found[name] = Topic(len(topic.partitions), {}, topic_id(struct.pack(">qq", *halves)))
+        return found
 
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
         configs = {}

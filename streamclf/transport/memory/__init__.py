@@ -21,8 +21,8 @@ class MemoryTransport(BaseTransport):
     """`cluster` has the operator's controls, and `link` the faults of this process alone."""
 
     def __init__(self, clock: Callable[[], float] = time.time, *, cluster: Cluster | None = None) -> None:
-        super().__init__(at_once)
         self.cluster = cluster or Cluster(clock)
+        super().__init__(at_once, self.cluster.clock)
         self.link = Link(self.cluster)
 
     def another(self) -> "MemoryTransport":
@@ -46,7 +46,10 @@ class MemoryTransport(BaseTransport):
         with self.link.reach() as cluster:
             return {partition: cluster.log(partition).offset_at(timestamp) for partition in partitions}
 
-    def committed(
+    def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
+        return self.describe(topics)
+
+    def _stored_offsets(
         self, group: str, partitions: Collection[TopicPartition]
     ) -> dict[TopicPartition, OffsetAndMetadata]:
         with self.link.reach() as cluster:

@@ -8,7 +8,7 @@ from itertools import count, repeat
 
 from streamclf.errors import RetriableError
 from streamclf.transport.driver import OnLeave, Outgoing, RecordBatch, Term
-from streamclf.transport.faults import missing_topic
+from streamclf.transport.faults import MissingTopic, missing_topic
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.group import Session
 from streamclf.transport.memory.link import Link
@@ -50,7 +50,10 @@ class MemoryConsumer:
         records: list[Record] = []
         with suppress(RetriableError), self._link.reach() as cluster:
             for partition, position in list(self._positions.items()):
-                log = cluster.log(partition)
+                try:
+                    log = cluster.log(partition)
+                except MissingTopic:
+                    continue
                 if not log.start <= position <= log.next_offset:
                     self.out_of_range.add(partition)
                     continue
@@ -75,7 +78,8 @@ class MemorySeat:
 
     def poll(self) -> Term | None:
         try:
-            with self._link.reach():
+            with self._link.reach() as cluster:
+                self._group.refresh(self._session, cluster.partition_counts())
                 seated, rebalancing = self._session in self._group.sessions, self._group.rebalancing
         except RetriableError:
             return self._term
@@ -104,8 +108,7 @@ class MemorySeat:
 
     def _rejoin(self, cluster: Cluster) -> None:
         if self._group.rebalancing or self._session not in self._group.sessions:
-            counts = {name: topic.partitions for name, topic in cluster.topics.items()}
-            self._group.join(self._session, counts)
+            self._group.join(self._session, cluster.partition_counts())
         self._term = self._session.term
 
 
@@ -166,8 +169,12 @@ class MemoryProducer:
         with self._link.reach() as cluster:
             transaction = cluster.transaction(self._id, self) if self._id else None
             cluster.changed.notify_all()
-            while self._queue:
-                cluster.append(*self._queue.popleft(), transaction)
+            for _ in range(len(self._queue)):
+                record = self._queue.popleft()
+                if record[0].topic in cluster.refusing:
+                    self._queue.append(record)
+                else:
+                    cluster.append(*record, transaction)
 
     def _place(self, topic: str, keys: Sequence[bytes | None]) -> list[int]:
         if topic not in self._link.cluster.topics:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable
+from itertools import count
 from threading import Condition
 
 from streamclf.errors import RetriableError
@@ -29,6 +30,9 @@ class Cluster:
         self.changed = Condition()
         # While set, no client reaches a broker.
         self.down = False
+        # Writes to these topics are not acknowledged, as under NOT_ENOUGH_REPLICAS.
+        self.refusing: set[str] = set()
+        self._serials = count(1)
         self.topics: dict[str, Topic] = {}
         self.groups: defaultdict[str, Coordinator] = defaultdict(Coordinator)
         # By transactional id: the one producer that may use it, and its open transaction.
@@ -39,8 +43,16 @@ class Cluster:
     def add_partitions(self, topic: str, total: int) -> None:
         with self.changed:
             self.topics[topic] = self.topics[topic]._replace(partitions=total)
-            for group in self.groups.values():
-                group.rebalancing |= any(topic in session.topics for session in group.sessions)
+
+    def delete(self, topic: str) -> None:
+        """Drop the topic's log and its committed offsets. Readers keep their positions, as real ones do."""
+        with self.changed:
+            del self.topics[topic]
+            offsets = [group.marks for group in self.groups.values()]
+            offsets += [transaction.marks for transaction in self.transactions.values()]
+            for table in (self._logs, *offsets):
+                for partition in [partition for partition in table if partition.topic == topic]:
+                    del table[partition]
 
     def delete_before(self, partition: TopicPartition, offset: int) -> None:
         with self.changed:
@@ -57,7 +69,12 @@ class Cluster:
                     log.delete_before(log.offset_at(self._now_ms() - age))
 
     def create(self, name: str, topic: Topic) -> None:
-        self.topics.setdefault(name, Topic(topic.partitions, {**_DEFAULT_CONFIG, **topic.config}))
+        if name not in self.topics:
+            config = {**_DEFAULT_CONFIG, **topic.config}
+            self.topics[name] = topic._replace(config=config, id=f"topic-{next(self._serials)}")
+
+    def partition_counts(self) -> dict[str, int]:
+        return {name: topic.partitions for name, topic in self.topics.items()}
 
     def log(self, partition: TopicPartition) -> Log:
         topic = self.topics.get(partition.topic)

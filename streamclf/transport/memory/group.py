@@ -23,6 +23,14 @@ class Coordinator:
         self.marks: dict[TopicPartition, OffsetAndMetadata] = {}
         self.generation = 0
         self.rebalancing = False
+        self._assigned_counts: Mapping[str, int] = {}
+
+    def refresh(self, session: Session, partition_counts: Mapping[str, int]) -> None:
+        """Start a rebalance if a topic of this member has gained or lost partitions."""
+        if session.term and session in self.sessions:
+            self.rebalancing |= any(
+                partition_counts.get(t) != self._assigned_counts.get(t) for t in session.topics
+            )
 
     def join(self, session: Session, partition_counts: Mapping[str, int]) -> None:
         """The rebalance ends when the last member has given up its partitions and joined."""
@@ -44,10 +52,11 @@ class Coordinator:
         shares: dict[Session, set[TopicPartition]] = {session: set() for session in self.sessions}
         turns = cycle(self.sessions)
         for topic in sorted({topic for session in self.sessions for topic in session.topics}):
-            for number in range(partition_counts[topic]):
+            for number in range(partition_counts.get(topic, 0)):
                 owner = next(session for session in turns if topic in session.topics)
                 shares[owner].add(TopicPartition(topic, number))
         self.generation += 1
+        self._assigned_counts = partition_counts
         self.rebalancing = False
         for session, share in shares.items():
             session.term = Term(frozenset(share), self.generation)
