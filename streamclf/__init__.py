@@ -1,4 +1,4 @@
-"""A streaming classifier: `from streamclf import Classifier`."""
+"""A streaming classifier: `from streamclf import Classifier`, or `Fleet` for one that runs on Kafka."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -6,8 +6,9 @@ from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.classifier import Classifier
+    from streamclf.fleet import Fleet
 
-__all__ = ["BadInput", "Classifier"]
+__all__ = ["BadInput", "Classifier", "Fleet"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from streamclf.classifier import Classifier
 
         return Classifier
+    if name == "Fleet":
+        from streamclf.fleet import Fleet
+
+        return Fleet
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

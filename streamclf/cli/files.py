@@ -7,9 +7,10 @@ from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, T
 
 from streamclf.cli.compiling import announce_compiling
 from streamclf.cli.survey import LabelSurvey
-from streamclf.cli.terminal import counted, note, notes
+from streamclf.cli.terminal import note, notes
 from streamclf.errors import BadInput
 from streamclf.formats.files import Columns, Rows, read_rows
+from streamclf.wording import counted
 
 # Standard input or output.
 PIPE = Path("-")

@@ -1,67 +1,63 @@
-"""What the commands that talk to a fleet share."""
+"""What the commands that talk to a fleet share: opening it with progress shown, and reporting on it."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
-from rich.progress import Progress
+import rich.progress
 
 from streamclf.cli.compiling import announce_compiling
-from streamclf.cli.terminal import counted, note, notes, print_outcome
+from streamclf.cli.terminal import confirm, note, notes, print_outcome
+from streamclf.fleet import Fleet, Progress
+from streamclf.fleet.edits import ErasurePlan
+from streamclf.fleet.teaching import Sent
 from streamclf.settings import Settings
-from streamclf.training.log import TrainingLog
-from streamclf.training.replay import catch_up
-from streamclf.training.replica import Replica
-from streamclf.training.shared_settings import with_fleets_recipe
-from streamclf.training.snapshots import Snapshots
-from streamclf.training.writer import ExampleWriter
-from streamclf.transport import connect
-from streamclf.transport.protocol import Transport
+from streamclf.wording import counted
+
+EDIT_DONE = "Done. Each worker rebuilds its model in the background, and then swaps it in."
 
 
-class Fleet(NamedTuple):
-    settings: Settings
-    transport: Transport
-    log: TrainingLog
-
-    def replica(self) -> Replica:
+class _TerminalProgress(Progress):
+    def reading_log(self) -> AbstractContextManager[object]:
         announce_compiling()
-        with notes.status("Reading the training log"):
-            replica = catch_up(self.log, self.settings)
-        if replica.frozen:
-            note(f"Learning is frozen: {replica.frozen}.")
-        return replica
+        return notes.status("Reading the training log")
 
-    def erase(self) -> None:
-        """Tombstone what the log's edits have erased, and drop this machine's snapshots of it."""
-        self.log.erase()
-        Snapshots(self.settings, self.log.manifest).drop()
+    @contextmanager
+    def sending(self, total: int) -> Iterator[Callable[[int], None]]:
+        with rich.progress.Progress(console=notes, transient=True, disable=not notes.is_terminal) as bar:
+            task = bar.add_task("Sending", total=total)
+            yield lambda sent: bar.advance(task, sent)
 
-
-@contextmanager
-def fleet_of(settings: Settings, *, create: bool = False) -> Iterator[Fleet]:
-    with closing(connect(settings.kafka, settings.group)) as transport:
-        log = TrainingLog(transport, settings, create=create)
-        yield Fleet(with_fleets_recipe(settings, transport), transport, log)
+    def frozen(self, reason: str) -> None:
+        note(f"Learning is frozen: {reason}.")
 
 
-def send_course(course: ExampleWriter, settings: Settings, as_json: bool) -> None:
-    """And say what became of its examples."""
-    with Progress(console=notes, transient=True, disable=not notes.is_terminal) as progress:
-        task = progress.add_task("Sending", total=course.accepted)
-        course.send(lambda sent: progress.advance(task, sent))
-    cap = settings.training.max_examples
+def open_fleet(settings: Settings) -> Fleet:
+    return Fleet(settings=settings, progress=_TerminalProgress())
+
+
+def print_sent(result: Sent, settings: Settings, as_json: bool) -> None:
+    fields = result._asdict()
+    cap = f"{fields.pop('max_examples'):,} (training.max_examples)"
     remarks = {
-        "replaced": (course.replaced, "replace an earlier example that has the same id"),
-        "known": (course.known, "were there already"),
-        "outranked": (course.outranked, "keep a label that outranks this one"),
-        "forgotten": (course.forgotten, "have forgotten ids and were left out"),
-        "pushed_out": (
-            course.pushed_out(cap),
-            f"of the oldest examples will be pushed out by the cap of {cap:,} (training.max_examples)",
-        ),
+        "replaced": "replace an earlier example that has the same id",
+        "known": "were there already",
+        "outranked": "keep a label that outranks this one",
+        "forgotten": "have forgotten ids and were left out",
+        "pushed_out": f"of the oldest examples will be pushed out by the cap of {cap}",
     }
-    fields = {"sent": course.accepted} | {name: count for name, (count, _) in remarks.items()}
-    lines = [f"{count:,} {remark}." for count, remark in remarks.values() if count]
-    sent = f"Sent {counted(course.accepted, 'example')} to {settings.fleet.name}."
-    print_outcome(fields, [sent, *lines], as_json)
+    lines = [f"{fields[name]:,} {remark}." for name, remark in remarks.items() if fields[name]]
+    print_outcome(
+        fields, [f"Sent {counted(result.sent, 'example')} to {settings.fleet.name}.", *lines], as_json
+    )
+
+
+def erase(plan: ErasurePlan, summary: str, yes: bool, as_json: bool) -> None:
+    """Ask, erase, and say by when the text will be gone."""
+    confirm(f"{summary} That erases the examples of {counted(len(plan.ids), 'id')}.", yes)
+    result = plan.apply(allow_more=yes)
+    promise = "A topic may keep the text for ever: `streamclf check` names it."
+    if by := result.deadline:
+        promise = (
+            f"While a worker runs, the text will have left the fleet's own topics and snapshots by {by}."
+        )
+    print_outcome(result._asdict(), [EDIT_DONE, promise], as_json)

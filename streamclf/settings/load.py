@@ -25,12 +25,13 @@ def load_settings(
     file: Path | None = None,
     flags: Mapping[str, object] | None = None,
     environ: Mapping[str, str] = os.environ,
+    origin: str = "the command line",
 ) -> Settings:
     """`flags` maps `section.key` to a value, or to None where the flag was not given."""
     given = [
         *_from_file(file),
         *_from_environment(environ),
-        *((name, value, "the command line") for name, value in (flags or {}).items() if value is not None),
+        *((name, value, origin) for name, value in (flags or {}).items() if value is not None),
     ]
     known = [f"{name}.{key}" for name, section in sections().items() for key in section.model_fields]
     values: dict[str, dict[str, object]] = {}

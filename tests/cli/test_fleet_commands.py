@@ -16,7 +16,7 @@ from tests.worker.in_memory import MemoryFleet
 @pytest.fixture
 def run(monkeypatch):
     def invoke(fleet, *arguments, stdin=None):
-        monkeypatch.setattr("streamclf.cli.fleet.connect", lambda *_: fleet.transport.another())
+        monkeypatch.setattr("streamclf.fleet.client.connect", lambda *_: fleet.transport.another())
         return CliRunner().invoke(app, list(map(str, arguments)), input=stdin, catch_exceptions=False).stdout
 
     return invoke

@@ -1,7 +1,6 @@
 """`streamclf check`."""
 
 import shlex
-from contextlib import closing
 from typing import TYPE_CHECKING
 
 from streamclf.cli.app import app
@@ -20,18 +19,11 @@ def check(settings: "Settings", json: Json = False) -> None:
     """Check the connection, topics and newest messages. It also lists the topics and ACLs that are needed."""
     from rich.text import Text
 
-    from streamclf.cli.acls import permissions
-    from streamclf.cli.preflight import Finding, Preflight
+    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, printable
-    from streamclf.topics import owned_topics
-    from streamclf.transport import client_name, connect
 
-    with closing(connect(settings.kafka, settings.group)) as transport:
-        connection = Finding(
-            "ok", "connection", f"{settings.kafka.bootstrap} with {client_name(settings.kafka)}"
-        )
-        findings = [connection, *Preflight(settings, transport).findings()]
-    topics, acls = owned_topics(settings), permissions(settings)
+    with open_fleet(settings) as fleet:
+        findings, topics, acls = report = fleet.check()
     if json:
         print_json(
             {
@@ -58,7 +50,7 @@ def check(settings: "Settings", json: Json = False) -> None:
             out.print(
                 Text(f"{status:<7}", _STYLES[status]), printable(f"{subject}: {detail}"), soft_wrap=True
             )
-    if failed := [finding for finding in findings if finding.status == "failed"]:
+    if failed := report.failures:
         raise StreamclfError(
             f"{len(failed)} of the checks failed, the first on {failed[0].subject}: {failed[0].detail}"
         )

@@ -74,8 +74,7 @@ def _from_fleet(settings: "Settings") -> tuple["Classifier", str]:
     if not settings.kafka.bootstrap:
         raise BadInput("there is no model to use: pass --train FILE, or --bootstrap for the fleet's")
 
-    from streamclf.cli.fleet import fleet_of
+    from streamclf.cli.fleet import open_fleet
 
-    with fleet_of(settings) as fleet:
-        replica = fleet.replica()
-    return replica.classifier, replica.version
+    with open_fleet(settings) as fleet:
+        return fleet.versioned_classifier()

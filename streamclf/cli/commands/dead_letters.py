@@ -1,11 +1,11 @@
 """`streamclf dead-letters list` and `replay`."""
 
 from collections import Counter
-from itertools import chain
 from typing import TYPE_CHECKING
 
 from streamclf.cli.app import dead_letters
 from streamclf.cli.options import FLEET, Json, Yes, with_settings
+from streamclf.wording import counted
 
 if TYPE_CHECKING:
     from streamclf.settings import Settings
@@ -21,15 +21,11 @@ _REPLAYED = (
 @with_settings(*FLEET)
 def list_(settings: "Settings", json: Json = False) -> None:
     """Count the dead letters by reason. Those that were replayed are left out."""
-    from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.redrive import unreplayed
-    from streamclf.cli.terminal import counted, out, print_json, table
-    from streamclf.formats.dead_letters import reason_of
-    from streamclf.transport.scan import scan
+    from streamclf.cli.fleet import open_fleet
+    from streamclf.cli.terminal import out, print_json, table
 
-    with fleet_of(settings) as fleet:
-        letters = chain.from_iterable(scan(fleet.transport, unreplayed(settings, fleet.transport)))
-        reasons = Counter(map(reason_of, letters))
+    with open_fleet(settings) as fleet:
+        reasons = Counter(fleet.dead_letters())
     if json:
         print_json(dict(reasons.most_common()))
     elif not reasons:
@@ -43,19 +39,14 @@ def list_(settings: "Settings", json: Json = False) -> None:
 @with_settings(*FLEET)
 def replay(settings: "Settings", yes: Yes = False, json: Json = False) -> None:
     """Try the dead letters again. Mend their cause first, and give this the workers' settings."""
-    from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.redrive import Redrive, unreplayed
-    from streamclf.cli.terminal import confirm, counted, print_outcome
-    from streamclf.transport.scan import scan
+    from streamclf.cli.fleet import open_fleet
+    from streamclf.cli.terminal import confirm, print_outcome
 
-    with fleet_of(settings) as fleet:
-        stretches = unreplayed(settings, fleet.transport)
-        if pending := sum(map(len, scan(fleet.transport, stretches))):
+    with open_fleet(settings) as fleet:
+        plan = fleet.plan_replay()
+        if count := plan.dead_letters:
             confirm(
-                f"{counted(pending, 'dead letter')} will be tried again, and any predictions published.", yes
+                f"{counted(count, 'dead letter')} will be tried again, and any predictions published.", yes
             )
-        redrive = Redrive(fleet.settings, fleet.transport, fleet.log, stretches)
-        if pending:
-            redrive.run(fleet.replica())
-    counts = redrive.counts()
+        counts = plan.apply()._asdict()
     print_outcome(counts, [line.format_map(counts) for line in _REPLAYED], json)

@@ -1,7 +1,6 @@
 """`streamclf model rename`, `forget`, `prune` and `rollback`. Each appends an edit, and workers rebuild."""
 
-import re
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -9,6 +8,8 @@ import typer
 from streamclf.cli.app import model
 from streamclf.cli.options import FLEET, Json, Yes, with_settings
 from streamclf.errors import StreamclfError
+from streamclf.times import epoch_ms, iso_time
+from streamclf.wording import counted
 
 if TYPE_CHECKING:
     from streamclf.settings import Settings
@@ -24,28 +25,14 @@ def rename(
     json: Json = False,
 ) -> None:
     """Rename a class. Renaming onto an existing class merges the two."""
-    from streamclf.cli.edits import append_edit
-    from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.terminal import confirm
-    from streamclf.examples import class_key, clean_name
-    from streamclf.training.records import Rename
+    from streamclf.cli.fleet import EDIT_DONE, open_fleet
+    from streamclf.cli.terminal import confirm, print_outcome
 
-    new = clean_name(new)
-    with fleet_of(settings) as fleet:
-        classes = {
-            class_key(name): (name, count) for name, count in fleet.replica().classifier.classes.items()
-        }
-        if class_key(old) not in classes:
-            raise StreamclfError(f"there is no class {old}; `streamclf model status` lists the classes")
-        old, count = classes.pop(class_key(old))
-        if merged := class_key(new) in classes:
-            new, others = classes[class_key(new)]
-            confirm(f"The {count:,} examples of {old} will be merged with the {others:,} of {new}.", yes)
-        else:
-            confirm(f"The {count:,} examples of {old} will be labelled {new}.", yes)
-        append_edit(
-            fleet, Rename(old, new), {"old": old, "new": new, "examples": count, "merged": merged}, json
-        )
+    with open_fleet(settings) as fleet:
+        plan = fleet.plan_rename(old, new)
+        action = f"merged with the {plan.merges_with:,} of" if plan.merges_with else "labelled"
+        confirm(f"The {plan.examples:,} examples of {plan.old} will be {action} {plan.new}.", yes)
+        print_outcome(plan.apply()._asdict(), [EDIT_DONE], json)
 
 
 @model.command()
@@ -57,23 +44,11 @@ def forget(
     json: Json = False,
 ) -> None:
     """Erase these ids' examples, as if never seen. They can never be labelled again."""
-    from streamclf.cli.edits import erase
-    from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.terminal import counted
-    from streamclf.ids import id_hash
-    from streamclf.training.records import Forget
+    from streamclf.cli.fleet import erase, open_fleet
 
-    try:
-        hashes = sorted(set(map(id_hash, ids)))
-    except UnicodeEncodeError:
-        raise StreamclfError("an id is not valid UTF-8") from None
-    with fleet_of(settings) as fleet:
+    with open_fleet(settings) as fleet:
         erase(
-            fleet,
-            Forget.of(hashes),
-            f"{counted(len(hashes), 'id')} will be forgotten for good.",
-            yes=yes,
-            as_json=json,
+            fleet.plan_forget(ids), f"{counted(len(set(ids)), 'id')} will be forgotten for good.", yes, json
         )
 
 
@@ -95,16 +70,12 @@ def prune(
     json: Json = False,
 ) -> None:
     """Erase the examples that were labelled before a date."""
-    from streamclf.cli.edits import erase
-    from streamclf.cli.fleet import fleet_of
-    from streamclf.times import epoch_ms, iso_time
-    from streamclf.training.records import Prune
+    from streamclf.cli.fleet import erase, open_fleet
 
-    cutoff = epoch_ms(_moment(before))
-    with fleet_of(settings) as fleet:
-        edit = Prune(cutoff, issued=epoch_ms(datetime.now(UTC)))
-        plan = f"Labels from before {iso_time(cutoff)} will be erased for good."
-        erase(fleet, [edit], plan, yes=yes, as_json=json)
+    cutoff = _moment(before)
+    summary = f"Labels from before {iso_time(epoch_ms(cutoff))} will be erased for good."
+    with open_fleet(settings) as fleet:
+        erase(fleet.plan_prune(cutoff), summary, yes, json)
 
 
 @model.command()
@@ -116,23 +87,14 @@ def rollback(
     json: Json = False,
 ) -> None:
     """Undo what was learned after a version."""
-    from streamclf.cli.edits import append_edit
-    from streamclf.cli.fleet import fleet_of
-    from streamclf.cli.terminal import confirm, counted
-    from streamclf.training.records import Rollback
+    from streamclf.cli.fleet import EDIT_DONE, open_fleet
+    from streamclf.cli.terminal import confirm, print_outcome
 
-    with fleet_of(settings) as fleet:
-        end = fleet.log.end()
-        parts = re.fullmatch(r"([0-9a-f]+)-[0-9a-f]+-([0-9]{1,18})(-frozen)?", version.strip())
-        if parts is None or parts[1] != fleet.log.manifest.short_name or int(parts[2]) >= end:
-            raise StreamclfError(
-                f"{version} is not a version of this fleet; `streamclf model status` lists some"
-            )
-        offset = int(parts[2])
-        later = sum(example is not None for _, example in fleet.log.examples(offset + 1, end))
+    with open_fleet(settings) as fleet:
+        plan = fleet.plan_rollback(version)
         confirm(
-            f"The model will go back to {version}, undoing {counted(later, 'later label')} and any later "
-            "rename or rollback. What was forgotten or pruned stays erased.",
+            f"The model will go back to {version}, undoing {counted(plan.undone, 'later label')} and any "
+            "later rename or rollback. What was forgotten or pruned stays erased.",
             yes,
         )
-        append_edit(fleet, Rollback(offset), {"undone": later}, json)
+        print_outcome(plan.apply()._asdict(), [EDIT_DONE], json)

@@ -1,5 +1,6 @@
 """`streamclf model status`, `export` and `import`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -7,6 +8,7 @@ import typer
 
 from streamclf.cli.app import model
 from streamclf.cli.options import FLEET, Json, Yes, with_settings
+from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.settings import Settings
@@ -18,41 +20,20 @@ _VERSIONS_SHOWN = 10
 @with_settings(*FLEET)
 def status(settings: "Settings", json: Json = False) -> None:
     """Show the model's classes and its versions."""
-    from streamclf.cli.fleet import fleet_of
+    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, table
-    from streamclf.times import iso_time
 
-    with fleet_of(settings) as fleet:
-        replica = fleet.replica()
-        records, size = fleet.log.size()
-    classes = dict(sorted(replica.classifier.classes.items(), key=lambda entry: (-entry[1], entry[0])))
-    history = [
-        {
-            "version": f"{replica.lineage}-{step.offset}",
-            "time": iso_time(step.ended),
-            "cause": step.cause,
-            "changes": step.changes,
-        }
-        for step in replica.history.steps
-    ]
+    with open_fleet(settings) as fleet:
+        status = fleet.status()
     if json:
-        print_json(
-            {
-                "version": replica.version,
-                "model": fleet.settings.model.name,
-                "examples": replica.classifier.examples,
-                "classes": classes,
-                "history": history,
-                "log": {"records": records, "bytes": size},
-                "frozen": replica.frozen,
-            }
-        )
+        history = [version._asdict() for version in status.history]
+        print_json(status._asdict() | {"history": history, "log": status.log._asdict()})
         return
-    out.print(f"Version   {replica.version} ({fleet.settings.model.name})")
-    out.print(f"Examples  {replica.classifier.examples:,} in {len(classes):,} classes")
-    out.print(f"Log       {records:,} records, {size / 1e6:,.1f} MB")
-    out.print(table(["Class", ">Examples"], ((name, f"{count:,}") for name, count in classes.items())))
-    steps = (step.values() for step in history[-_VERSIONS_SHOWN:])
+    out.print(f"Version   {status.version} ({status.model})")
+    out.print(f"Examples  {status.examples:,} in {len(status.classes):,} classes")
+    out.print(f"Log       {status.log.records:,} records, {status.log.bytes / 1e6:,.1f} MB")
+    out.print(table(["Class", ">Examples"], ((name, f"{count:,}") for name, count in status.classes.items())))
+    steps = status.history[-_VERSIONS_SHOWN:]
     out.print(table(["Version", "Time", "Cause", ">Changes"], steps, "Versions to roll back to"))
 
 
@@ -66,13 +47,12 @@ def export(
     ],
 ) -> None:
     """Back up the training log. `evaluate` and `teach` read the file too."""
-    from streamclf.cli.backups import writing
-    from streamclf.cli.fleet import fleet_of
+    from streamclf.cli.files import PIPE
+    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import notes
-    from streamclf.training.backup import write_backup
 
-    with fleet_of(settings) as fleet, writing(file) as output, notes.status("Exporting"):
-        labelled = write_backup(fleet.log, fleet.settings, output)
+    with open_fleet(settings) as fleet, notes.status("Exporting"):
+        labelled = fleet.export(sys.stdout.buffer if file == PIPE else file)
     notes.print(f"Exported {labelled:,} labelled examples.")
 
 
@@ -87,8 +67,18 @@ def import_(
     json: Json = False,
 ) -> None:
     """Restore an export, on any cluster. Labels that are newer than its own outrank them."""
-    from streamclf.cli.backups import reading, restore
-    from streamclf.cli.fleet import fleet_of
+    from streamclf.cli.files import PIPE, name_of
+    from streamclf.cli.fleet import open_fleet, print_sent
+    from streamclf.cli.terminal import confirm
 
-    with reading(file) as lines, fleet_of(settings, create=True) as fleet:
-        restore(fleet, lines, yes=yes, as_json=json)
+    with open_fleet(settings) as fleet:
+        try:
+            plan = fleet.plan_import(sys.stdin.buffer if file == PIPE else file)
+        except BadInput as fault:
+            raise BadInput(f"{name_of(file)}: {fault}") from None
+        if plan.erases:
+            confirm(
+                f"The export has forgotten {plan.erases:,} ids that this fleet knows. They will be erased.",
+                yes,
+            )
+        print_sent(plan.apply(), settings, json)

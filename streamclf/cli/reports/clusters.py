@@ -5,9 +5,10 @@ from pathlib import Path
 import numpy as np
 
 from streamclf.cli.reports.dendrogram import draw
-from streamclf.cli.terminal import out, print_json, shortened, table
+from streamclf.cli.terminal import out, print_json, table
 from streamclf.discovery.grouping import Grouping
 from streamclf.discovery.summaries import summarise
+from streamclf.wording import shortened
 
 _PRINTED, _DRAWN, _CARDS = 50, 40, 600
 _TERMS_SHOWN, _EXAMPLE_CHARS = 5, 70

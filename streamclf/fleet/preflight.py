@@ -6,8 +6,8 @@ from datetime import datetime
 from itertools import chain
 from typing import Literal, NamedTuple
 
-from streamclf.cli.terminal import counted, shortened
 from streamclf.errors import StreamclfError
+from streamclf.fleet.acls import Permission, permissions
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
@@ -15,9 +15,11 @@ from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames, erasure_seconds, owned_topics, partitions_of, topic_faults
 from streamclf.training.log import TrainingLog
+from streamclf.transport import client_name
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import OffsetRange, Record, Topic, Transport
 from streamclf.transport.scan import scan
+from streamclf.wording import counted, shortened
 
 _SAMPLES = 20
 _SAMPLES_SHOWN = 3
@@ -29,6 +31,23 @@ class Finding(NamedTuple):
     status: Literal["ok", "warning", "failed"]
     subject: str
     detail: str
+
+
+class CheckReport(NamedTuple):
+    findings: list[Finding]
+    # The topics and the ACLs that the fleet needs.
+    topics: dict[str, Topic]
+    acls: list[Permission]
+
+    @property
+    def failures(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.status == "failed"]
+
+
+def check(settings: Settings, transport: Transport) -> CheckReport:
+    connection = Finding("ok", "connection", f"{settings.kafka.bootstrap} with {client_name(settings.kafka)}")
+    findings = [connection, *Preflight(settings, transport).findings()]
+    return CheckReport(findings, owned_topics(settings), permissions(settings))
 
 
 class Preflight:

@@ -1,6 +1,6 @@
 import pytest
 
-from streamclf.cli.redrive import Redrive, unreplayed
+from streamclf import Fleet
 from streamclf.ids import id_hash
 from streamclf.training.records import Forget, Prune
 
@@ -9,11 +9,9 @@ GOOD = {"id": "t1", "text": "my new card has not arrived"}
 
 def replay(fleet, service):
     """Under the settings of this worker."""
-    settings = service.settings
-    redrive = Redrive(settings, fleet.transport, fleet.log, unreplayed(settings, fleet.transport))
-    redrive.run(fleet.replica())
+    counts = Fleet(settings=service.settings, transport=fleet.transport).replay()
     fleet.run(2)
-    return {outcome: count for outcome, count in redrive.counts().items() if count}
+    return {outcome: count for outcome, count in counts._asdict().items() if count}
 
 
 def test_replayed_dead_letters_are_classified_once_and_undo_no_correction(taught):

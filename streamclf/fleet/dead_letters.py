@@ -9,10 +9,13 @@ import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import closing
-from typing import get_args
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import NamedTuple, get_args
 
 from streamclf.errors import RetriableError
-from streamclf.formats.dead_letters import Kind, read_dead_letter
+from streamclf.fleet.session import Session
+from streamclf.formats.dead_letters import Kind, read_dead_letter, reason_of
 from streamclf.formats.mapping import FieldMap
 from streamclf.formats.messages import MessageDecoder
 from streamclf.ids import id_hash
@@ -37,9 +40,45 @@ from streamclf.transport.protocol import (
     Transport,
     transactional_id,
 )
+from streamclf.transport.scan import scan
 
 _BATCH = 2000
 _PATIENCE_SECONDS = 90
+
+
+class Replayed(NamedTuple):
+    classified: int
+    labels: int
+    still_bad: int
+    truncated: int
+    erased: int
+
+
+@dataclass(frozen=True)
+class ReplayPlan:
+    """The dead letters that a replay would try. Those that come later are left for the next replay."""
+
+    _session: Session = field(repr=False)
+    _ranges: dict[TopicPartition, OffsetRange] = field(repr=False)
+    dead_letters: int
+
+    def apply(self) -> Replayed:
+        session = self._session
+        session.require_same_log()
+        redrive = Redrive(session.settings, session.transport, session.log, self._ranges)
+        if self.dead_letters:
+            redrive.run(session.replica())
+        return Replayed(**redrive.counts())
+
+
+def count_reasons(session: Session) -> dict[str, int]:
+    letters = chain.from_iterable(scan(session.transport, unreplayed(session.settings, session.transport)))
+    return dict(Counter(map(reason_of, letters)).most_common())
+
+
+def plan_replay(session: Session) -> ReplayPlan:
+    ranges = unreplayed(session.settings, session.transport)
+    return ReplayPlan(session, ranges, sum(map(len, scan(session.transport, ranges))))
 
 
 def unreplayed(settings: Settings, transport: Transport) -> dict[TopicPartition, OffsetRange]:

@@ -1,0 +1,108 @@
+"""Exporting the training log to a file, and importing such a file."""
+
+import gzip
+import io
+import tempfile
+import zlib
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, field
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import IO, cast
+
+from streamclf.errors import BadInput, StreamclfError
+from streamclf.fleet.session import Plan, Session
+from streamclf.fleet.teaching import Sent, Upload
+from streamclf.training.backup import read_backup, write_backup
+from streamclf.training.records import Example, Forget
+from streamclf.training.writer import Refused
+
+File = str | PathLike[str] | IO[bytes]
+
+_ROWS_AT_ONCE = 2000
+_GZIP_FIRST_BYTE = b"\x1f"
+
+
+@dataclass(frozen=True)
+class ImportPlan(Plan):
+    _upload: Upload = field(repr=False)
+    _forgotten: list[int] = field(repr=False)
+    # How many examples will be sent.
+    examples: int
+    # How many of the fleet's ids will be erased, since the export has forgotten them.
+    erases: int
+
+    def apply(self) -> Sent:
+        self._require_no_edit()
+        self._session.log.append(Forget.of(self._forgotten))
+        if self._forgotten:
+            self._session.erase()
+        return self._upload.send()
+
+
+def export(session: Session, file: File) -> int:
+    with _writing(Path(file)) if isinstance(file, str | PathLike) else nullcontext(file) as output:
+        return write_backup(session.log, session.settings, output)
+
+
+def plan_import(session: Session, lines: Iterable[bytes]) -> ImportPlan:
+    upload, rows = Upload(session, "import"), read_backup(lines)
+    forgotten: set[int] = set()
+    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+        forgotten.update(*(row.id_hashes for _, row in batch if isinstance(row, Forget)))
+        examples = {number: row for number, row in batch if isinstance(row, Example)}
+        try:
+            upload.writer.add(list(examples.values()))
+        except Refused as refused:
+            raise BadInput(f"row {list(examples)[refused.index]}: {refused}") from None
+    replica = upload.replica
+    forgotten -= replica.edits.forgotten
+    erases = sum(replica.ledger.get(hashed_id) is not None for hashed_id in forgotten)
+    return ImportPlan(session, replica.position, upload, sorted(forgotten), upload.writer.accepted, erases)
+
+
+@contextmanager
+def reading(file: File) -> Iterator[Iterable[bytes]]:
+    """Give the lines of an export, gzipped or not. A file that was handed in open is left open."""
+    name = file if isinstance(file, str | PathLike) else "the export"
+    try:
+        with Path(file).open("rb") if isinstance(file, str | PathLike) else nullcontext(file) as source:
+            buffered = io.BufferedReader(cast(io.RawIOBase, source))
+            try:
+                yield (
+                    gzip.GzipFile(fileobj=buffered) if buffered.peek(1)[:1] == _GZIP_FIRST_BYTE else buffered
+                )
+            finally:
+                buffered.detach()
+    except (OSError, EOFError, zlib.error) as error:
+        raise StreamclfError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
+    except BadInput as fault:
+        raise BadInput(f"{fault}; nothing was sent") from None
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[IO[bytes]]:
+    # A named pipe or a device has to stay what it is.
+    in_place = path.exists() and not path.is_file()
+    try:
+        with nullcontext(path) if in_place else _replacing(path) as target, _create(target) as file:
+            yield file
+    except OSError as error:
+        raise StreamclfError(f"cannot write {path}: {error.strerror}") from None
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Where to write, so that an earlier backup stays whole until the new one is. A link stays a link."""
+    real = path.resolve()
+    with tempfile.TemporaryDirectory(dir=real.parent, prefix=".export-") as folder:
+        partial = Path(folder) / path.name
+        partial.touch(mode=0o600)
+        yield partial
+        partial.replace(real)
+
+
+def _create(path: Path) -> IO[bytes]:
+    return cast("IO[bytes]", gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb"))

@@ -1,0 +1,180 @@
+"""`Fleet`, the one way in for Python programs and for the command line."""
+
+import threading
+import weakref
+from collections.abc import Iterable, Mapping
+from contextlib import ExitStack, closing
+from datetime import datetime
+from itertools import chain, islice
+from os import PathLike
+from pathlib import Path
+from typing import Any, Self
+
+from streamclf.classifier import Classifier
+from streamclf.classifier.validation import listed
+from streamclf.errors import BadInput
+from streamclf.examples import Item
+from streamclf.fleet import backups, edits, preflight, teaching
+from streamclf.fleet.clusters import Clusters, PromotionPlan, list_clusters, plan_promote
+from streamclf.fleet.dead_letters import Replayed, ReplayPlan, count_reasons, plan_replay
+from streamclf.fleet.session import Progress, Session
+from streamclf.fleet.status import Status, read_status
+from streamclf.formats.files import Rows
+from streamclf.models import check_model_name
+from streamclf.settings import Settings
+from streamclf.settings.load import load_settings
+from streamclf.transport import connect
+from streamclf.transport.protocol import Transport
+
+
+class Fleet:
+    """Inspects, teaches and edits a fleet through its topics, whether or not its workers run.
+
+    Settings come from the arguments, then the environment, then the `config` file. `settings` maps names
+    such as `"kafka.client"` to values, or is a whole `Settings`. A `transport` stays the caller's to close.
+    Otherwise the first call connects, and `close`, a `with` block or garbage collection disconnects.
+
+    Every call blocks, and any thread may make one. Each edit is done at once by its own method, such as
+    `rename`. Its twin, such as `plan_rename`, returns what would be done, for the caller to `apply`.
+    """
+
+    def __init__(
+        self,
+        bootstrap: str | None = None,
+        name: str | None = None,
+        *,
+        config: str | PathLike[str] | None = None,
+        settings: Settings | Mapping[str, object] | None = None,
+        transport: Transport | None = None,
+        progress: Progress | None = None,
+    ) -> None:
+        if not isinstance(settings, Settings):
+            named = {"kafka.bootstrap": bootstrap, "fleet.name": name}
+            given = {**(settings or {}), **{key: value for key, value in named.items() if value is not None}}
+            settings = load_settings(Path(config) if config else None, given, origin="the arguments")
+        elif bootstrap or name or config:
+            raise BadInput("a whole Settings leaves no place for bootstrap, name or config")
+        check_model_name(settings.model.name)
+        self.settings = settings
+        self._given_transport = self._transport = transport
+        self._progress = progress or Progress()
+        self._lock = threading.Lock()
+        self._opened = ExitStack()
+        weakref.finalize(self, self._opened.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        """Disconnect. A later call connects again, but earlier plans can no longer be applied."""
+        with self._lock:
+            self._opened.close()
+            self._transport = self._given_transport
+
+    @property
+    def transport(self) -> Transport:
+        with self._lock:
+            if self._transport is None:
+                transport = connect(self.settings.kafka, self.settings.group)
+                self._transport = self._opened.enter_context(closing(transport))
+            return self._transport
+
+    def check(self) -> preflight.CheckReport:
+        """Find out what a worker with these settings would meet on the cluster. This changes nothing."""
+        return preflight.check(self.settings, self.transport)
+
+    def status(self) -> Status:
+        return read_status(self._session())
+
+    def classifier(self) -> Classifier:
+        """Return a copy of the fleet's model as it is now, which answers as the workers do."""
+        return self.versioned_classifier()[0]
+
+    def versioned_classifier(self) -> tuple[Classifier, str]:
+        """Return a copy of the fleet's model, and the `model_version` that its predictions carry."""
+        replica = self._session().replica()
+        return replica.classifier, replica.version
+
+    def teach(
+        self, items: Iterable[Item], labels: Iterable[Any], *, ids: Iterable[Any] | None = None
+    ) -> teaching.Sent:
+        """Send every example, or raise `BadInput` and send none. A new fleet's topics are created."""
+        return self.teach_rows([teaching.clean_rows(self.settings, items, labels, ids)], "example")
+
+    def teach_rows(self, batches: Iterable[Rows], row_name: str = "row") -> teaching.Sent:
+        """Teach a file's rows a batch at a time. An error calls its row `row_name`, with its number."""
+        batches = iter(batches)
+        # The first batch is read before connecting, so that a wrong column or encoding creates no topics.
+        first = list(islice(batches, 1))
+        return teaching.teach(self._session(create=True), chain(first, batches), row_name)
+
+    def clusters(self) -> Clusters:
+        """Return what the newest run of discovery found."""
+        return list_clusters(self._session())
+
+    def promote(self, cluster_id: int | str, label: str) -> teaching.Sent:
+        """Teach a cluster's messages under a label. Any label that they have or get outranks this one."""
+        return self.plan_promote(cluster_id, label).apply()
+
+    def plan_promote(self, cluster_id: int | str, label: str) -> PromotionPlan:
+        return plan_promote(self._session(), cluster_id, label)
+
+    def rename(self, old: str, new: str) -> edits.Renamed:
+        """Rename a class. Renaming onto an existing class merges the two."""
+        return self.plan_rename(old, new).apply()
+
+    def plan_rename(self, old: str, new: str) -> edits.RenamePlan:
+        return edits.plan_rename(self._session(), old, new)
+
+    def rollback(self, version: str) -> edits.RolledBack:
+        """Undo what was learned after a version."""
+        return self.plan_rollback(version).apply()
+
+    def plan_rollback(self, version: str) -> edits.RollbackPlan:
+        return edits.plan_rollback(self._session(), version)
+
+    def forget(self, ids: Iterable[Any]) -> edits.Erased:
+        """Erase these ids' examples for good. The ids can never be labelled again."""
+        return self.plan_forget(ids).apply()
+
+    def plan_forget(self, ids: Iterable[Any]) -> edits.ErasurePlan:
+        return edits.plan_forget(self._session(), map(str, listed(ids, "ids")))
+
+    def prune(self, before: datetime) -> edits.Erased:
+        """Erase for good the examples that were labelled before a time. One with no zone is in UTC."""
+        return self.plan_prune(before).apply(allow_more=True)
+
+    def plan_prune(self, before: datetime) -> edits.ErasurePlan:
+        return edits.plan_prune(self._session(), before)
+
+    def export(self, file: backups.File) -> int:
+        """Back up the training log to a path or a binary file. Return how many examples have a label."""
+        return backups.export(self._session(), file)
+
+    def import_(self, file: backups.File) -> teaching.Sent:
+        """Restore an export from a path or a binary file. A new fleet's topics are created."""
+        return self.plan_import(file).apply()
+
+    def plan_import(self, file: backups.File) -> backups.ImportPlan:
+        with backups.reading(file) as lines:
+            return backups.plan_import(self._session(create=True), lines)
+
+    def dead_letters(self) -> dict[str, int]:
+        """Count the dead letters that wait for a replay by their reason, the most common first."""
+        return count_reasons(self._session())
+
+    def replay(self) -> Replayed:
+        """Try the dead letters again, as a worker with these settings would."""
+        return self.plan_replay().apply()
+
+    def plan_replay(self) -> ReplayPlan:
+        return plan_replay(self._session())
+
+    def _session(self, *, create: bool = False) -> Session:
+        session = Session(self.settings, self.transport, self._progress, create=create)
+        # A plan may outlive the caller's last reference to this object, and still needs its connection.
+        session.owner = self
+        return session

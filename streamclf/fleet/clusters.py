@@ -1,0 +1,61 @@
+"""The clusters that discovery has published, and their promotion to classes."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamclf.discovery.records import Cluster
+from streamclf.discovery.topic import Subjects, member_batches, member_texts, without_erased
+from streamclf.errors import StreamclfError
+from streamclf.examples import clean_name
+from streamclf.fleet.session import Plan, Session
+from streamclf.fleet.teaching import Sent, Upload
+from streamclf.times import iso_time
+
+
+class Clusters(NamedTuple):
+    # When the newest run of discovery ended, in ISO 8601. None means that there has been none.
+    time: str | None
+    # Those that no class covers come first, and then the largest.
+    clusters: list[Cluster]
+
+
+@dataclass(frozen=True)
+class PromotionPlan(Plan):
+    _upload: Upload = field(repr=False)
+    cluster: Cluster
+    label: str
+    # The cluster's messages, cut short, from the most typical to the least.
+    texts: list[str] = field(repr=False)
+    # How many of them will be taught. The others have a label already.
+    examples: int
+
+    def apply(self) -> Sent:
+        self._require_no_edit()
+        return self._upload.send()
+
+
+def list_clusters(session: Session) -> Clusters:
+    subjects = Subjects().refreshed(session.transport, session.topics.clusters)
+    edits = session.log.edits(session.log.end())
+    shown = without_erased(session.transport, session.topics.join, subjects.newest, edits)
+    clusters = sorted((one.cluster for one in shown), key=lambda one: (not one.novel, -one.size))
+    return Clusters(iso_time(subjects.run.time) if subjects.run else None, clusters)
+
+
+def plan_promote(session: Session, cluster_id: int | str, label: str) -> PromotionPlan:
+    label, upload = clean_name(label), Upload(session, "promote")
+    transport, join_topic, edits = session.transport, session.topics.join, upload.replica.edits
+    newest = Subjects().refreshed(transport, session.topics.clusters).newest
+    newest = without_erased(transport, join_topic, newest, edits)
+    subject = next((subject for subject in newest if str(subject.cluster.id) == str(cluster_id)), None)
+    if subject is None:
+        raise StreamclfError(
+            f"the newest run has no cluster {cluster_id}; `streamclf clusters list` shows those it has"
+        )
+    texts = member_texts(transport, join_topic, subject, edits)
+    if not texts:
+        raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")
+    for batch in member_batches(transport, join_topic, subject, edits):
+        upload.writer.add_class(label, batch)
+    end, accepted = upload.replica.position, upload.writer.accepted
+    return PromotionPlan(session, end, upload, subject.cluster, label, list(texts.values()), accepted)

@@ -1,0 +1,137 @@
+"""Rename, rollback, forget and prune. Each appends an edit to the training log, and the workers rebuild."""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from streamclf.errors import BadInput, StreamclfError
+from streamclf.examples import class_key, clean_name, names_of
+from streamclf.fleet.session import Plan, Session, StalePlan
+from streamclf.ids import id_hash
+from streamclf.times import epoch_ms, iso_time
+from streamclf.topics import erasure_seconds
+from streamclf.training.edits import Edits
+from streamclf.training.records import Forget, Prune, Rename, Rollback
+
+# Twice a broker's default log.retention.check.interval.ms, which also leaves its cleaner time to run.
+_BROKER_SECONDS = 600
+
+
+class Renamed(NamedTuple):
+    old: str
+    new: str
+    examples: int
+    merged: bool
+
+
+class RolledBack(NamedTuple):
+    undone: int
+
+
+class Erased(NamedTuple):
+    # How many ids had such examples in the log.
+    erased: int
+    # When the text will be gone, in ISO 8601. None means that a topic may keep it for ever.
+    deadline: str | None
+
+
+@dataclass(frozen=True)
+class RenamePlan(Plan):
+    # Both names are spelled as the model spells them.
+    old: str
+    new: str
+    examples: int
+    # How many examples the class `new` has already. With any, the two classes are merged.
+    merges_with: int
+
+    def apply(self) -> Renamed:
+        self._require_no_edit()
+        if not self.merges_with and class_key(self.new) in self._classes_labelled_since() - {
+            class_key(self.old)
+        }:
+            raise StalePlan(f"a class {self.new} to merge with was learned")
+        self._session.log.append([Rename(self.old, self.new)])
+        return Renamed(self.old, self.new, self.examples, self.merges_with > 0)
+
+    def _classes_labelled_since(self) -> set[str]:
+        log = self._session.log
+        examples = (example for _, example in log.examples(self.log_end, log.end()) if example)
+        return {class_key(name) for example in examples for name in names_of(example.label)}
+
+
+@dataclass(frozen=True)
+class RollbackPlan(Plan):
+    # The offset of the version to go back to, and how many labels came after it.
+    offset: int
+    undone: int
+
+    def apply(self) -> RolledBack:
+        self._require_no_edit()
+        self._session.log.append([Rollback(self.offset)])
+        return RolledBack(self.undone)
+
+
+@dataclass(frozen=True)
+class ErasurePlan(Plan):
+    _edits: Sequence[Forget | Prune] = field(repr=False)
+    # The ids whose examples will be erased.
+    ids: frozenset[str] = field(repr=False)
+
+    def apply(self, *, allow_more: bool = False) -> Erased:
+        """Erase. Unless `allow_more`, refuse if a prune has come to cover labels that were given since."""
+        session, log = self._session, self._session.log
+        session.require_same_log()
+        end, ids = log.end(), set(self.ids)
+        planned, now = (Edits((at, edit) for edit in self._edits) for at in (self.log_end, end))
+        for record, example in log.examples(self.log_end, end):
+            if example and now.erased(record.offset, hashed_id := id_hash(example.id), example):
+                # What the planned edit would have turned away on arrival is no surprise.
+                if not (allow_more or planned.erased(record.offset, hashed_id, example)):
+                    raise StalePlan("more labels from before that date were given")
+                ids.add(example.id)
+        log.append(self._edits)
+        session.erase()
+        seconds = erasure_seconds(session.topics, log.topics)
+        if seconds is None:
+            return Erased(len(ids), None)
+        return Erased(len(ids), iso_time(int((time.time() + seconds + _BROKER_SECONDS) * 1000)))
+
+
+def plan_rename(session: Session, old: str, new: str) -> RenamePlan:
+    new, replica = clean_name(new), session.replica()
+    classes = {class_key(name): (name, count) for name, count in replica.classifier.classes.items()}
+    if (key := class_key(clean_name(old))) not in classes:
+        raise StreamclfError(f"there is no class {old}; `streamclf model status` lists the classes")
+    old, examples = classes.pop(key)
+    new, merges_with = classes.get(class_key(new), (new, 0))
+    return RenamePlan(session, replica.position, old, new, examples, merges_with)
+
+
+def plan_rollback(session: Session, version: str) -> RollbackPlan:
+    log, end = session.log, session.log.end()
+    parts = re.fullmatch(r"([0-9a-f]+)-[0-9a-f]+-([0-9]{1,18})(-frozen)?", version.strip())
+    if parts is None or parts[1] != log.manifest.short_name or int(parts[2]) >= end:
+        raise StreamclfError(f"{version} is not a version of this fleet; `streamclf model status` lists some")
+    offset = int(parts[2])
+    undone = sum(example is not None for _, example in log.examples(offset + 1, end))
+    return RollbackPlan(session, end, offset, undone)
+
+
+def plan_forget(session: Session, ids: Iterable[str]) -> ErasurePlan:
+    try:
+        return _plan_erasure(session, Forget.of(sorted(set(map(id_hash, ids)))))
+    except UnicodeEncodeError:
+        raise BadInput("an id is not valid UTF-8") from None
+
+
+def plan_prune(session: Session, before: datetime) -> ErasurePlan:
+    return _plan_erasure(session, [Prune(epoch_ms(before), issued=epoch_ms(datetime.now(UTC)))])
+
+
+def _plan_erasure(session: Session, edits: Sequence[Forget | Prune]) -> ErasurePlan:
+    end = session.log.end()
+    ids = session.log.erasable(Edits((end, edit) for edit in edits), end).values()
+    return ErasurePlan(session, end, edits, frozenset(ids))

@@ -1,0 +1,48 @@
+"""The state of a fleet's model."""
+
+from typing import NamedTuple
+
+from streamclf.fleet.session import Session
+from streamclf.times import iso_time
+
+
+class Version(NamedTuple):
+    """A version to roll back to: the end of one command, or of one spell of labels."""
+
+    version: str
+    time: str
+    cause: str
+    changes: int
+
+
+class LogSize(NamedTuple):
+    records: int
+    bytes: int
+
+
+class Status(NamedTuple):
+    version: str
+    model: str
+    examples: int
+    # The number of examples in each class, largest first.
+    classes: dict[str, int]
+    history: list[Version]
+    log: LogSize
+    # Why learning has stopped, if it has.
+    frozen: str | None
+
+
+def read_status(session: Session) -> Status:
+    replica = session.replica()
+    return Status(
+        replica.version,
+        session.settings.model.name,
+        replica.classifier.examples,
+        dict(sorted(replica.classifier.classes.items(), key=lambda entry: (-entry[1], entry[0]))),
+        [
+            Version(f"{replica.lineage}-{step.offset}", iso_time(step.ended), step.cause, step.changes)
+            for step in replica.history.steps
+        ],
+        LogSize(*session.log.size()),
+        replica.frozen,
+    )
