@@ -6,7 +6,7 @@ import time
 from typing import NamedTuple
 
 from streamclf.errors import RetriableError, StreamclfError
-from streamclf.transport.faults import LOGIN_REJECTED
+from streamclf.transport.faults import LOGIN_REJECTED, REAUTHENTICATION
 
 # The clients retry noisily. What matters comes back as one error, so their own words are for debugging.
 client_log = logging.getLogger("streamclf.transport.client")
@@ -48,7 +48,8 @@ _SYMPTOMS = [
         final=True,
     ),
     _Symptom(
-        r"SaslAuthenticationFailed|SASL authentication error: (?!.*(transport|timed out))",
+        rf"^(?!.*{REAUTHENTICATION})"
+        r".*(SaslAuthenticationFailed|SASL authentication error: (?!.*(transport|timed out)))",
         LOGIN_REJECTED,
         final=True,
     ),
@@ -58,6 +59,7 @@ _SYMPTOMS = [
         "authentication failed: the broker hangs up; check kafka.sasl_mechanism and the password or token",
         final=True,
     ),
+    _Symptom(REAUTHENTICATION, "the broker refused to renew a connection's login", final=False),
     _Symptom(r"resolv|dns|name or service", "the host name does not resolve", final=False),
     _Symptom(r"refused", "connection refused", final=False),
     _Symptom(

@@ -39,6 +39,8 @@ class Code(IntEnum):
 
 
 LOGIN_REJECTED = "authentication failed: the broker rejected the user name, password or token"
+# A refusal with this word ends one connection, and a new connection may well be let in.
+REAUTHENTICATION = "re-authentication"
 _INVALID = "the broker rejected a record (a compacted topic takes none without a key)"
 _CAUSES: dict[int, str] = {
     Code.CORRUPT_MESSAGE: _INVALID,

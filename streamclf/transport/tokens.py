@@ -83,17 +83,9 @@ def client_credentials(url: str, client: tuple[str, str], scope: str | None) -> 
 
 
 def msk_iam(region: str) -> Token:
+    """Sign a token for Amazon MSK with the process's AWS credentials."""
     try:
-        from aws_msk_iam_sasl_signer import MSKAuthTokenProvider
-        from botocore.exceptions import BotoCoreError, ClientError
-        from botocore.session import Session
+        from streamclf.transport import aws
     except ImportError:
         raise StreamclfError("aws-msk-iam needs AWS's signer, which comes with the `aws` extra") from None
-    try:
-        # The signer itself fails obscurely where there are none.
-        if Session().get_credentials() is None:
-            raise StreamclfError("aws-msk-iam found no AWS credentials")
-        value, expires_ms = MSKAuthTokenProvider.generate_auth_token(region)
-    except (BotoCoreError, ClientError) as error:
-        raise RetriableError(f"cannot load AWS credentials ({type(error).__name__})") from None
-    return Token(value, expires_ms / 1000)
+    return Token(*aws.sign_token(region))

@@ -19,7 +19,7 @@ on_each_kafka_version = pytest.mark.parametrize("kafka_version", [KAFKA_VERSION,
 
 
 @contextmanager
-def _or_skip(open_broker):
+def opened_or_skipped(open_broker):
     with ExitStack() as stack:
         try:
             opened = stack.enter_context(open_broker())
@@ -30,13 +30,13 @@ def _or_skip(open_broker):
 
 @pytest.fixture(scope="session")
 def default_broker():
-    with _or_skip(any_broker) as shared:
+    with opened_or_skipped(any_broker) as shared:
         yield shared
 
 
 @pytest.fixture(scope="session")
 def oldest_broker():
-    with _or_skip(lambda: LocalBroker(version=OLDEST_KAFKA_VERSION)) as shared:
+    with opened_or_skipped(lambda: LocalBroker(version=OLDEST_KAFKA_VERSION)) as shared:
         yield shared
 
 
@@ -57,7 +57,7 @@ def start_broker(kafka_version):
     """Give a function that starts a `LocalBroker` with its keyword arguments, until the test ends."""
     with ExitStack() as stack:
         yield lambda **options: stack.enter_context(
-            _or_skip(lambda: LocalBroker(**{"version": kafka_version, **options}))
+            opened_or_skipped(lambda: LocalBroker(**{"version": kafka_version, **options}))
         )
 
 
@@ -70,7 +70,7 @@ def own_broker(start_broker):
 @pytest.fixture(scope="session")
 def secured_broker():
     """Its `environment(mode)` gives the variables that connect in that mode."""
-    with _or_skip(SecuredBroker) as secured:
+    with opened_or_skipped(SecuredBroker) as secured:
         yield secured
 
 

@@ -107,15 +107,15 @@ class LocalBroker:
             compile_java(source, self.folder, self.version)
         command = ["kafka.tools.StorageTool", "format", f"--cluster-id={self.cluster_id}", *format_options]
         if self._run("-XX:TieredStopAtLevel=1", *command, "-c", "server.properties").wait():
-            raise NoBroker(f"Kafka could not format its storage: {self._output()[-1000:]}")
+            raise NoBroker(f"Kafka could not format its storage: {self.output()[-1000:]}")
 
     def start(self) -> None:
         """Return once the broker serves requests."""
         self.process = self._run("kafka.Kafka", "server.properties")
         deadline = time.monotonic() + _START_SECONDS
-        while "Kafka Server started" not in self._output():
+        while "Kafka Server started" not in self.output():
             if self.process.poll() is not None or time.monotonic() > deadline:
-                raise NoBroker(f"Kafka did not start: {self._output()[-2000:]}")
+                raise NoBroker(f"Kafka did not start: {self.output()[-2000:]}")
             time.sleep(0.1)
 
     def stop(self) -> None:
@@ -140,7 +140,8 @@ class LocalBroker:
         with (self.folder / "output.log").open("wb") as output:
             return subprocess.Popen([*self._java, *arguments], cwd=self.folder, stdout=output, stderr=output)
 
-    def _output(self) -> str:
+    def output(self) -> str:
+        """Return what the broker has logged since it last started."""
         return (self.folder / "output.log").read_text(errors="replace")
 
 

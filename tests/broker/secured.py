@@ -23,7 +23,7 @@ MODES = [
     "aws-msk-iam",
 ]
 # Made up, and AWS's libraries look nowhere else.
-_AWS_ENVIRONMENT = {
+AWS_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "MADEUPKEYID",
     "AWS_SECRET_ACCESS_KEY": PASSWORD,
     "AWS_EC2_METADATA_DISABLED": "true",
@@ -62,13 +62,28 @@ _PROPERTIES = {
     "listener.name.msk.oauthbearer.sasl.jaas.config": _OAUTH,
     "listener.name.msk.oauthbearer.sasl.server.callback.handler.class": "MskTokenCheck",
 }
+_MSK_PLUGIN = Path(__file__).with_name("MskTokenCheck.java")
+
+
+class MskBroker(LocalBroker):
+    """Its `iam_address` takes IAM tokens without TLS, and makes every connection log in again and again."""
+
+    def __init__(self, session_seconds: int) -> None:
+        super().__init__(classpath=[_MSK_PLUGIN])
+        self.iam_address = f"{HOST}:{free_ports(1)[0]}"
+        self.properties["listeners"] += f",MSK://{self.iam_address}"
+        self.properties |= {name: value for name, value in _PROPERTIES.items() if ".msk." in name}
+        self.properties |= {
+            "listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,MSK:SASL_PLAINTEXT",
+            "connections.max.reauth.ms": str(session_seconds * 1000),
+        }
 
 
 class SecuredBroker(LocalBroker):
     """`bootstrap` is its plaintext listener, and `addresses` has the others."""
 
     def __init__(self) -> None:
-        super().__init__(classpath=[Path(__file__).with_name("MskTokenCheck.java")])
+        super().__init__(classpath=[_MSK_PLUGIN])
         ports = free_ports(len(_PROTOCOLS))
         self.addresses = {name: f"{HOST}:{port}" for name, port in zip(_PROTOCOLS, ports, strict=True)}
         protocols = {"PLAINTEXT": "PLAINTEXT", "CONTROLLER": "PLAINTEXT", **_PROTOCOLS}
@@ -135,4 +150,4 @@ class SecuredBroker(LocalBroker):
             for name, value in settings.items()
             if value is not None
         }
-        return variables | (_AWS_ENVIRONMENT if mode == "aws-msk-iam" else {})
+        return variables | (AWS_ENVIRONMENT if mode == "aws-msk-iam" else {})

@@ -61,6 +61,7 @@ class WorkerProcess:
         return self._port
 
     def get(self, path):
+        self._alive()
         try:
             with _direct.open(f"http://127.0.0.1:{self.port}{path}", timeout=30) as response:
                 return response.status, response.read().decode()

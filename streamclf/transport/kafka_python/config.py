@@ -19,7 +19,7 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import properties
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.driver import CALL_TIMEOUT
-from streamclf.transport.faults import fault
+from streamclf.transport.faults import REAUTHENTICATION, fault
 from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
 from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
@@ -48,7 +48,8 @@ _COMPLAINTS = _Complaints()
 
 def fault_of(error: BaseException, doing: str) -> StreamclfError:
     # A producer in an error state wraps the broker's error in its own, or only quotes it.
-    quoted = re.search(r"\[Error (\d+)\]", " ".join(map(str, [error, *error.args])))
+    text = " ".join(map(str, [error, *error.args]))
+    quoted = REAUTHENTICATION not in text and re.search(r"\[Error (\d+)\]", text)
     return fault(int(quoted[1]) if quoted else None, doing, type(error).__name__)
 
 
