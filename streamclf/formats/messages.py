@@ -44,7 +44,6 @@ class MessageDecoder:
         self._no_text = f"it has no field {' or '.join(self._fields.item_fields)}; see input.text_field"
         self._labels_are_named = settings.input.label_field is not None
         self._own_topic = f"{settings.fleet.name}.messages"
-        self._reads_own_topic = self._own_topic in (settings.input.topics or [self._own_topic])
         self._logged_unread_labels = False
 
     def decode(self, batch: Batch) -> Messages:
@@ -87,10 +86,9 @@ class MessageDecoder:
             return [None] * len(documents)
         if not self._labels_are_named:
             # On another program's topic, a field called `label` may mean anything.
-            if not self._reads_own_topic:
-                self._log_unread_labels(documents)
+            own = list(map(self._own_topic.__eq__, batch.topics()))
+            if self._logged_unread_labels and not any(own):
                 return [None] * len(documents)
-            own = [batch.record(at).partition.topic == self._own_topic for at in range(len(documents))]
             if not all(own):
                 self._log_unread_labels(
                     [one for one, is_own in zip(documents, own, strict=True) if not is_own]

@@ -110,6 +110,9 @@ class RecordBatch:
         self.keys = [record.key for record in records]
         self.values = [record.value for record in records]
 
+    def topics(self) -> list[str]:
+        return [record.partition.topic for record in self._records]
+
     def headers(self) -> list[Headers | None]:
         return [record.headers or None for record in self._records]
 

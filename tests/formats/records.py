@@ -36,6 +36,9 @@ class ListBatch:
         self.keys = [record.key for record in self._records]
         self.values = [record.value for record in self._records]
 
+    def topics(self):
+        return [record.partition.topic for record in self._records]
+
     def headers(self):
         return [record.headers or None for record in self._records]
 

@@ -41,6 +41,9 @@ class ConsumerRecordBatch:
         self.keys: list[bytes | None] = [record.key for record in records]
         self.values: list[bytes | None] = [record.value for record in records]
 
+    def topics(self) -> list[str]:
+        return [record.topic for record in self._records]
+
     def headers(self) -> list[Headers | None]:
         return [record.headers or None for record in self._records]
 

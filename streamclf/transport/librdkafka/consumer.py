@@ -38,6 +38,9 @@ class MessageBatch:
         self.keys: list[bytes | None] = list(map(Message.key, messages))
         self.values: list[bytes | None] = list(map(Message.value, messages))
 
+    def topics(self) -> list[Any]:
+        return list(map(Message.topic, self._messages))
+
     def headers(self) -> list[Headers | None]:
         return self._headers
 
