@@ -89,7 +89,7 @@ def _is_it_keeping_up():
         figure(
             "Offsets lost",
             "Records that aged out unread, since the pods started.",
-            f"{total(m.OFFSETS_LOST)} or vector(0)",
+            f"{total(m.OFFSETS_LOST)} or 0 * {total(m.READY)}",
             red_from=1,
         ),
         lines(

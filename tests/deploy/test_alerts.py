@@ -127,6 +127,15 @@ CASES = [
     Case("lag is a few seconds' work", None, one={LAG: changing(5, 500)}),
     Case("a backlog is drained", None, one={LAG: lambda minute: 1e6 - 1000 * minute}),
     Case("a message is bad", "DeadLetters", 0, one={messages("dead_lettered"): changing(0, 1)}),
+    Case(
+        "a new pod has dead letters at its first scrape",
+        "DeadLetters",
+        0,
+        one={messages("dead_lettered"): changing("_", 1)},
+    ),
+    Case("no worker reports its lag", "MetricsMissing", 15, {LAG: changing(5, GONE)}),
+    Case("a series is dropped", "MetricsMissing", 15, {"streamclf_learning_frozen": changing(0, GONE)}),
+    Case("one worker owns no partition", None, one={LAG: changing(5, GONE)}),
     Case("offsets age out", "OffsetsLost", 0, one={LOST: changing("_", 7)}),
     Case("learning freezes", "LearningFrozen", 5, one={"streamclf_learning_frozen": changing(0, 1)}),
     Case("learning lags", "LearningBehind", 15, one={"streamclf_learning_lag": changing(2, 10_001)}),
@@ -173,6 +182,12 @@ CASES = [
     # An hour's share passes 5% in the second minute.
     Case("labels miss", "LabelsDeadLettered", 2 + 15, {feedback("missed"): counting(1, 60)}),
     Case("a subject is announced", "NewSubject", 0, one={"streamclf_new_subjects_total": changing(0, 1)}),
+    Case(
+        "a new pod has a subject at its first scrape",
+        "NewSubject",
+        0,
+        one={"streamclf_new_subjects_total": changing("_", 1)},
+    ),
     Case(
         "discovery fails",
         "DiscoveryFailing",

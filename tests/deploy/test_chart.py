@@ -37,7 +37,8 @@ def test_the_chart_has_the_version_of_the_package():
         ({"settings": {"kafka": {"password": "would be in a ConfigMap"}}}, "password"),
         ({"secrets": {"kafka": {"password": {"name": "kafka-user"}}}}, "key"),
         ({"terminationGracePeriodSeconds": _EXIT_WITHIN_SECONDS}, "terminationGracePeriodSeconds"),
-        ({"autoscaling": {"metric": "lag", "prometheusUrl": ""}}, "prometheusUrl"),
+        ({"autoscaling": {"metric": "lag"}, "serviceMonitor": {"enabled": True}}, "prometheusUrl"),
+        ({"autoscaling": {"metric": "lag", "prometheusUrl": "http://unused"}}, "serviceMonitor"),
     ],
 )
 def test_a_bad_value_is_refused_by_name(values, named):
@@ -82,6 +83,30 @@ def test_an_autoscaler_alone_sets_the_replicas_of_the_right_kind(values, kind):
         == kind
     )
     assert "replicas" not in chart.workers["spec"]
+
+
+@pytest.mark.parametrize(
+    ("lags", "answer"),
+    [([], None), ([None, None], None), ([0, 0], 0), ([3, 4], 7), ([3, None], None), ([900, None], 900)],
+)
+def test_the_scaler_errs_unless_it_knows_the_lag_or_enough_of_it(lags, answer, tmp_path):
+    """Each pod has its lag, or None if it cannot be scraped."""
+    (trigger,) = Rendered(*FULL, autoscaling={"lagPerWorker": 100}).get("ScaledObject")["spec"]["triggers"]
+    assert trigger["metadata"]["ignoreNullValues"] == "false"
+    series = {}
+    for pod, lag in enumerate(lags):
+        labels = f'namespace="restricted", job="tickets", instance="{pod}"'
+        series[f"up{{{labels}}}"] = int(lag is not None)
+        if lag is not None:
+            series[f'streamclf_consumer_lag{{{labels}, topic="in", partition="{pod}"}}'] = lag
+    samples = [] if answer is None else [{"labels": "{}", "value": answer}]
+    case = {
+        "interval": "1m",
+        "input_series": [{"series": name, "values": str(value)} for name, value in series.items()],
+        "promql_expr_test": [{"expr": trigger["metadata"]["query"], "exp_samples": samples}],
+    }
+    (tmp_path / "test.yaml").write_text(yaml.safe_dump({"tests": [case]}))
+    run("promtool", "test", "rules", tmp_path / "test.yaml")
 
 
 def test_alerts_watch_the_job_that_the_service_monitor_makes():

@@ -159,6 +159,7 @@ def test_the_dashboard_is_right_with_one_worker_and_with_two(fast_fleet, prometh
     chart = Rendered(
         settings={"fleet": {"name": fast_fleet.name}},
         autoscaling={"metric": "lag", "prometheusUrl": "http://unused"},
+        serviceMonitor={"enabled": True},
     )
     (trigger,) = chart.get("ScaledObject")["spec"]["triggers"]
     until(lambda: prometheus.query(trigger["metadata"]["query"]) == {(): 0}, "the lag that KEDA asks for")

@@ -96,6 +96,24 @@ groups:
         annotations:
           summary: Worker {{ $labels.instance }} of {{ $labels.job }} is not ready.
           runbook_url: docs/runbook.md#streamclfworkernotready
+      - alert: StreamclfMetricsMissing
+        # The other alerts are silent without these series, whatever is wrong.
+        expr: |
+          max by (namespace, job) (streamclf_ready{job="streamclf"}) == 1
+          unless (
+            count by (namespace, job) (streamclf_consumer_lag{job="streamclf"})
+            and count by (namespace, job) (streamclf_messages_total{job="streamclf"})
+            and count by (namespace, job) (streamclf_feedback_total{job="streamclf"})
+            and count by (namespace, job) (streamclf_learning_frozen{job="streamclf"})
+            and count by (namespace, job) (streamclf_learning_lag{job="streamclf"})
+            and count by (namespace, job) (streamclf_model_info{job="streamclf"})
+            and count by (namespace, job) (streamclf_scored{job="streamclf"})
+          )
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has ready workers, but lacks series that its alerts need."
+          runbook_url: docs/runbook.md#streamclfmetricsmissing
       - alert: StreamclfLagGrowing
         # Over a minute's work, since a busy fleet that keeps up is always a second behind.
         expr: |
@@ -108,7 +126,13 @@ groups:
           summary: "{{ $labels.job }} is {{ $value | humanize }} offsets behind, and is not catching up."
           runbook_url: docs/runbook.md#streamclflaggrowing
       - alert: StreamclfDeadLetters
-        expr: sum by (namespace, job) (increase(streamclf_messages_total{job="streamclf", outcome="dead_lettered"}[30m])) > 0
+        # A new pod's count can be above zero at its first scrape, which `increase` does not see.
+        expr: |
+          sum by (namespace, job) (
+            increase(streamclf_messages_total{job="streamclf", outcome="dead_lettered"}[30m]) > 0
+            or streamclf_messages_total{job="streamclf", outcome="dead_lettered"} > 0
+              unless last_over_time(streamclf_messages_total{job="streamclf"}[1d] offset 30m)
+          )
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.job }} has set aside messages that it cannot classify."
@@ -179,7 +203,12 @@ groups:
   - name: streamclf-discovery
     rules:
       - alert: StreamclfNewSubject
-        expr: sum by (namespace, job) (increase(streamclf_new_subjects_total{job="streamclf"}[1h])) > 0
+        expr: |
+          sum by (namespace, job) (
+            increase(streamclf_new_subjects_total{job="streamclf"}[1h]) > 0
+            or streamclf_new_subjects_total{job="streamclf"} > 0
+              unless last_over_time(streamclf_new_subjects_total{job="streamclf"}[1d] offset 1h)
+          )
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.job }} has found a subject that no class covers."

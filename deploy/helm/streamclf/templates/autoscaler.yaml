@@ -37,10 +37,15 @@ spec:
           type: Utilization
           averageUtilization: {{ .cpuUtilization }}
 {{- else if eq .metric "lag" }}
+{{- if not $.Values.serviceMonitor.enabled }}
+{{- fail "autoscaling on lag needs serviceMonitor.enabled, or Prometheus has no lag to give KEDA" }}
+{{- end }}
 {{- /* Input only: a rebalance makes lag in the join log, and scaling on that would make another. */}}
 {{- $fleet := include "streamclf.fleet" $ }}
 {{- $join := dig "topics" "join" "" $.Values.settings | default (printf "%s.join" $fleet) }}
 {{- $feedback := dig "topics" "feedback" "" $.Values.settings | default (printf "%s.feedback" $fleet) }}
+{{- $matchers := include "streamclf.matchers" $ }}
+{{- $lag := printf `sum(max by (topic, partition) (streamclf_consumer_lag{%s, topic!="%s", topic!="%s"}))` $matchers $join $feedback }}
 apiVersion: keda.sh/v1alpha1
 kind: ScaledObject
 metadata:
@@ -56,8 +61,12 @@ spec:
     - type: prometheus
       metadata:
         serverAddress: {{ required "autoscaling on lag needs autoscaling.prometheusUrl" .prometheusUrl | quote }}
+        # While a pod cannot be scraped, part of the lag is unknown. The rest may add workers, but removes none.
         query: >-
-          sum(max by (topic, partition) (streamclf_consumer_lag{ {{- include "streamclf.matchers" $ }}, topic!="{{ $join }}", topic!="{{ $feedback }}"}))
+          {{ $lag }} unless on () up{ {{- $matchers }}} == 0
+          or {{ $lag }} > {{ int64 .lagPerWorker }} * count(up{ {{- $matchers }}})
+        # An empty answer is then an error, which keeps the replicas as they are. By default it counts as 0.
+        ignoreNullValues: "false"
         threshold: {{ int64 .lagPerWorker | quote }}
         {{- with .authModes }}
         authModes: {{ quote . }}
