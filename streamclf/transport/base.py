@@ -24,7 +24,13 @@ from streamclf.transport.protocol import (
     Writer,
 )
 from streamclf.transport.reader import PartitionReader
-from streamclf.transport.starts import NO_START_OFFSETS, StartOffsets, current_offsets, find_start_offsets
+from streamclf.transport.starts import (
+    NO_START_OFFSETS,
+    StartOffsets,
+    current_offsets,
+    find_start_offsets,
+    topic_ids,
+)
 
 
 class BaseTransport(Transport):
@@ -79,7 +85,7 @@ class BaseTransport(Transport):
         return GroupMember(
             group,
             listener,
-            describe=lambda: self._metadata(group.topics),
+            describe=self._metadata,
             find_start_offsets=partial(self._find_start_offsets, group),
             take_seat=lambda on_leave: self._seat(group, on_leave),
             reader=self.reader(listener.on_gap),
@@ -92,8 +98,12 @@ class BaseTransport(Transport):
         self, group: Group, partitions: Collection[TopicPartition], previous: StartOffsets
     ) -> StartOffsets:
         topics = self._metadata(group.topics)
-        every = [TopicPartition(name, n) for name, topic in topics.items() for n in range(topic.partitions)]
-        stored = self._stored_offsets(group.name, every)
+        existing = topic_ids(topics, partitions)
+        stored = self._stored_offsets(group.name, existing)
+        if len(current_offsets(topics, stored)) < len(existing):
+            # Other members' commits say how the group began. They can be slow to read, under transactions.
+            every = [TopicPartition(name, n) for name in topics for n in range(topics[name].partitions)]
+            stored = self._stored_offsets(group.name, every)
         return find_start_offsets(self, group, partitions, topics, stored, previous)
 
     def _require(self, *topics: str) -> None:

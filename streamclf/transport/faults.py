@@ -81,8 +81,8 @@ def fault(code: int | None, doing: str, name: str = "") -> StreamclfError:
 
 
 def raise_if_final(error: StreamclfError) -> None:
-    """For a poll, which comes back empty from a fault that may pass."""
-    if not isinstance(error, RetriableError):
+    """Let a poll come back empty from a fault that may pass. A deleted topic may be made again."""
+    if not isinstance(error, RetriableError | MissingTopic):
         raise error from None
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 
 from streamclf.background import result_within
 from streamclf.errors import RetriableError, StreamclfError
-from streamclf.runtime import Runtime, Timer
+from streamclf.runtime import Backoff, Runtime, Timer
 from streamclf.transport.driver import Markers, OnLeave, RecordBatch, Seat, Term, wait_for_close
 from streamclf.transport.faults import MissingTopic
 from streamclf.transport.output import Output
@@ -32,6 +32,8 @@ _ATTEND_EVERY = 0.05
 _STUCK_SECONDS = 40
 # Topic ids are compared this often, and before each commit.
 _TOPIC_CHECK_SECONDS = 1.0
+# While a written topic is absent, input is tried again this often, since it may not need that topic.
+_LONGEST_WAIT_FOR_TOPIC = 15
 
 
 class GroupMember:
@@ -40,7 +42,7 @@ class GroupMember:
         group: Group,
         listener: Listener,
         *,
-        describe: Callable[[], dict[str, Topic]],
+        describe: Callable[[Collection[str]], dict[str, Topic]],
         find_start_offsets: Callable[[Collection[TopicPartition], StartOffsets], StartOffsets],
         take_seat: Callable[[OnLeave], Seat],
         reader: PartitionReader,
@@ -58,6 +60,7 @@ class GroupMember:
         self._markers = markers
         self._spawn = runtime.spawn
         self._check_timer = Timer(runtime, _TOPIC_CHECK_SECONDS)
+        self._rewinds = Backoff(runtime.clock, most=_LONGEST_WAIT_FOR_TOPIC)
         self._checking: Future[dict[str, Topic]] | None = None
         # Set while reading: from when the start offsets are known until a rebalance or a rewind.
         self._term: Term | None = None
@@ -117,6 +120,7 @@ class GroupMember:
             self._commit_offsets(marks, deadline)
         self._output.unsettled = False
         self._starts.stored.update(marks)
+        self._rewinds.succeeded()
 
     def rewind(self) -> None:
         self._output.discard()
@@ -174,7 +178,7 @@ class GroupMember:
 
     def _drop_deleted_topics(self, marks: Offsets, deadline: float) -> set[str]:
         """Remove the offsets of topics that were deleted, and return the names of those that are back."""
-        self._checking = self._spawn(self._describe)
+        self._checking = self._spawn(lambda: self._describe(self._group.topics))
         topics = result_within(self._checking, deadline - time.monotonic(), "describing topics")
         then, now = self._starts.topic_ids, topic_ids(topics, self._starts.topic_ids)
         deleted = [partition for partition, id_ in then.items() if now.get(partition) != id_]
@@ -186,7 +190,7 @@ class GroupMember:
         """Say whether an assigned topic was deleted or made since the assignment began. Never blocks."""
         assert self._term
         if not self._checking and self._check_timer.due():
-            self._checking = self._spawn(self._describe)
+            self._checking = self._spawn(lambda: self._describe(self._group.topics))
         if not (self._checking and self._checking.done()):
             return False
         checked, self._checking = self._checking, None
@@ -201,6 +205,7 @@ class GroupMember:
 
     def _rewound(self, fault: StreamclfError) -> Rewound:
         self.rewind()
+        self._rewinds.failed()
         return Rewound(f"{fault}; reading again from the last commit")
 
     def _find_starts(self, term: Term) -> Future[StartOffsets]:
@@ -210,6 +215,11 @@ class GroupMember:
         def find() -> StartOffsets:
             # The producer comes first, since it settles any transaction that an earlier one left in doubt.
             opening.result()
+            written = self._group.written
+            if self._rewinds.remaining and self._describe(written).keys() != set(written):
+                raise RetriableError(
+                    "a topic for the output is absent, so reading again would only repeat it"
+                )
             return self._find_start_offsets(term.partitions, previous)
 
         return self._spawn(find)
@@ -226,6 +236,7 @@ class GroupMember:
             self._starts = finding.result()
         except (RetriableError, MissingTopic) as fault:
             log.debug("cannot find where to read from yet", extra={"cause": str(fault)})
+            time.sleep(patience)
             return False
         offsets = self._starts.offsets
         self._read = [partition for partition in offsets if partition.topic in self._group.read]

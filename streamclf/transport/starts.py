@@ -60,7 +60,7 @@ def find_start_offsets(
     stored: Offsets,
     previous: StartOffsets,
 ) -> StartOffsets:
-    """`topics` and `stored` cover the whole group. `previous` is what this member found the last time."""
+    """`topics` are all of the group's topics. `previous` is what this member found the last time."""
     ids, committed = topic_ids(topics, partitions), current_offsets(topics, stored)
     origins = _origins(group, topics, stored, previous.origins)
     watermarks = transport.watermarks(ids)

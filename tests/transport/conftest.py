@@ -87,3 +87,16 @@ def add_partitions(transport, request):
         until(lambda: transport.describe([topic])[topic].partitions == total)
 
     return add
+
+
+@pytest.fixture
+def delete_topic(transport, request):
+    if isinstance(transport, MemoryTransport):
+        return transport.cluster.delete
+    admin = request.getfixturevalue("admin")
+
+    def delete(topic):
+        admin.delete_topics([topic])[topic].result()
+        until(lambda: not transport.describe([topic]))
+
+    return delete

@@ -7,6 +7,7 @@ import pytest
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
+from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import Group, OffsetAndMetadata, Rewound, TopicPartition
 from tests.fleet.harness import until
 from tests.transport.harness import Copier, numbered, partitions_of, read_all, values_in, write
@@ -167,6 +168,39 @@ def test_a_commit_that_aged_out_is_reported_as_a_gap(transport, plain, delete_be
     delete_before(source, 8)
     second = plain.worker().copy(2)
     assert (second.seen, second.gaps) == ([b"8", b"9"], [(source, 5)])
+
+
+def test_a_held_offset_that_aged_out_is_reported_once(transport, plain, delete_before):
+    held = TopicPartition(plain.held, 0)
+    write(transport, plain.held, numbered(0, 10), partition=0)
+    worker = plain.worker().join()
+    worker.member.commit({held: OffsetAndMetadata(3, "a note")}, 60)
+    delete_before(held, 8)
+    for _ in range(2):
+        worker.member.rewind()
+        assert worker.join().member.start_offsets()[held] == OffsetAndMetadata(8, "a note")
+    assert worker.gaps == [(held, 5)]
+
+
+def test_a_group_without_offsets_says_once_where_each_topic_starts(plain, caplog):
+    worker = plain.worker(start="latest").join()
+    worker.member.rewind()
+    worker.join()
+    said = [each for each in caplog.records if each.message == "starting a topic without committed offsets"]
+    assert [(each.topic, each.start) for each in said] == [(plain.held, "latest"), (plain.source, "latest")]
+    assert "offsets.retention.minutes" in said[0].reason
+
+
+def test_commits_of_the_first_release_are_read(pipeline_on):
+    transport = MemoryTransport()
+    pipeline = pipeline_on(transport, partitions=2)
+    (old, added), held = partitions_of(transport, pipeline.source), TopicPartition(pipeline.held, 0)
+    for number in range(2):
+        write(transport, pipeline.source, numbered(0, 5), partition=number)
+    stored = {old: OffsetAndMetadata(3, "partitions=1"), held: OffsetAndMetadata(0, '{"model": {}}')}
+    transport.cluster.groups[pipeline.name].marks |= stored
+    starts = pipeline.worker(start="latest").join().member.start_offsets()
+    assert (starts[old].offset, starts[added].offset, starts[held]) == (3, 0, stored[held])
 
 
 def test_rejected_output_is_final_and_commits_nothing(transport, pipeline):

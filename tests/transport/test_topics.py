@@ -170,13 +170,15 @@ def test_a_long_poll_returns_with_the_first_record(transport, log, cleanup):
         assert [record.value for record in polled.result(PATIENCE)] == [b"one"]
 
 
-def test_an_offset_that_aged_out_becomes_the_earliest(transport, log, cleanup, delete_before):
+def test_an_offset_that_aged_out_becomes_the_earliest_and_is_reported(transport, log, cleanup, delete_before):
     write(transport, log.topic, numbered(0, 10))
     delete_before(log, 6)
     assert transport.watermarks([log]) == {log: OffsetRange(6, 10)}
-    reader = cleanup(transport.reader())
+    gaps = []
+    reader = cleanup(transport.reader(lambda *gap: gaps.append(gap)))
     reader.seek({log: 2})
     assert [record.value for record in read_to(reader, {log: 10})] == numbered(6, 10)
+    assert gaps == [(log, 4)]
 
 
 @pytest.mark.parametrize("timeout", [0, 0.01])
