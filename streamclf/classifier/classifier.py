@@ -14,13 +14,13 @@ from streamclf.classifier import predictions
 from streamclf.classifier.predictions import Predictions
 from streamclf.classifier.retention import Retention
 from streamclf.classifier.threshold import Threshold
-from streamclf.classifier.validation import Intake, keys_of, listed
+from streamclf.classifier.validation import InputValidator, keys_of, listed
 from streamclf.errors import BadInput
 from streamclf.examples import Item, names_of
 from streamclf.kernels.jit import Array
 from streamclf.limits import MAX_TEXT_BYTES
 from streamclf.models import MODELS, check_model_name
-from streamclf.models.protocol import Beliefs, Lesson
+from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings, TrainingSettings
 
 # Part of the model version. Raise it when the same examples would give another model, or another state.
@@ -48,7 +48,7 @@ class Classifier:
     def __init__(self, model: str = "auto", *, max_examples: int = 250_000, **options: Any) -> None:
         settings = _checked_settings(model, max_examples, options)
         self._model = MODELS[model].build(settings)
-        self._intake = Intake(settings)
+        self._validator = InputValidator(settings)
         self._retention = Retention(int(max_examples))
         self._threshold = Threshold(settings.target_precision, self._model.least_confidence)
         self._names = np.array([None], object)
@@ -61,7 +61,7 @@ class Classifier:
     @property
     def classes(self) -> dict[str, int]:
         """Each class, as it was first spelled, and how many of its examples are retained."""
-        pairs = zip(self._intake.names, self._retention.members, strict=False)
+        pairs = zip(self._validator.names, self._retention.class_counts, strict=False)
         return {name: count for name, count in pairs if count}
 
     @property
@@ -70,7 +70,7 @@ class Classifier:
 
     @property
     def multi_label(self) -> bool:
-        return bool(self._intake.multi_label)
+        return bool(self._validator.multi_label)
 
     @property
     def threshold(self) -> float:
@@ -90,11 +90,11 @@ class Classifier:
         `guessed` marks the labels that no person gave, such as those of a promoted cluster.
         """
         with self._lock:
-            for lesson, _ in self._lessons(items, labels, ids, guessed):
+            for batch, _ in self._train_batches(items, labels, ids, guessed):
                 if self._threshold.target is None:
-                    self._model.learn(lesson)
+                    self._model.partial_fit(batch)
                 else:
-                    self._examine(lesson)
+                    self._test_then_learn(batch)
 
     def test_then_learn(
         self,
@@ -107,9 +107,9 @@ class Classifier:
         """Learn, and return what `predict` would have said of each item just before it was learned."""
         with self._lock:
             parts = []
-            for lesson, present in self._lessons(items, labels, None, guessed):
-                beliefs, thresholds = self._examine(lesson)
-                parts.append(self._answers(beliefs, present, thresholds, top_k))
+            for batch, present in self._train_batches(items, labels, None, guessed):
+                output, thresholds = self._test_then_learn(batch)
+                parts.append(self._answers(output, present, thresholds, top_k))
                 for top, classes in zip(parts[-1].top or (), present, strict=False):
                     del top[classes:]  # those that were yet to come
         return predictions.joined(parts) if parts else self.predict([], top_k=top_k)
@@ -119,17 +119,17 @@ class Classifier:
         with self._lock:
             slots = self._retention.release(keys_of(ids))
             if len(slots):
-                self._model.forget(slots)
+                self._model.unlearn(slots)
 
     def refusals(self, items: Iterable[Item], labels: Iterable[Any]) -> dict[int, str]:
         """By index, why an example could not be learned after those before it that can. Learns nothing."""
         # Without the lock, so as not to wait for a prediction. It reads only what the GIL keeps whole.
-        return self._intake.review(listed(items, "items"), listed(labels, "labels")).refusals
+        return self._validator.check(listed(items, "items"), listed(labels, "labels")).refusals
 
     def predict(self, items: Iterable[Item], *, top_k: int = 0, explain: bool = False) -> Predictions:
         """Classify each item. One that the model cannot read is an abstention, not an error."""
         given = listed(items, "items")
-        if not self._intake.plain(given):
+        if not self._validator.plain(given):
             given = list(map(self._readable, given))
         with self._lock:
             parts = [self._predict(given[piece], top_k, explain) for piece in _pieces(given)]
@@ -138,12 +138,12 @@ class Classifier:
     def rules(self) -> list[str]:
         """The tree model as rules, one for each leaf."""
         with self._lock:
-            return self._model.rules(self._intake.names)
+            return self._model.rules(self._validator.names)
 
     def state(self) -> dict[str, Array]:
         """All that was learned, ready for `numpy.savez`. The arrays are valid until the next change."""
         with self._lock:
-            header = json.dumps([self._identity(), self._intake.names, self._intake.multi_label])
+            header = json.dumps([self._identity(), self._validator.names, self._validator.multi_label])
             state = {"header": np.frombuffer(header.encode(), np.uint8)}
             for prefix, part in self._parts().items():
                 state |= {prefix + name: array for name, array in part.state().items()}
@@ -152,7 +152,7 @@ class Classifier:
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take up a `state` in a new classifier with the same settings."""
         with self._lock:
-            if self._intake.multi_label is not None:
+            if self._validator.multi_label is not None:
                 raise BadInput("only a classifier that has learned nothing can be restored")
             if "header" not in state:
                 raise BadInput("this is not a classifier's state")
@@ -182,86 +182,86 @@ class Classifier:
         return {"model.": self._model, "retention.": self._retention, "threshold.": self._threshold}
 
     def _accept(self, new_names: list[str], multi_label: bool | None) -> None:
-        self._intake.accept(new_names, multi_label)
+        self._validator.accept(new_names, multi_label)
         if new_names:
-            self._names = np.array([*self._intake.names, None], object)
+            self._names = np.array([*self._validator.names, None], object)
 
-    def _lessons(
+    def _train_batches(
         self,
         items: Iterable[Item],
         labels: Iterable[Any],
         ids: Iterable[Any] | None,
         guessed: Sequence[bool] | None,
-    ) -> Iterator[tuple[Lesson, list[int]]]:
+    ) -> Iterator[tuple[TrainBatch, list[int]]]:
         """Check everything, then admit it in pieces. With each: how many classes each example met."""
-        review = self._intake.review(listed(items, "items"), listed(labels, "labels"))
-        if review.refusals:
-            raise BadInput("example {}: {}".format(*min(review.refusals.items())))
-        keys = [None] * len(review.items) if ids is None else keys_of(ids)
-        if len(keys) != len(review.items):
-            raise BadInput(f"there are {len(review.items)} items but {len(keys)} ids")
+        checked = self._validator.check(listed(items, "items"), listed(labels, "labels"))
+        if checked.refusals:
+            raise BadInput("example {}: {}".format(*min(checked.refusals.items())))
+        keys = [None] * len(checked.items) if ids is None else keys_of(ids)
+        if len(keys) != len(checked.items):
+            raise BadInput(f"there are {len(checked.items)} items but {len(keys)} ids")
         guesses = np.zeros(len(keys), bool) if guessed is None else np.array(listed(guessed, "guessed"), bool)
         if guesses.shape != (len(keys),):
             raise BadInput(f"there are {len(keys)} items but {guesses.size} values of guessed")
-        self._accept(review.new_names, review.multi_label)
-        for piece in _pieces(review.items) if keys else ():
-            classes = review.classes[piece]
+        self._accept(checked.new_names, checked.multi_label)
+        for piece in _pieces(checked.items) if keys else ():
+            classes = checked.classes[piece]
             slots, corrections, present = self._retention.admit(keys[piece], classes)
-            if review.multi_label:
+            if checked.multi_label:
                 most = max(1, *map(len, classes))
                 classes = [labels + (-1,) * (most - len(labels)) for labels in classes]
             table = np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), -1)
             yield (
-                Lesson(review.items[piece], table, slots, corrections, guesses[piece], self.multi_label),
+                TrainBatch(checked.items[piece], table, slots, corrections, guesses[piece], self.multi_label),
                 present,
             )
 
-    def _examine(self, lesson: Lesson) -> tuple[Beliefs, Array]:
+    def _test_then_learn(self, batch: TrainBatch) -> tuple[ModelOutput, Array]:
         """Test, learn and move the threshold. Return the beliefs, and the threshold for each."""
-        beliefs = self._model.test_then_learn(lesson)
-        return beliefs, self._threshold.record(lesson, beliefs)
+        output = self._model.test_then_learn(batch)
+        return output, self._threshold.record(batch, output)
 
     def _readable(self, item: object) -> Item | None:
         try:
-            return self._intake.clean(item[:MAX_TEXT_BYTES] if isinstance(item, str) else item)
+            return self._validator.clean(item[:MAX_TEXT_BYTES] if isinstance(item, str) else item)
         except BadInput:
             return None
 
     def _predict(self, items: list[Any], top_k: int, explain: bool) -> Predictions:
         if self._retention.present and items and all(items):
-            beliefs = self._model.predict(items)
+            output = self._model.predict_proba(items)
         else:
-            beliefs = self._beliefs_with_gaps(items)
-        result = self._answers(beliefs, [self._retention.present], [self.threshold], top_k)
+            output = self._predict_with_unreadable(items)
+        result = self._answers(output, [self._retention.present], [self.threshold], top_k)
         if explain:
             result.words = [self._deciding_words(*pair) for pair in zip(items, result.guesses, strict=True)]
         return result
 
-    def _beliefs_with_gaps(self, items: list[Item | None]) -> Beliefs:
+    def _predict_with_unreadable(self, items: list[Item | None]) -> ModelOutput:
         """Of an unreadable item, nothing is known but the shares of the classes."""
-        shares = np.array(self._retention.members, np.float32) / max(1, self.examples)
-        beliefs = Beliefs(np.tile(shares, (len(items), 1)), np.zeros(len(items), np.float32))
+        shares = np.array(self._retention.class_counts, np.float32) / max(1, self.examples)
+        output = ModelOutput(np.tile(shares, (len(items), 1)), np.zeros(len(items), np.float32))
         readable = {i: item for i, item in enumerate(items) if item is not None}
         if readable and self._retention.present:
             rows = list(readable)
-            beliefs.probabilities[rows], beliefs.familiarity[rows] = self._model.predict(
+            output.probabilities[rows], output.familiarity[rows] = self._model.predict_proba(
                 list(readable.values())
             )
-        return beliefs
+        return output
 
-    def _answers(self, beliefs: Beliefs, present: list[int], thresholds: Any, top_k: int) -> Predictions:
-        decide = predictions.multi_label if self._intake.multi_label else predictions.single_label
-        result = decide(beliefs, self._names, np.array(present), np.asarray(thresholds))
+    def _answers(self, output: ModelOutput, present: list[int], thresholds: Any, top_k: int) -> Predictions:
+        decide = predictions.multi_label if self._validator.multi_label else predictions.single_label
+        result = decide(output, self._names, np.array(present), np.asarray(thresholds))
         if top_k > 0:
-            result.top = predictions.likeliest(
-                beliefs.probabilities, self._names, np.array(self._retention.members), top_k
+            result.top = predictions.top_classes(
+                output.probabilities, self._names, np.array(self._retention.class_counts), top_k
             )
         return result
 
     def _deciding_words(self, item: Item | None, guess: Any) -> list[str]:
         if not item or not guess:
             return []
-        evidence = self._model.evidence(item, self._intake.names.index(names_of(guess)[0]))
+        evidence = self._model.evidence(item, self._validator.names.index(names_of(guess)[0]))
         ranked = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_DECIDING_WORDS]
         return [word for word in ranked if evidence[word] > 0]
 

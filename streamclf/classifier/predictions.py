@@ -10,7 +10,7 @@ import numpy as np
 from streamclf.examples import Label
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.kernels.simd import largest, position_of
-from streamclf.models.protocol import UNFAMILIAR, Beliefs
+from streamclf.models.protocol import UNFAMILIAR, ModelOutput
 
 REASONS = (None, "untrained", "no_known_words", "unfamiliar", "low_confidence")
 _REASON_ARRAY = np.array(REASONS, object)
@@ -70,21 +70,21 @@ def best_confidences(predictions: Predictions) -> list[float]:
     return confidences
 
 
-def single_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Array) -> Predictions:
+def single_label(output: ModelOutput, names: Array, classes: Array, thresholds: Array) -> Predictions:
     """`names` is an array of objects that ends in None. `classes` and `thresholds` have one entry, or one
     for each item: how many classes had examples, and the least confidence to publish.
     """
-    n = len(beliefs.familiarity)
+    n = len(output.familiarity)
     verdicts, confidences = np.empty((3, n), np.int64), np.empty(n)
-    _decide(beliefs, classes, thresholds, verdicts, confidences)
+    _decide(output, classes, thresholds, verdicts, confidences)
     labels, guesses = names[verdicts[:2]].tolist()
     reasons = _REASON_ARRAY[verdicts[2]].tolist()
-    return Predictions(labels, guesses, confidences.tolist(), reasons, beliefs.familiarity)
+    return Predictions(labels, guesses, confidences.tolist(), reasons, output.familiarity)
 
 
-def multi_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Array) -> Predictions:
+def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: Array) -> Predictions:
     """The guess is every class that reaches the threshold, likeliest first."""
-    probabilities, familiarity = beliefs
+    probabilities, familiarity = output
     rows, columns = np.nonzero((probabilities >= thresholds[:, None]) & (probabilities > 0))
     order = np.lexsort((-probabilities[rows, columns], rows))
     chosen, confidences = names[columns[order]].tolist(), probabilities[rows, columns][order].tolist()
@@ -105,19 +105,23 @@ def multi_label(beliefs: Beliefs, names: Array, classes: Array, thresholds: Arra
     )
 
 
-def likeliest(probabilities: Array, names: Array, members: Array, k: int) -> list[list[tuple[str, float]]]:
+def top_classes(
+    probabilities: Array, names: Array, class_counts: Array, k: int
+) -> list[list[tuple[str, float]]]:
     """Each row's top k among the classes that have examples."""
-    candidates = np.flatnonzero(members[: probabilities.shape[1]])
+    candidates = np.flatnonzero(class_counts[: probabilities.shape[1]])
     ranked = candidates[np.argsort(-probabilities[:, candidates], axis=1, kind="stable")[:, :k]]
     shares = np.take_along_axis(probabilities, ranked, axis=1)
     return [list(zip(*row, strict=True)) for row in zip(names[ranked].tolist(), shares.tolist(), strict=True)]
 
 
 @lean_kernel
-def _decide(beliefs: Beliefs, classes: Array, thresholds: Array, verdicts: Array, confidences: Array) -> None:
+def _decide(
+    output: ModelOutput, classes: Array, thresholds: Array, verdicts: Array, confidences: Array
+) -> None:
     """Write each item's label, guess and reason, by number, and its confidence. -1 is no class."""
-    for i, familiarity in enumerate(beliefs.familiarity):
-        probabilities = beliefs.probabilities[i]
+    for i, familiarity in enumerate(output.familiarity):
+        probabilities = output.probabilities[i]
         confidence = largest(probabilities, np.float32(0))
         guess = position_of(confidence, probabilities) if confidence else -1
         lone = classes[i % len(classes)] == 1

@@ -17,7 +17,7 @@ class Retention:
 
     def __init__(self, max_examples: int) -> None:
         self.max_examples = max_examples
-        self.members: list[int] = []  # by class
+        self.class_counts: list[int] = []  # by class
         self.present = 0  # classes that have examples
         self._queue: OrderedDict[int, int] = OrderedDict()  # key to slot, oldest first
         self._classes: list[Sequence[int]] = []  # by slot
@@ -30,7 +30,7 @@ class Retention:
         self, keys: Sequence[int | None], classes: Sequence[Sequence[int]]
     ) -> tuple[Array, Array, list[int]]:
         """Each example's slot, whether it corrects the example there, and `present` just before it."""
-        queue, members = self._queue, self.members
+        queue, class_counts = self._queue, self.class_counts
         slots: list[int] = []
         corrections, present = np.zeros(len(keys), bool), []
         for key, labels in zip(keys, classes, strict=True):
@@ -48,10 +48,10 @@ class Retention:
             queue[~slot if key is None else key] = slot
             self._classes[slot] = labels
             for label in labels:
-                if label == len(members):
-                    members.append(0)
-                self.present += not members[label]
-                members[label] += 1
+                if label == len(class_counts):
+                    class_counts.append(0)
+                self.present += not class_counts[label]
+                class_counts[label] += 1
             slots.append(slot)
         return np.array(slots, np.int32), corrections, present
 
@@ -68,7 +68,7 @@ class Retention:
             "vacant": np.array(self._vacant, np.int32),
             "labels": np.fromiter(map(len, self._classes), np.int32),
             "classes": np.fromiter(chain.from_iterable(self._classes), np.int32),
-            "members": np.array(self.members, np.int64),
+            "class_counts": np.array(self.class_counts, np.int64),
         }
 
     def restore(self, state: Mapping[str, Array]) -> None:
@@ -76,16 +76,16 @@ class Retention:
         self._queue = OrderedDict((key or ~slot, slot) for key, slot in pairs)
         classes = tuple(state["classes"].tolist())
         self._classes = [classes[a:b] for a, b in pairwise(accumulate(state["labels"].tolist(), initial=0))]
-        self._vacant, self.members = state["vacant"].tolist(), state["members"].tolist()
-        self.present = sum(map(bool, self.members))
+        self._vacant, self.class_counts = state["vacant"].tolist(), state["class_counts"].tolist()
+        self.present = sum(map(bool, self.class_counts))
 
     def _oldest(self) -> int:
         """The key to evict. Examples of small classes go to the back of the queue instead."""
-        floor = min(FLOOR, self.max_examples // (2 * max(1, len(self.members))))
+        floor = min(FLOOR, self.max_examples // (2 * max(1, len(self.class_counts))))
         while True:
             key = next(iter(self._queue))
             for label in self._classes[self._queue[key]]:
-                if self.members[label] <= floor:
+                if self.class_counts[label] <= floor:
                     self._queue.move_to_end(key)
                     break
             else:
@@ -94,7 +94,7 @@ class Retention:
     def _vacate(self, key: int) -> int:
         slot = self._queue.pop(key)
         for label in self._classes[slot]:
-            self.members[label] -= 1
-            self.present -= not self.members[label]
+            self.class_counts[label] -= 1
+            self.present -= not self.class_counts[label]
         self._classes[slot] = ()
         return slot

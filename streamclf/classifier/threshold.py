@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from streamclf.kernels.jit import Array
-from streamclf.models.protocol import UNFAMILIAR, Beliefs, Lesson
+from streamclf.models.protocol import UNFAMILIAR, ModelOutput, TrainBatch
 
 # The threshold is set from the last WINDOW results, each time another PERIOD have come in.
 WINDOW, PERIOD = 2000, 50
@@ -23,12 +23,12 @@ class Threshold:
         self._results = np.zeros((0, 2), np.float32)  # a confidence, and 1 if that guess was right
         self._due = PERIOD
 
-    def record(self, lesson: Lesson, beliefs: Beliefs) -> Array:
+    def record(self, batch: TrainBatch, output: ModelOutput) -> Array:
         """Take in what was believed of each example before it was learned. Return the threshold then."""
-        thresholds = np.full(len(lesson.slots), self.value)
+        thresholds = np.full(len(batch.slots), self.value)
         if self.target is None:
             return thresholds
-        rows, confidences, right = _results(lesson, beliefs)
+        rows, confidences, right = _results(batch, output)
         known = len(self._results)
         results = np.concatenate([self._results, np.column_stack([confidences, right])], dtype=np.float32)
         for count in range(self._due, len(rows) + 1, PERIOD):
@@ -46,16 +46,16 @@ class Threshold:
         self.value, self._due = float(state["position"][0]), int(state["position"][1])
 
 
-def _results(lesson: Lesson, beliefs: Beliefs) -> tuple[Array, Array, Array]:
+def _results(batch: TrainBatch, output: ModelOutput) -> tuple[Array, Array, Array]:
     """The guesses that only the threshold could hold back: their rows, their confidences, and if right."""
-    probabilities = beliefs.probabilities
-    fair = (beliefs.familiarity >= UNFAMILIAR) & ~lesson.corrections & ~lesson.guessed
-    if lesson.multi_label:
-        rows, guesses = np.nonzero((probabilities >= _LEAST_CANDIDATE) & fair[:, None])
+    probabilities = output.probabilities
+    is_evidence = (output.familiarity >= UNFAMILIAR) & ~batch.corrections & ~batch.guessed
+    if batch.multi_label:
+        rows, guesses = np.nonzero((probabilities >= _LEAST_CANDIDATE) & is_evidence[:, None])
     else:
-        rows = np.flatnonzero(fair & probabilities.any(axis=1))
+        rows = np.flatnonzero(is_evidence & probabilities.any(axis=1))
         guesses = probabilities[rows].argmax(axis=1) if len(rows) else rows
-    return rows, probabilities[rows, guesses], (lesson.classes[rows] == guesses[:, None]).any(axis=1)
+    return rows, probabilities[rows, guesses], (batch.classes[rows] == guesses[:, None]).any(axis=1)
 
 
 def _lowest_precise(results: Array, target: float) -> float:

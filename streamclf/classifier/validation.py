@@ -39,7 +39,7 @@ def keys_of(ids: Iterable[Any]) -> list[Any]:
     ]
 
 
-class Review(NamedTuple):
+class CheckedBatch(NamedTuple):
     """What learning a batch would do. Refused examples have no entry in `items` or `classes`."""
 
     items: list[Item]
@@ -49,7 +49,7 @@ class Review(NamedTuple):
     multi_label: bool | None
 
 
-class Intake:
+class InputValidator:
     """Numbers the classes in order of first appearance. A class keeps its number, even when it empties."""
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -60,26 +60,26 @@ class Intake:
         self._numbers: dict[str, int] = {}  # by class key
         self._as_spelled: dict[str, tuple[int]] = {}  # a shortcut for single labels
 
-    def review(self, items: list[Any], labels: list[Any]) -> Review:
+    def check(self, items: list[Any], labels: list[Any]) -> CheckedBatch:
         """Change nothing."""
         if len(items) != len(labels):
             raise BadInput(f"there are {len(items)} items but {len(labels)} labels")
         if not self.multi_label and self.plain(items) and set(map(type, labels)) in ({str}, {int}):
             with suppress(BadInput):  # then find out, one by one, which are refused
-                return self._review_plain(items, labels)
-        review, multi_label = Review([], [], {}, [], None), self.multi_label
+                return self._check_plain(items, labels)
+        checked, multi_label = CheckedBatch([], [], {}, [], None), self.multi_label
         added: dict[str, int] = {}
         for i, (item, label) in enumerate(zip(items, labels, strict=True)):
             try:
                 item, label = self.clean(item), clean_label(label)
                 self._check_task(isinstance(label, list), multi_label)
-                review.classes.append(self._numbered(names_of(label), added, review.new_names))
+                checked.classes.append(self._numbered(names_of(label), added, checked.new_names))
             except BadInput as refusal:
-                review.refusals[i] = str(refusal)
+                checked.refusals[i] = str(refusal)
             else:
-                review.items.append(item)
+                checked.items.append(item)
                 multi_label = isinstance(label, list)
-        return review._replace(multi_label=multi_label)
+        return checked._replace(multi_label=multi_label)
 
     def accept(self, new_names: Sequence[str], multi_label: bool | None) -> None:
         self.multi_label = multi_label
@@ -123,14 +123,14 @@ class Intake:
             raise BadInput(f"the {self.settings.name} model takes {taken}, not {given}")
         return cleaned
 
-    def _review_plain(self, items: list[Any], labels: list[Any]) -> Review:
+    def _check_plain(self, items: list[Any], labels: list[Any]) -> CheckedBatch:
         added: dict[str, int] = {}
         new_names: list[str] = []
         classes = {
             label: self._as_spelled.get(label) or self._numbered([clean_name(label)], added, new_names)
             for label in dict.fromkeys(labels)
         }
-        return Review(items, list(map(classes.__getitem__, labels)), {}, new_names, False)
+        return CheckedBatch(items, list(map(classes.__getitem__, labels)), {}, new_names, False)
 
     def _check_task(self, is_list: bool, multi_label: bool | None) -> None:
         if is_list and not self.entry.multi_label:

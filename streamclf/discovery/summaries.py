@@ -47,7 +47,7 @@ def _scores(sampled: list[list[str]]) -> list[list[tuple[int, float]]]:
     """Each cluster's best word hashes by p log(p / q): the shares that use a word, here and elsewhere."""
     used = []
     for openings in sampled:
-        hashes = tokenize([stemmed(text) for text in openings]).hashes
+        hashes = tokenize([stemmed(text) for text in openings]).indices
         hashes, counts = np.unique(hashes[hashes & KIND_BITS == WORD], return_counts=True)
         used.append((hashes, counts / len(openings)))
     if not used:
@@ -68,7 +68,7 @@ def _scores(sampled: list[list[str]]) -> list[list[tuple[int, float]]]:
 def _terms(stems: list[str], text: str) -> list[str]:
     """Each stem as it is most often written. Function words and single letters are a last resort."""
     bags, spellings = spelled(text)
-    by_use = [spellings[i] for i in np.argsort(-bags.counts, kind="stable")]
+    by_use = [spellings[i] for i in np.argsort(-bags.data, kind="stable")]
     telling = [stem for stem in stems if stem not in _DULL and (len(stem) > 1 or not stem.isalnum())]
     terms: list[str] = []
     for stem in telling or stems:

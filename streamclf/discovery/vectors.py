@@ -36,19 +36,19 @@ class Lexicon(NamedTuple):
     def vectors(self, texts: list[str]) -> csr_array:
         """Unit vectors, less the words that have no column."""
         bags = _bags(texts)
-        return self._weighed(bags, *np.unique(bags.hashes, return_inverse=True))
+        return self._weighed(bags, *np.unique(bags.indices, return_inverse=True))
 
     def _weighed(self, bags: Bags, hashes: Array, entries: Array) -> csr_array:
-        count = len(bags.bounds) - 1
-        rows = np.repeat(np.arange(count, dtype=np.int32), np.diff(bags.bounds))
+        count = len(bags.indptr) - 1
+        rows = np.repeat(np.arange(count, dtype=np.int32), np.diff(bags.indptr))
         known = np.isin(hashes, self.hashes, assume_unique=True)
         columns = np.searchsorted(self.hashes, hashes).astype(np.int32)
         idf = np.where(hashes & KIND_BITS == WORD, self.lone_idf, 0)
         idf[known] = self.idf[columns[known]]
-        weights = (1 + np.log(bags.counts)) * idf[entries]
+        weights = (1 + np.log(bags.data)) * idf[entries]
         weights /= np.sqrt(np.bincount(rows, weights**2, count))[rows] + 1e-12
         kept = known[entries] & (weights >= LEAST_WEIGHT)
-        bounds = np.concatenate([[0], np.cumsum(kept)])[bags.bounds].astype(np.int32)
+        bounds = np.concatenate([[0], np.cumsum(kept)])[bags.indptr].astype(np.int32)
         return csr_array(
             (weights[kept].astype(np.float32), columns[entries[kept]], bounds),
             shape=(count, len(self.hashes)),
@@ -58,11 +58,11 @@ class Lexicon(NamedTuple):
 def fit(texts: list[str], copies: Array) -> tuple[Lexicon, csr_array]:
     """The lexicon of distinct texts, each of which came `copies` times, and their vectors."""
     bags = _bags(texts)
-    hashes, entries, documents = np.unique(bags.hashes, return_inverse=True, return_counts=True)
-    messages = np.bincount(entries, np.repeat(copies, np.diff(bags.bounds)), len(hashes))
+    hashes, entries, documents = np.unique(bags.indices, return_inverse=True, return_counts=True)
+    messages = np.bincount(entries, np.repeat(copies, np.diff(bags.indptr)), len(hashes))
     shared = (messages > 1) & (hashes & KIND_BITS == WORD)
     idf = np.log((len(texts) + 1) / documents[shared]) ** IDF_POWER
-    idf[np.isin(hashes[shared], _bags([FUNCTION_WORDS]).hashes)] *= FUNCTION_WEIGHT
+    idf[np.isin(hashes[shared], _bags([FUNCTION_WORDS]).indices)] *= FUNCTION_WEIGHT
     typical_idf = np.average(idf, weights=documents[shared]) if len(idf) else 1
     lexicon = Lexicon(hashes[shared], idf, typical_idf)
     return lexicon, lexicon._weighed(bags, hashes, entries)
@@ -70,8 +70,8 @@ def fit(texts: list[str], copies: Array) -> tuple[Lexicon, csr_array]:
 
 def has_words(texts: list[str]) -> Array:
     bags = _bags(texts)
-    words_before = np.concatenate([[0], np.cumsum(bags.hashes & KIND_BITS == WORD)])
-    return np.diff(words_before[bags.bounds]) > 0
+    words_before = np.concatenate([[0], np.cumsum(bags.indices & KIND_BITS == WORD)])
+    return np.diff(words_before[bags.indptr]) > 0
 
 
 def stemmed(text: str) -> str:

@@ -34,10 +34,10 @@ _INVISIBLE = [
 ]
 
 
-def folded(text: str) -> bytes:
+def normalized(text: str) -> bytes:
     """The text as UTF-8, the same in any case, width or normal form. The kernel lowers ASCII itself.
 
-    >>> folded("ＣＡＦÉ") == folded("café")
+    >>> normalized("ＣＡＦÉ") == normalized("café")
     True
     """
     if text.isascii():

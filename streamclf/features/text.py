@@ -16,10 +16,10 @@ from streamclf.features.characters import (
     SIGN,
     SPACE,
     UNSPACED,
-    folded,
+    normalized,
     roles,
 )
-from streamclf.kernels.arithmetic import MULTIPLIER, log, scramble
+from streamclf.kernels.arithmetic import MULTIPLIER, log, mix64
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel
 
 # A hash's lowest three bits are the kind of token.
@@ -40,23 +40,23 @@ _SPARSE_TABLE = 4096
 
 
 class Bags(NamedTuple):
-    """The distinct tokens of item i, in order of first appearance, are at `bounds[i]:bounds[i + 1]`."""
+    """The distinct tokens of item i, in order of first appearance, are at `indptr[i]:indptr[i + 1]`."""
 
-    hashes: Array  # uint64
-    counts: Array  # float32
-    bounds: Array  # int64
+    indices: Array  # uint64: the hash of each token
+    data: Array  # float32: its count or weight
+    indptr: Array  # int64
 
 
 class Texts(NamedTuple):
     """Texts as kernels take them."""
 
-    data: Array  # uint8: folded UTF-8, one text after another
+    utf8: Array  # uint8: folded UTF-8, one text after another
     lengths: Array  # int64
     roles: Array  # by code point
     head: int  # how many words of each give detail
 
 
-class Room(NamedTuple):
+class TokenBuffers(NamedTuple):
     """Where `tokenize_into` writes."""
 
     bags: Bags
@@ -71,7 +71,7 @@ def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
     PAIR of adjacent stems, and of nearby long words' stems in either order; and the text's SHAPE, which is
     its punctuation and length. The stem of a word with digits is how many it has.
 
-    >>> tokenize(["To be or not to BE", ""]).counts.tolist()
+    >>> tokenize(["To be or not to BE", ""]).data.tolist()
     [2.0, 2.0, 1.0, 1.0]
     """
     return _bags(texts, detail, with_spans=False)[0]
@@ -80,8 +80,8 @@ def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
 def spelled(text: str, *, detail: bool = False) -> tuple[Bags, list[str]]:
     """One text's bag, and for each token the words that it came from."""
     bags, spans = _bags([text], detail, with_spans=True)
-    data = folded(text)
-    starts, ends = spans[: len(bags.hashes)].T.tolist()  # a list for each span would set off the collector
+    data = normalized(text)
+    starts, ends = spans[: len(bags.indices)].T.tolist()  # a list for each span would set off the collector
     pieces = [data[start:end].decode().lower() for start, end in zip(starts, ends, strict=True)]
     return bags, pieces if text.isascii() else [unicodedata.normalize("NFC", piece) for piece in pieces]
 
@@ -93,52 +93,52 @@ def words(text: str) -> dict[int, str]:
     ['où', 'est', 'ma', 'carte', '信', '用', '信用', '卡', '用卡']
     """
     bags, pieces = spelled(text)
-    return dict(zip(bags.hashes.tolist(), pieces, strict=True))
+    return dict(zip(bags.indices.tolist(), pieces, strict=True))
 
 
-def packed(texts: Sequence[str], detail: bool) -> Texts:
+def pack_texts(texts: Sequence[str], detail: bool) -> Texts:
     """Raises TypeError if one is not a text."""
     parts, is_ascii = list(texts), list(map(str.isascii, texts))
     if not (ascii_only := all(is_ascii)):
         for i in np.flatnonzero(~np.frombuffer(bytes(is_ascii), bool)).tolist():
-            parts[i] = folded(parts[i]).decode("latin-1")  # a character for each byte
+            parts[i] = normalized(parts[i]).decode("latin-1")  # a character for each byte
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
     data = np.frombuffer("".join(parts).encode("latin-1"), np.uint8)
     return Texts(data, lengths, roles(ascii_only), HEAD_WORDS if detail else 0)
 
 
-def room_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = False) -> Room:
+def buffers_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = False) -> TokenBuffers:
     """For this many of the texts at once: the longest, and others of this many bytes in all."""
-    longest = len(texts.data) if len(texts.data) < _SPARSE_TABLE else int(texts.lengths.max())
+    longest = len(texts.utf8) if len(texts.utf8) < _SPARSE_TABLE else int(texts.lengths.max())
     density = _TOKENS_A_BYTE if texts.head else 1
     tokens = density * (longest + size + at_once)
     bags = Bags(np.empty(tokens, uint64), np.empty(tokens, np.float32), np.empty(at_once + 1, np.int64))
     spans = np.empty((tokens, 2), np.int32) if with_spans else None
-    return Room(bags, spans, np.empty(4 * density * (longest + 1) + _SPARSE_TABLE, uint32))
+    return TokenBuffers(bags, spans, np.empty(4 * density * (longest + 1) + _SPARSE_TABLE, uint32))
 
 
 def _bags(texts: Sequence[str], detail: bool, with_spans: bool) -> tuple[Bags, Array]:
-    given = packed(texts, detail)
-    room = room_for(given, len(texts), len(given.data), with_spans=with_spans)
-    tokenize_into(given, room)
-    hashes, counts, bounds = room.bags
-    total = bounds.item(-1)
-    return Bags(hashes[:total], counts[:total], bounds), room.spans
+    given = pack_texts(texts, detail)
+    buffers = buffers_for(given, len(texts), len(given.utf8), with_spans=with_spans)
+    tokenize_into(given, buffers)
+    hashes, counts, indptr = buffers.bags
+    total = indptr.item(-1)
+    return Bags(hashes[:total], counts[:total], indptr), buffers.spans
 
 
 @lean_kernel
-def tokenize_into(texts: Texts, room: Room) -> None:
-    (hashes, counts, bounds), spans, seen = room
+def tokenize_into(texts: Texts, buffers: TokenBuffers) -> None:
+    (hashes, counts, indptr), spans, seen = buffers
     start = total = integer(0)
-    bounds[0] = 0
+    indptr[0] = 0
     for i, length in enumerate(texts.lengths):
-        end = _split(texts.data[start : start + length], texts.roles, texts.head, hashes, spans, total)
+        end = _split(texts.utf8[start : start + length], texts.roles, texts.head, hashes, spans, total)
         size = 256
         while size < 2 * (end - total) or (size < 16 * (end - total) and size < _SPARSE_TABLE):
             size *= 2
         start += length
         total += _count(hashes[total:end], counts[total:], spans, total, seen[:size])
-        bounds[i + 1] = total
+        indptr[i + 1] = total
 
 
 @inlined
@@ -180,7 +180,7 @@ def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Any, n:
             if long and early:
                 for other in (long_stem, earlier_long_stem):
                     if other:
-                        n = _emit(hashes, spans, n, scramble(other + stem), PAIR, start, at)
+                        n = _emit(hashes, spans, n, mix64(other + stem), PAIR, start, at)
                 earlier_long_stem, long_stem = long_stem, stem
             previous_stem = stem
         earlier, earlier_start = previous, previous_start
@@ -210,7 +210,7 @@ def _ascii_words(text: Array, at: int, hashes: Array, n: int) -> tuple[int, int,
         letters += inside
         at += 1
     for i in range(uint64(first), uint64(n)):
-        hashes[i] = scramble(hashes[i]) & ~uint64(KIND_BITS)
+        hashes[i] = mix64(hashes[i]) & ~uint64(KIND_BITS)
     return at - length, n, letters - length
 
 
@@ -228,7 +228,7 @@ def _word(text: Array, role_of: Array, at: int, first: Any) -> tuple[Any, int, i
         elif role != INVISIBLE:
             break
         at = after
-    return scramble(word), length, digits, at
+    return mix64(word), length, digits, at
 
 
 @inlined
@@ -248,7 +248,7 @@ def _fragments(
                 n = _emit(hashes, spans, n, _joined(window, _SEED), FRAGMENT, start, end)
     if length >= 3 and write:
         n = _emit(hashes, spans, n, _joined((window << uint64(16)) ^ _SPACE, _SEED), FRAGMENT, start, end)
-    return scramble(stem), n
+    return mix64(stem), n
 
 
 @inlined
@@ -277,7 +277,7 @@ def _read(text: Array, at: int) -> tuple[Any, int]:
 
 @inlined
 def _joined(first: Any, second: Any) -> Any:
-    return scramble((first ^ _SEED) * MULTIPLIER + second)
+    return mix64((first ^ _SEED) * MULTIPLIER + second)
 
 
 @inlined

@@ -21,26 +21,26 @@ class Vocabulary(NamedTuple):
 
     table: Array  # int32 rows; 0 is vacant
     hashes: Array  # uint64 by row; in a freed row, the row that was freed before it
-    documents: Array  # int32 by row: how many documents hold the token
-    tally: Array  # int64: rows ever used, tokens now held, the last row freed
+    doc_freq: Array  # int32 by row: how many documents hold the token
+    counters: Array  # int64: rows ever used, tokens now held, the last row freed
 
 
 def empty_vocabulary() -> Vocabulary:
     return Vocabulary(np.zeros(4, int32), np.zeros(1, uint64), np.zeros(1, int32), np.array([1, 0, 0]))
 
 
-def with_room(vocabulary: Vocabulary, tokens: int) -> Vocabulary:
+def reserve(vocabulary: Vocabulary, tokens: int) -> Vocabulary:
     """The vocabulary, or a copy of it, with room for this many new tokens."""
-    _, hashes, documents, tally = vocabulary
-    rows = int(tally[TOKENS]) + tokens + 1
+    _, hashes, doc_freq, counters = vocabulary
+    rows = int(counters[TOKENS]) + tokens + 1
     if rows <= len(hashes):
         return vocabulary
-    return indexed(grown(hashes, rows), grown(documents, rows), tally)
+    return indexed(grown(hashes, rows), grown(doc_freq, rows), counters)
 
 
-def indexed(hashes: Array, documents: Array, tally: Array) -> Vocabulary:
+def indexed(hashes: Array, doc_freq: Array, counters: Array) -> Vocabulary:
     """A vocabulary from all its parts but the table, which is kept under half full."""
-    vocabulary = Vocabulary(np.zeros(2 << len(hashes).bit_length(), int32), hashes, documents, tally)
+    vocabulary = Vocabulary(np.zeros(2 << len(hashes).bit_length(), int32), hashes, doc_freq, counters)
     _index(vocabulary)
     return vocabulary
 
@@ -55,19 +55,19 @@ def find(vocabulary: Vocabulary, hashes: Array) -> Array:
 def distinct_rows(vocabulary: Vocabulary, hashes: Array) -> Array:
     """The rows of the known tokens among these, once each."""
     rows = find(vocabulary, hashes)
-    return rows[: _drop_repeats(vocabulary.documents, rows)]
+    return rows[: _drop_repeats(vocabulary.doc_freq, rows)]
 
 
 @lean_kernel
-def _drop_repeats(documents: Array, rows: Array) -> int:
+def _drop_repeats(doc_freq: Array, rows: Array) -> int:
     """A row that has been met is marked, meanwhile, by a negative count of documents."""
     n = 0
     for row in rows:
-        held = documents[np.uint32(row)]
-        documents[np.uint32(row)], rows[uint64(n)] = -abs(held), row
+        held = doc_freq[np.uint32(row)]
+        doc_freq[np.uint32(row)], rows[uint64(n)] = -abs(held), row
         n += held > 0
     for row in rows[:n]:
-        documents[np.uint32(row)] *= -1
+        doc_freq[np.uint32(row)] *= -1
     return n
 
 
@@ -85,33 +85,33 @@ def find_into(vocabulary: Vocabulary, hashes: Array, rows: Array) -> None:
 
 @inlined
 def has_room(vocabulary: Vocabulary, tokens: int) -> Any:
-    return vocabulary.tally[TOKENS] + tokens < len(vocabulary.hashes)
+    return vocabulary.counters[TOKENS] + tokens < len(vocabulary.hashes)
 
 
 @inlined
 def hold(vocabulary: Vocabulary, token: Any) -> Any:
-    """Count one more document that holds the token, and return its row. See `with_room`."""
+    """Count one more document that holds the token, and return its row. See `reserve`."""
     place = _place(vocabulary, token)
-    row, tally = vocabulary.table[place], vocabulary.tally
+    row, counters = vocabulary.table[place], vocabulary.counters
     if row == UNKNOWN:
-        row = int32(tally[_FREED])
+        row = int32(counters[_FREED])
         if row == UNKNOWN:
-            row = int32(tally[ROWS])
-            tally[ROWS] += 1
+            row = int32(counters[ROWS])
+            counters[ROWS] += 1
         else:
-            tally[_FREED] = vocabulary.hashes[row]
-        tally[TOKENS] += 1
+            counters[_FREED] = vocabulary.hashes[row]
+        counters[TOKENS] += 1
         vocabulary.table[place], vocabulary.hashes[row] = row, token
-    vocabulary.documents[row] += 1
+    vocabulary.doc_freq[row] += 1
     return row
 
 
 @inlined
 def release(vocabulary: Vocabulary, row: Any) -> bool:
     """Count one document fewer for a row, and return whether that freed it."""
-    table, hashes, documents, tally = vocabulary
-    documents[row] -= 1
-    if documents[row]:
+    table, hashes, doc_freq, counters = vocabulary
+    doc_freq[row] -= 1
+    if doc_freq[row]:
         return False
     # Close the gap with the entries that had probed past it.
     mask = uint64(len(table) - 1)
@@ -122,8 +122,8 @@ def release(vocabulary: Vocabulary, row: Any) -> bool:
             table[gap], gap = table[place], place
         place = (place + uint64(1)) & mask
     table[gap] = UNKNOWN
-    hashes[row], tally[_FREED] = tally[_FREED], row
-    tally[TOKENS] -= 1
+    hashes[row], counters[_FREED] = counters[_FREED], row
+    counters[TOKENS] -= 1
     return True
 
 
@@ -143,6 +143,6 @@ def _place(vocabulary: Vocabulary, token: Any) -> Any:
 
 @lean_kernel
 def _index(vocabulary: Vocabulary) -> None:
-    for row in range(1, vocabulary.tally[ROWS]):
-        if vocabulary.documents[row]:
+    for row in range(1, vocabulary.counters[ROWS]):
+        if vocabulary.doc_freq[row]:
             vocabulary.table[_place(vocabulary, vocabulary.hashes[row])] = row

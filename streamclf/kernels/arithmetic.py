@@ -42,13 +42,13 @@ def exp(x: Any) -> Any:
 
 
 @inlined
-def rarity(documents: Any, examples: Any) -> Any:
+def smooth_idf(doc_freq: Any, examples: Any) -> Any:
     """Smoothed inverse document frequency."""
-    return log(float32(examples + 1) / float32(documents + 1)) + float32(1)
+    return log(float32(examples + 1) / float32(doc_freq + 1)) + float32(1)
 
 
 @inlined
-def scramble(bits: Any) -> Any:
+def mix64(bits: Any) -> Any:
     """Spread the influence of each of 64 bits over all of them."""
     bits = (bits ^ (bits >> uint64(32))) * uint64(0xD6E8FEB86659FD93)
     return bits ^ (bits >> uint64(32))

@@ -24,10 +24,10 @@ def grown(array: Array, length: int) -> Array:
     return larger
 
 
-def spread(starts: Array, sizes: Array) -> Array:
+def concatenated_ranges(starts: Array, sizes: Array) -> Array:
     """Every index of several ranges.
 
-    >>> spread(np.array([7, 2]), np.array([2, 3])).tolist()
+    >>> concatenated_ranges(np.array([7, 2]), np.array([2, 3])).tolist()
     [7, 8, 2, 3, 4]
     """
     indices: Array = np.repeat(starts - (sizes.cumsum() - sizes), sizes) + np.arange(sizes.sum())

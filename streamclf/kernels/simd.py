@@ -16,11 +16,11 @@ from numpy import float32, int32
 from streamclf.kernels.jit import Array, inlined
 
 # This many fill a cache line and the widest vector register.
-LANES = 16
+SIMD_WIDTH = 16
 
-_VECTOR = ir.VectorType(ir.FloatType(), LANES)
+_VECTOR = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
 _INDEX = ir.IntType(32)
-_INDICES = ir.VectorType(_INDEX, LANES)
+_INDICES = ir.VectorType(_INDEX, SIMD_WIDTH)
 
 
 class _Lanes(types.Type):  # type: ignore[misc]
@@ -62,7 +62,7 @@ def _load_rest(_: Any, array: Any, at: Any, filler: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         left = builder.sub(context.make_array(array)(context, builder, values[0]).nitems, values[1])
         ends = _repeated(builder, builder.trunc(left, _INDEX))
-        inside = builder.icmp_signed("<", _INDICES(list(range(LANES))), ends)
+        inside = builder.icmp_signed("<", _INDICES(list(range(SIMD_WIDTH))), ends)
         address = _address(context, builder, array, *values[:2])
         arguments = [address, _INDEX(4), inside, _repeated(builder, values[2])]
         signature = ir.FunctionType(_VECTOR, [argument.type for argument in arguments])
@@ -84,7 +84,7 @@ def _lane_by_lane(instruction: Any) -> tuple[Any, Any]:
         def generate(_: Any, builder: Any, __: Any, values: Any) -> Any:
             (vector,) = values
             for half in (8, 4, 2, 1):
-                swapped = _INDICES([lane ^ half for lane in range(LANES)])
+                swapped = _INDICES([lane ^ half for lane in range(SIMD_WIDTH)])
                 vector = instruction(builder, vector, builder.shuffle_vector(vector, vector, swapped))
             return builder.extract_element(vector, _INDEX(0))
 
@@ -113,7 +113,7 @@ def _times(first: Any, second: Any) -> Any:
 @inlined
 def total(values: Array) -> Any:
     sums = splat(float32(0))
-    for at in range(0, len(values), LANES):
+    for at in range(0, len(values), SIMD_WIDTH):
         sums = sums + _load_rest(values, at, float32(0))
     return _sum(sums)
 
@@ -121,7 +121,7 @@ def total(values: Array) -> Any:
 @inlined
 def squared_length(values: Array) -> Any:
     sums = splat(float32(0))
-    for at in range(0, len(values), LANES):
+    for at in range(0, len(values), SIMD_WIDTH):
         part = _load_rest(values, at, float32(0))
         sums = sums + part * part
     return _sum(sums)
@@ -130,7 +130,7 @@ def squared_length(values: Array) -> Any:
 @inlined
 def largest(values: Array, at_least: Any) -> Any:
     best = splat(at_least)
-    for at in range(0, len(values), LANES):
+    for at in range(0, len(values), SIMD_WIDTH):
         best = _greater(_load_rest(values, at, at_least), best)
     return _greatest(best)
 
@@ -145,7 +145,7 @@ def position_of(value: Any, values: Array) -> Any:
 
 
 def _repeated(builder: Any, value: Any) -> Any:
-    one = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, _INDEX(0))
+    one = builder.insert_element(ir.VectorType(value.type, SIMD_WIDTH)(None), value, _INDEX(0))
     return builder.shuffle_vector(one, one, _INDICES(None))
 
 

@@ -35,41 +35,41 @@ class BernoulliNaiveBayes(SummarisedModel):
 
     def bags(self, items: Sequence[Item]) -> Bags:
         bags = super().bags(items)
-        return bags._replace(counts=np.ones_like(bags.counts))
+        return bags._replace(data=np.ones_like(bags.data))
 
     def summarise(self, rows: Array, sign: int) -> None:
-        needed = len(self.members), int(self.members.max(initial=0)) + 1
+        needed = len(self.class_counts), int(self.class_counts.max(initial=0)) + 1
         more = [
             (0, max(need, 2 * has) - has if need > has else 0)
             for need, has in zip(needed, self.summary.shape, strict=True)
         ]
         if any(after for _, after in more):
             self.summary = np.pad(self.summary, more)
-        _summarise(self.counts.cells, rows, len(self.members), sign, self.summary)
+        _summarise(self.counts.cells, rows, len(self.class_counts), sign, self.summary)
 
     def class_terms(self) -> tuple[Array, Array]:
-        biases = np.zeros(len(self.members))
-        _all_absent(self.summary, self.members, self.tokens, self.alpha, biases)
-        return biases - biases.max(initial=-np.inf, where=self.members > 0), -logs(
-            self.members / self.alpha + 1
+        biases = np.zeros(len(self.class_counts))
+        _all_absent(self.summary, self.class_counts, self.tokens, self.alpha, biases)
+        return biases - biases.max(initial=-np.inf, where=self.class_counts > 0), -logs(
+            self.class_counts / self.alpha + 1
         )
 
-    def fold(self, rows: Array) -> None:
-        _fold(self.counts.cells, rows, self.members, self.alpha, self.folded.weights)
+    def materialize(self, rows: Array) -> None:
+        _materialize(self.counts.cells, rows, self.class_counts, self.alpha, self.cache.weights)
 
 
 @lean_kernel
-def _summarise(cells: Cells, rows: Array, width: int, sign: int, summary: Array) -> None:
+def _summarise(cells: Cells, rows: Array, n_classes: int, sign: int, summary: Array) -> None:
     for row in rows:
-        for cell in span(cells, row, width):
+        for cell in span(cells, row, n_classes):
             if cells.sums[cell]:
                 summary[cells.classes[cell], int(cells.sums[cell])] += sign
 
 
 @lean_kernel
-def _all_absent(summary: Array, members: Array, tokens: int, alpha: float, biases: Array) -> None:
+def _all_absent(summary: Array, class_counts: Array, tokens: int, alpha: float, biases: Array) -> None:
     """The log of each class's prior times its probability of a text with no words."""
-    for label, size in enumerate(members):
+    for label, size in enumerate(class_counts):
         unseen = tokens
         for n in range(1, int(size) + 1):
             if summary[label, n]:
@@ -86,8 +86,8 @@ def _log1p(x: float) -> Any:
 
 
 @lean_kernel
-def _fold(cells: Cells, rows: Array, members: Array, alpha: float, weights: Array) -> None:
+def _materialize(cells: Cells, rows: Array, class_counts: Array, alpha: float, weights: Array) -> None:
     for row in rows:
-        for cell in span(cells, row, len(members)):
-            n, size = cells.sums[cell], members[cells.classes[cell]]
+        for cell in span(cells, row, len(class_counts)):
+            n, size = cells.sums[cell], class_counts[cells.classes[cell]]
             weights[cell] = log((n / alpha + 1) * (size + alpha) / (size - n + alpha))

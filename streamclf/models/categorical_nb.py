@@ -12,15 +12,15 @@ from streamclf.kernels.arithmetic import log
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.naive_bayes import smoothing
-from streamclf.models.protocol import Beliefs
+from streamclf.models.protocol import ModelOutput
+from streamclf.models.stored.class_stats import ClassStats, ClassStatsModel
 from streamclf.models.stored.entries import bags_of
 from streamclf.models.stored.store import looked_up
-from streamclf.models.stored.tallies import TalliedModel, Tallies
 
 DEFAULT_ALPHA = 0.1
 
 
-class CategoricalNaiveBayes(TalliedModel):
+class CategoricalNaiveBayes(ClassStatsModel):
     """P(a = v | c) = (n_cav + α) / (n_ca + α|values of a|). A missing or unseen value has no say.
 
     >>> from streamclf import Classifier
@@ -37,45 +37,45 @@ class CategoricalNaiveBayes(TalliedModel):
 
     def log_joint(self, items: Sequence[Item]) -> tuple[Array, Array]:
         """log P(item, class) by item and class, and the items' familiarity."""
-        bags, members = self.bags(items), self.store.members
+        bags, class_counts = self.bags(items), self.store.class_counts
         rows, familiarity = looked_up(self.store, bags)
-        scores = np.empty((len(items), len(members)), np.float32)
+        scores = np.empty((len(items), len(class_counts)), np.float32)
         alpha = smoothing(self.settings, DEFAULT_ALPHA)
-        _log_joint(self.tallies, members / max(1, members.sum()), alpha, bags.bounds, rows, scores)
+        _log_joint(self.stats, class_counts / max(1, class_counts.sum()), alpha, bags.indptr, rows, scores)
         return scores, familiarity
 
-    def predict(self, items: Sequence[Item]) -> Beliefs:
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         scores, familiarity = self.log_joint(items)
-        _to_probabilities(scores)
-        return Beliefs(scores, familiarity)
+        _softmax_rows(scores)
+        return ModelOutput(scores, familiarity)
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How much likelier each value is in the winner than in the average class."""
         features = cast(Features, item)
         scores, _ = self.log_joint([{}, *({name: value} for name, value in features.items())])
         likelihoods = scores[1:] - scores[0]
-        leads = likelihoods[:, winner] - likelihoods[:, self.store.members > 0].mean(axis=1)
-        return dict(zip(features, leads.tolist(), strict=True))
+        contributions = likelihoods[:, winner] - likelihoods[:, self.store.class_counts > 0].mean(axis=1)
+        return dict(zip(features, contributions.tolist(), strict=True))
 
 
 @lean_kernel
 def _log_joint(
-    tallies: Tallies, priors: Array, alpha: float, bounds: Array, rows: Array, scores: Array
+    stats: ClassStats, priors: Array, alpha: float, indptr: Array, rows: Array, scores: Array
 ) -> None:
     for i in range(len(scores)):
         score = scores[i]
         for label, prior in enumerate(priors):
             score[label] = log(prior) if prior else IMPOSSIBLE
-        for j in range(bounds[i], bounds[i + 1], 2):
+        for j in range(indptr[i], indptr[i + 1], 2):
             category, attribute = rows[j], rows[j + 1]
             if category != UNKNOWN:
-                with_value, with_any = tallies.counts[category], tallies.counts[attribute]
-                padding = alpha * tallies.choices[attribute]
+                with_value, with_any = stats.counts[category], stats.counts[attribute]
+                padding = alpha * stats.choices[attribute]
                 for label in range(len(score)):
                     score[label] += log((with_value[label] + alpha) / (with_any[label] + padding))
 
 
 @lean_kernel
-def _to_probabilities(scores: Array) -> None:
+def _softmax_rows(scores: Array) -> None:
     for i in range(len(scores)):
         softmax(scores[i])

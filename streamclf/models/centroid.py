@@ -11,10 +11,10 @@ from streamclf.examples import Features, Item
 from streamclf.features.text import Bags
 from streamclf.kernels.jit import Array, kernel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
-from streamclf.models.protocol import Beliefs
+from streamclf.models.protocol import ModelOutput
+from streamclf.models.stored.class_stats import SQUARES, SUM, ClassStatsModel
 from streamclf.models.stored.entries import bags_of
 from streamclf.models.stored.store import Changes, looked_up
-from streamclf.models.stored.tallies import SQUARES, SUM, TalliedModel
 
 
 class Moments(NamedTuple):
@@ -35,7 +35,7 @@ class Centroids(NamedTuple):
     biases: Array  # by class
 
 
-class Centroid(TalliedModel):
+class Centroid(ClassStatsModel):
     """The class wins whose mean is nearest by Euclidean distance.
 
     Probabilities take each class for a ball of one size: a softmax of -distance² / 2σ², where σ² is the
@@ -54,7 +54,7 @@ class Centroid(TalliedModel):
         known = moments.counts.any(axis=1)
         variance = math.fsum(moments.within.tolist()) or math.fsum(moments.overall.tolist())
         weight = known.sum() / variance if variance else 0.0
-        return Centroids(moments.means, np.where(known, weight, 0), np.zeros(len(self.store.members)))
+        return Centroids(moments.means, np.where(known, weight, 0), np.zeros(len(self.store.class_counts)))
 
     @cached_property
     def centroids(self) -> Centroids:
@@ -76,22 +76,22 @@ class Centroid(TalliedModel):
         super().change(changes)
         vars(self).pop("centroids", None)
 
-    def predict(self, items: Sequence[Item]) -> Beliefs:
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         bags = self.bags(items)
         rows, familiarity = looked_up(self.store, bags)
-        probabilities = np.zeros((len(items), len(self.store.members)), np.float32)
-        if self.store.members.any():
-            biases = np.where(self.store.members > 0, self.centroids.biases, -np.inf)
+        probabilities = np.zeros((len(items), len(self.store.class_counts)), np.float32)
+        if self.store.class_counts.any():
+            biases = np.where(self.store.class_counts > 0, self.centroids.biases, -np.inf)
             _score(self.centroids._replace(biases=biases), bags, rows, probabilities)
-        return Beliefs(probabilities, familiarity)
+        return ModelOutput(probabilities, familiarity)
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How much nearer each feature is to the winner than to the average class."""
         bags = self.bags([item])
         rows, _ = looked_up(self.store, bags)
-        costs = self.centroids.weights[rows, None] * (bags.counts[:, None] - self.centroids.means[rows]) ** 2
-        leads = (costs[:, self.store.members > 0] - costs[:, [winner]]).mean(axis=1)
-        return dict(zip(cast(Features, item), leads.tolist(), strict=True))
+        costs = self.centroids.weights[rows, None] * (bags.data[:, None] - self.centroids.means[rows]) ** 2
+        contributions = (costs[:, self.store.class_counts > 0] - costs[:, [winner]]).mean(axis=1)
+        return dict(zip(cast(Features, item), contributions.tolist(), strict=True))
 
 
 def _beyond_rounding(scatter: Array, squares: Array) -> Array:
@@ -105,8 +105,8 @@ def _score(centroids: Centroids, bags: Bags, rows: Array, probabilities: Array) 
     for i in range(len(probabilities)):
         for label in range(len(scores)):
             scores[label] = centroids.biases[label]
-        for j in range(bags.bounds[i], bags.bounds[i + 1]):
-            means, weight, value = centroids.means[rows[j]], centroids.weights[rows[j]] / 2, bags.counts[j]
+        for j in range(bags.indptr[i], bags.indptr[i + 1]):
+            means, weight, value = centroids.means[rows[j]], centroids.weights[rows[j]] / 2, bags.data[j]
             for label in range(len(scores)):
                 scores[label] -= weight * (value - means[label]) ** 2
         best = -np.inf

@@ -26,18 +26,18 @@ class ComplementNaiveBayes(LinearModel):
         return smoothing(self.settings, 1.0)
 
     def class_terms(self) -> tuple[Array, Array]:
-        whole = self.masses.sum() + self.alpha * self.tokens
-        return np.zeros_like(self.masses), logs(
-            (self.masses.sum() - self.masses + self.alpha * self.tokens) / whole
+        whole = self.feature_totals.sum() + self.alpha * self.tokens
+        return np.zeros_like(self.feature_totals), logs(
+            (self.feature_totals.sum() - self.feature_totals + self.alpha * self.tokens) / whole
         )
 
-    def fold(self, rows: Array) -> None:
-        _fold(self.counts.cells, rows, len(self.members), self.alpha, self.folded.weights)
+    def materialize(self, rows: Array) -> None:
+        _materialize(self.counts.cells, rows, len(self.class_counts), self.alpha, self.cache.weights)
 
 
 @lean_kernel
-def _fold(cells: Cells, rows: Array, width: int, alpha: float, weights: Array) -> None:
+def _materialize(cells: Cells, rows: Array, n_classes: int, alpha: float, weights: Array) -> None:
     for row in rows:
         total = cells.totals[row]
-        for cell in span(cells, row, width):
+        for cell in span(cells, row, n_classes):
             weights[cell] = log((total + alpha) / (total - cells.sums[cell] + alpha))

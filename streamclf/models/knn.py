@@ -9,9 +9,9 @@ import numpy as np
 from streamclf.examples import Item
 from streamclf.features.text import KIND_BITS, Bags, words
 from streamclf.features.vocabulary import ROWS
-from streamclf.kernels.arithmetic import logs, rarity
+from streamclf.kernels.arithmetic import logs, smooth_idf
 from streamclf.kernels.jit import Array, kernel, lean_kernel
-from streamclf.models.protocol import Beliefs, Lesson, Model
+from streamclf.models.protocol import Model, ModelOutput, TrainBatch
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import NUMBER, bags_of
 from streamclf.models.stored.neighbours import Neighbours, by_cosine, by_difference, no_neighbours
@@ -37,33 +37,33 @@ class NearestNeighbours(Model):
         # A text is no neighbour of a record, so each type of item has its own store.
         self._stores: dict[type, stores.Store] = {str: stores.empty_store(), dict: stores.empty_store()}
 
-    def learn(self, lesson: Lesson) -> None:
+    def partial_fit(self, batch: TrainBatch) -> None:
         for kind, store in self._stores.items():
-            belongs = np.fromiter(map(isinstance, lesson.items, repeat(kind)), bool)
+            belongs = np.fromiter(map(isinstance, batch.items, repeat(kind)), bool)
             if belongs.any() or len(store.slots):
-                bags = _bags([item if isinstance(item, kind) else kind() for item in lesson.items])
-                classes = np.where(belongs, lesson.classes[:, 0], VACANT)
-                self._stores[kind] = stores.changed(store, Changes(bags, classes, lesson.slots))
+                bags = _bags([item if isinstance(item, kind) else kind() for item in batch.items])
+                classes = np.where(belongs, batch.classes[:, 0], VACANT)
+                self._stores[kind] = stores.changed(store, Changes(bags, classes, batch.slots))
 
-    def forget(self, slots: Array) -> None:
+    def unlearn(self, slots: Array) -> None:
         for kind, store in self._stores.items():
             self._stores[kind] = stores.changed(store, stores.removals(slots))
 
-    def predict(self, items: Sequence[Item]) -> Beliefs:
-        classes = max(len(store.members) for store in self._stores.values())
-        beliefs = Beliefs(np.zeros((len(items), classes), np.float32), np.zeros(len(items), np.float32))
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
+        classes = max(len(store.class_counts) for store in self._stores.values())
+        output = ModelOutput(np.zeros((len(items), classes), np.float32), np.zeros(len(items), np.float32))
         for kind, store in self._stores.items():
             belongs = np.fromiter(map(isinstance, items, repeat(kind)), bool)
             if queries := list(compress(items, belongs)):
                 bags = _bags(queries)
-                rows, beliefs.familiarity[belongs] = looked_up(store, bags)
+                rows, output.familiarity[belongs] = looked_up(store, bags)
                 votes = np.zeros((len(queries), classes), np.float32)
                 found = self._search(kind, bags, rows)
                 _vote(store.slots, found, bags, self.settings.votes == "equal", votes)
-                beliefs.probabilities[belongs] = votes
-        if (lonely := ~beliefs.probabilities.any(axis=1)).any():
-            beliefs.probabilities[lonely], beliefs.familiarity[lonely] = self._shares(classes), 0
-        return beliefs
+                output.probabilities[belongs] = votes
+        if (lonely := ~output.probabilities.any(axis=1)).any():
+            output.probabilities[lonely], output.familiarity[lonely] = self._shares(classes), 0
+        return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How many of the neighbours that voted for the winner have each word or feature, times its idf."""
@@ -91,7 +91,7 @@ class NearestNeighbours(Model):
 
     def _search(self, kind: type, bags: Bags, rows: Array) -> Neighbours:
         store = self._stores[kind]
-        found = no_neighbours(len(bags.bounds) - 1, self.settings.k, len(store.members))
+        found = no_neighbours(len(bags.indptr) - 1, self.settings.k, len(store.class_counts))
         if kind is str:
             by_cosine(store, _idf(store), bags, rows, found)
         else:
@@ -99,22 +99,22 @@ class NearestNeighbours(Model):
         return found
 
     def _shares(self, classes: int) -> Array:
-        members = np.zeros(classes)
+        class_counts = np.zeros(classes)
         for store in self._stores.values():
-            members[: len(store.members)] += store.members
-        return members / max(1, members.sum())
+            class_counts[: len(store.class_counts)] += store.class_counts
+        return class_counts / max(1, class_counts.sum())
 
 
 def _bags(items: Sequence[Item]) -> Bags:
     bags = bags_of(items)
-    return bags._replace(counts=1 + logs(bags.counts)) if isinstance(items[0], str) else bags
+    return bags._replace(data=1 + logs(bags.data)) if isinstance(items[0], str) else bags
 
 
 @kernel
 def _idf(store: stores.Store) -> Array:
-    idf, examples = np.empty(store.vocabulary.tally[ROWS], np.float32), store.members.sum()
+    idf, examples = np.empty(store.vocabulary.counters[ROWS], np.float32), store.class_counts.sum()
     for row in range(len(idf)):
-        idf[row] = rarity(store.vocabulary.documents[row], examples)
+        idf[row] = smooth_idf(store.vocabulary.doc_freq[row], examples)
     return idf
 
 
@@ -122,7 +122,7 @@ def _idf(store: stores.Store) -> Array:
 def _vote(slots: Array, found: Neighbours, queries: Bags, equal: bool, votes: Array) -> None:
     for query, distances in enumerate(found.distances):
         squared = False  # as a distance with numbers in it is
-        for token in queries.hashes[queries.bounds[query] : queries.bounds[query + 1]]:
+        for token in queries.indices[queries.indptr[query] : queries.indptr[query + 1]]:
             squared |= token & KIND_BITS == NUMBER
         last_places = left_out = 0
         for distance in distances:

@@ -30,14 +30,14 @@ class NaiveBayes(LinearModel):
         return smoothing(self.settings, 0.1)
 
     def class_terms(self) -> tuple[Array, Array]:
-        return logs(np.maximum(self.members, 1)), -logs(self.masses / self.alpha + self.tokens)
+        return logs(np.maximum(self.class_counts, 1)), -logs(self.feature_totals / self.alpha + self.tokens)
 
-    def fold(self, rows: Array) -> None:
-        _fold(self.counts.cells, rows, len(self.members), self.alpha, self.folded.weights)
+    def materialize(self, rows: Array) -> None:
+        _materialize(self.counts.cells, rows, len(self.class_counts), self.alpha, self.cache.weights)
 
 
 @lean_kernel
-def _fold(cells: Cells, rows: Array, width: int, alpha: float, weights: Array) -> None:
+def _materialize(cells: Cells, rows: Array, n_classes: int, alpha: float, weights: Array) -> None:
     for row in rows:
-        for cell in span(cells, row, width):
+        for cell in span(cells, row, n_classes):
             weights[cell] = log(float32(1) + float32(cells.sums[cell]) * float32(1 / alpha))

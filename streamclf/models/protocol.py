@@ -12,7 +12,7 @@ from streamclf.kernels.jit import Array
 from streamclf.settings.model import ModelSettings
 
 
-class Lesson(NamedTuple):
+class TrainBatch(NamedTuple):
     """Examples to learn in order. Each goes into a slot, and replaces whatever example that slot held.
 
     Slots and classes are numbered from 0 in order of first use. A slot may occur twice in a lesson.
@@ -25,9 +25,9 @@ class Lesson(NamedTuple):
     guessed: Array  # bool: no person gave the label, so it is no evidence of how good the model is
     multi_label: bool
 
-    def part(self, start: int, stop: int) -> "Lesson":
+    def part(self, start: int, stop: int) -> "TrainBatch":
         rows = slice(start, stop)
-        return Lesson(
+        return TrainBatch(
             self.items[rows],
             self.classes[rows],
             self.slots[rows],
@@ -37,7 +37,7 @@ class Lesson(NamedTuple):
         )
 
 
-class Beliefs(NamedTuple):
+class ModelOutput(NamedTuple):
     # float32 (items, classes so far). A class with no examples gets 0. Single-label rows sum to 1.
     probabilities: Array
     # float32 0..1: how like the examples each item is. 0 says that nothing in it is known, and anything
@@ -62,15 +62,15 @@ class Model(ABC):
         self.settings = settings
 
     @abstractmethod
-    def learn(self, lesson: Lesson) -> None:
+    def partial_fit(self, batch: TrainBatch) -> None:
         """For each example in turn, subtract what its slot holds, if anything, and add the example."""
 
     @abstractmethod
-    def forget(self, slots: Array) -> None:
+    def unlearn(self, slots: Array) -> None:
         """Subtract the examples in these slots, which are distinct and in use."""
 
     @abstractmethod
-    def predict(self, items: Sequence[Item]) -> Beliefs:
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         """Change nothing that `state` returns. With no examples left, every probability is 0."""
 
     @abstractmethod
@@ -81,16 +81,16 @@ class Model(ABC):
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take up a `state` in a new model. The arrays remain the caller's, so copy them."""
 
-    def test_then_learn(self, lesson: Lesson) -> Beliefs:
+    def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         """Learn, and return what was believed of each item just before."""
         answers = []
-        for i, item in enumerate(lesson.items):
-            answers.append(self.predict([item]))
-            self.learn(lesson.part(i, i + 1))
+        for i, item in enumerate(batch.items):
+            answers.append(self.predict_proba([item]))
+            self.partial_fit(batch.part(i, i + 1))
         probabilities = np.zeros((len(answers), answers[-1].probabilities.shape[1]), np.float32)
         for row, answer in zip(probabilities, answers, strict=True):
             row[: answer.probabilities.size] = answer.probabilities[0]
-        return Beliefs(probabilities, np.concatenate([answer.familiarity for answer in answers]))
+        return ModelOutput(probabilities, np.concatenate([answer.familiarity for answer in answers]))
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How much each word or feature of the item speaks for a class, if the model can say."""

@@ -10,9 +10,9 @@ from streamclf.kernels.arithmetic import log, logs
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.counts import EXAMPLES
-from streamclf.models.linear.folded import Folded
 from streamclf.models.linear.model import SummarisedModel
 from streamclf.models.linear.scoring import EQUAL_WEIGHTS, to_unit_length
+from streamclf.models.linear.weight_cache import WeightCache
 from streamclf.settings.model import ModelSettings
 
 # Probabilities are a softmax of the cosines times this.
@@ -46,24 +46,24 @@ class Rocchio(SummarisedModel):
         return bags
 
     def summarise(self, rows: Array, sign: int) -> None:
-        documents = self.counts.vocabulary.documents
-        _summarise(self.counts.cells, rows, documents, len(self.members), sign, self.summary)
+        doc_freq = self.counts.vocabulary.doc_freq
+        _summarise(self.counts.cells, rows, doc_freq, len(self.class_counts), sign, self.summary)
 
     def class_terms(self) -> tuple[Array, Array]:
-        a = 1 + float(logs(self.counts.tally[[EXAMPLES]] + 1)[0])
-        plain, once, twice = self.summary[: len(self.members)].T
+        a = 1 + float(logs(self.counts.counters[[EXAMPLES]] + 1)[0])
+        plain, once, twice = self.summary[: len(self.class_counts)].T
         self._scales = _SHARPNESS / np.sqrt(np.maximum(a * a * plain - 2 * a * once + twice, 1))
         return np.zeros_like(plain), np.zeros_like(plain)
 
-    def fold(self, rows: Array) -> None:
-        _fold(self.counts.cells, rows, self._scales, self.folded)
+    def materialize(self, rows: Array) -> None:
+        _materialize(self.counts.cells, rows, self._scales, self.cache)
 
 
 @lean_kernel
-def _summarise(cells: Cells, rows: Array, documents: Array, width: int, sign: int, summary: Array) -> None:
+def _summarise(cells: Cells, rows: Array, doc_freq: Array, n_classes: int, sign: int, summary: Array) -> None:
     for row in rows:
-        b = log(documents[row] + 1)
-        for cell in span(cells, row, width):
+        b = log(doc_freq[row] + 1)
+        for cell in span(cells, row, n_classes):
             square, moments = cells.sums[cell] * cells.sums[cell], summary[cells.classes[cell]]
             moments[0] += sign * square
             moments[1] += sign * np.rint(square * b)
@@ -71,7 +71,7 @@ def _summarise(cells: Cells, rows: Array, documents: Array, width: int, sign: in
 
 
 @lean_kernel
-def _fold(cells: Cells, rows: Array, scales: Array, folded: Folded) -> None:
+def _materialize(cells: Cells, rows: Array, scales: Array, cache: WeightCache) -> None:
     for row in rows:
         for cell in span(cells, row, len(scales)):
-            folded.weights[cell] = cells.sums[cell] * folded.rarities[row] * scales[cells.classes[cell]]
+            cache.weights[cell] = cells.sums[cell] * cache.idfs[row] * scales[cells.classes[cell]]

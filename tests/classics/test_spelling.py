@@ -25,16 +25,16 @@ def test_case_spaces_and_order_of_features_change_nothing(model):
 )
 def test_a_token_depends_on_its_values_key_and_not_on_the_batch(values):
     items = [{"a": value} for value in values]
-    tokens = bags_of(items).hashes.tolist()
-    assert tokens == [bags_of([item]).hashes[0] for item in items]
+    tokens = bags_of(items).indices.tolist()
+    assert tokens == [bags_of([item]).indices[0] for item in items]
     keys = [class_key(value) if isinstance(value, str) else value for value in values]
     assert len(set(tokens)) == len(set(keys)) == len(set(zip(tokens, keys, strict=True)))
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(["r", "R", " r", "kg", "cm"]), st.just(1.0)), min_size=1))
 def test_the_names_of_other_records_change_no_token(items):
-    alone = [token for item in items for token in bags_of([item]).hashes.tolist()]
-    assert bags_of(items).hashes.tolist() == alone
+    alone = [token for item in items for token in bags_of([item]).indices.tolist()]
+    assert bags_of(items).indices.tolist() == alone
 
 
 @pytest.mark.parametrize("model", ["centroid", "knn", "tree"])

@@ -91,7 +91,7 @@ def test_each_test_on_a_word_is_the_best_for_the_texts_that_reach_it(criterion):
         return sizes * entropy(counts, base=2, axis=-1)
 
     table, reaching = tree.nodes.table, {0: np.arange(len(items))}
-    for at in np.flatnonzero(table["width"]):
+    for at in np.flatnonzero(table["n_children"]):
         here, first = reaching[at], table["first"][at]
         words = np.flatnonzero(np.ptp(has[here], axis=0))
         whole, inside = classes[here].sum(axis=0), has[here][:, words].T @ classes[here]
@@ -110,7 +110,7 @@ def test_texts_and_records_grow_one_tree():
     (items, labels), (points, classes) = texts(200, length=6), clouds(200)
     classifier = trained("tree", items + records(points), [*labels, *classes], prune=False)
     table, counts = classifier._model.nodes
-    assert counts[table["width"] == 0].sum(axis=0) == pytest.approx(counts[0], abs=1)
+    assert counts[table["n_children"] == 0].sum(axis=0) == pytest.approx(counts[0], abs=1)
     assert accuracy(classifier, items, labels) > 0.9
     assert accuracy(classifier, records(points), classes) > 0.9
 
@@ -133,7 +133,7 @@ def test_learns_through_missing_values_and_loses_no_example(criterion):
     classifier = trained("tree", records(gaps), labels, criterion=criterion, max_depth=2, prune=False)
     assert accuracy(classifier, records(points), labels) > 0.98
     table, counts = classifier._model.nodes
-    assert counts[table["width"] == 0].sum(axis=0) == pytest.approx(counts[0], abs=0.5)
+    assert counts[table["n_children"] == 0].sum(axis=0) == pytest.approx(counts[0], abs=0.5)
 
 
 def test_pruning_before_and_after_cuts_back_noise():
@@ -177,7 +177,7 @@ def test_rules_keep_the_first_spelling():
 
 @given(st.lists(st.text() | st.text("a 信用カー\u0301\u200dΣ😀"), min_size=1))
 def test_every_word_of_a_batch_has_a_name(items):
-    assert names_in(items).keys() == set(bags_of(items).hashes.tolist())
+    assert names_in(items).keys() == set(bags_of(items).indices.tolist())
 
 
 def test_words_give_readable_rules_that_survive_a_snapshot():

@@ -33,7 +33,7 @@ def role(character):
 def units(text):
     """Words, signs and single spaces."""
     found = []
-    for character in characters.folded(text).decode().lower():
+    for character in characters.normalized(text).decode().lower():
         in_word = found and role(found[-1][0]) not in (SPACE, SIGN)
         if role(character) == MARK:
             if in_word:
@@ -85,11 +85,11 @@ def check_against_twin(texts, detail):
     bags = tokenize(texts, detail=detail)
     counters = [Counter(twin(text, detail)) for text in texts]
     tokens = [token for counter in counters for token in counter]
-    assert np.diff(bags.bounds).tolist() == list(map(len, counters))
-    assert bags.counts.tolist() == [count for counter in counters for count in counter.values()]
-    assert (bags.hashes & KIND_BITS).tolist() == [token[0] for token in tokens]
-    pairs = set(zip(tokens, bags.hashes.tolist(), strict=True))
-    assert len(pairs) == len(set(tokens)) == len(set(bags.hashes.tolist()))
+    assert np.diff(bags.indptr).tolist() == list(map(len, counters))
+    assert bags.data.tolist() == [count for counter in counters for count in counter.values()]
+    assert (bags.indices & KIND_BITS).tolist() == [token[0] for token in tokens]
+    pairs = set(zip(tokens, bags.indices.tolist(), strict=True))
+    assert len(pairs) == len(set(tokens)) == len(set(bags.indices.tolist()))
 
 
 PIECES = [*"ab7é\u0301\u200d  \n\0?€信用กかが🙂𠀀ß\ud83d", "card", "CARDS", "e\u0301", "น้ำ", "मैं"]
@@ -117,8 +117,8 @@ def test_many_distinct_words_after_a_short_text():
 @given(strategies.one_of(mixed, long), strategies.booleans())
 def test_spelling_out_gives_the_same_tokens(text, detail):
     bags, sources = spelled(text, detail=detail)
-    assert bags.hashes.tolist() == tokenize([text], detail=detail).hashes.tolist()
-    assert len(sources) == len(bags.hashes)
+    assert bags.indices.tolist() == tokenize([text], detail=detail).indices.tolist()
+    assert len(sources) == len(bags.indices)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def full_width(text):
 )
 def test_spelling_changes_no_token(text, respell):
     expected, actual = tokenize([text], detail=True), tokenize([respell(text)], detail=True)
-    assert (actual.hashes.tolist(), actual.counts.tolist()) == (
-        expected.hashes.tolist(),
-        expected.counts.tolist(),
+    assert (actual.indices.tolist(), actual.data.tolist()) == (
+        expected.indices.tolist(),
+        expected.data.tolist(),
     )

@@ -11,7 +11,7 @@ from streamclf.features.vocabulary import (
     find,
     hold,
     release,
-    with_room,
+    reserve,
 )
 from streamclf.kernels.jit import kernel
 
@@ -32,10 +32,10 @@ def test_equals_a_counter_when_tokens_collide_and_leave():
     for _ in range(3000):
         n = rng.randrange(len(tokens))
         leaves = held[n] and rng.random() < 0.7
-        vocabulary = with_room(vocabulary, 1)
+        vocabulary = reserve(vocabulary, 1)
         change(vocabulary, tokens[n], int(find(vocabulary, tokens)[n]) if leaves else UNKNOWN)
         held[n] += -1 if leaves else 1
         rows = find(vocabulary, tokens)
-        assert vocabulary.documents[rows].tolist() == [held[n] for n in range(len(tokens))]
-        assert vocabulary.tally[TOKENS] == len(+held) == np.count_nonzero(rows)
-    assert vocabulary.tally[ROWS] <= len(tokens) + 1
+        assert vocabulary.doc_freq[rows].tolist() == [held[n] for n in range(len(tokens))]
+        assert vocabulary.counters[TOKENS] == len(+held) == np.count_nonzero(rows)
+    assert vocabulary.counters[ROWS] <= len(tokens) + 1

@@ -8,59 +8,73 @@ import numpy as np
 from numpy import float32
 
 from streamclf.examples import Item
-from streamclf.features.text import KIND_BITS, WORD, Bags, packed, spelled, tokenize
+from streamclf.features.text import KIND_BITS, WORD, Bags, pack_texts, spelled, tokenize
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels.arrays import zeros
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel
-from streamclf.kernels.simd import LANES
-from streamclf.models.auto import margin as margins
-from streamclf.models.auto.margin import Margin, empty_margin, enrol, retire, train, withdraw
-from streamclf.models.auto.members import (
+from streamclf.kernels.simd import SIMD_WIDTH
+from streamclf.models.auto import svm as svms
+from streamclf.models.auto.learners import (
     BAYES,
     COMPLEMENT,
     CONSTANT,
-    MEMBERS,
+    N_LEARNERS,
     PRIOR,
     ROCCHIO,
-    Recipe,
+    MixParameters,
     class_terms,
-    fold,
-    score_members,
+    materialize,
+    score_learners,
 )
 from streamclf.models.auto.records import record_bags
 from streamclf.models.auto.stacking import (
-    USUAL_LEAD,
-    Stack,
-    adjust,
-    blend,
-    first_stack,
+    MEAN_MARGIN,
+    Stacker,
     in_burst,
+    initial_stacker,
     is_sampled,
-    note_lead,
+    mix_scores,
+    newton_step,
+    update_mean_margin,
 )
-from streamclf.models.auto.texts import WEIGHTS_BY_KIND, believe
+from streamclf.models.auto.svm import (
+    OnlineSVM,
+    add_example,
+    detach_example,
+    empty_svm,
+    train,
+    unlearn_example,
+)
+from streamclf.models.auto.texts import WEIGHTS_BY_KIND, predict_texts
 from streamclf.models.linear.counts import (
     EXAMPLES,
+    N_CLASSES,
     SERIAL,
     SLOTS,
-    WIDTH,
-    Batch,
+    Changes,
     Counts,
+    fit_batch,
     insert,
     remove,
     shortage,
-    taught,
 )
 from streamclf.models.linear.model import LinearModel
-from streamclf.models.linear.scoring import EQUAL_WEIGHTS, UNIT, familiarity, lead_of, squash, to_unit_length
+from streamclf.models.linear.scoring import (
+    EQUAL_WEIGHTS,
+    UNIT,
+    familiarity,
+    logit_margin,
+    to_probabilities,
+    to_unit_length,
+)
 from streamclf.models.naive_bayes import smoothing
-from streamclf.models.protocol import Beliefs, Lesson
+from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.models.stored.entries import joined
 from streamclf.settings.model import ModelSettings
 
 # How many retained examples the margin learner visits for each new one, and for one in a burst.
 _REHEARSALS, _REHEARSALS_IN_BURST = 4, 8
-_NO_BELIEFS = Beliefs(np.zeros((0, 0), float32), np.zeros(0, float32))
+_NO_OUTPUT = ModelOutput(np.zeros((0, 0), float32), np.zeros(0, float32))
 
 
 class _Workspace(NamedTuple):
@@ -73,7 +87,7 @@ class _Workspace(NamedTuple):
 class Auto(LinearModel):
     """Four linear members share one table of sums, and a learned mix of their scores gives probabilities.
 
-    See `members` for the scores, `margin` for the one member that is not a function of the sums alone,
+    See `learners` for the scores, `svm` for the one member that is not a function of the sums alone,
     and `stacking` for the mix. To predict, the mix is folded into one weight for each token and class.
     """
 
@@ -84,13 +98,13 @@ class Auto(LinearModel):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.alpha = float32(smoothing(settings, 0.005) * UNIT)
-        self.margin = empty_margin(settings.max_classes)
-        self.stack = first_stack(multi_label=False)
-        scores, terms = zeros((2, MEMBERS, (settings.max_classes // LANES + 2) * LANES), float32)
+        self.svm = empty_svm(settings.max_classes)
+        self.stacker = initial_stacker(multi_label=False)
+        scores, terms = zeros((2, N_LEARNERS, (settings.max_classes // SIMD_WIDTH + 2) * SIMD_WIDTH), float32)
         self._work = _Workspace(
-            scores, terms, np.zeros(settings.max_classes, float32), np.zeros((2, MEMBERS))
+            scores, terms, np.zeros(settings.max_classes, float32), np.zeros((2, N_LEARNERS))
         )
-        self._recipe = Recipe(self.alpha, self.stack.mix, np.zeros(0, float32))
+        self._mix_parameters = MixParameters(self.alpha, self.stacker.mix, np.zeros(0, float32))
 
     def bags(self, items: Sequence[Item]) -> Bags:
         parts = [_bags_of_one_kind(list(run)) for _, run in groupby(items, type)]
@@ -102,58 +116,60 @@ class Auto(LinearModel):
         names = [f"{name}={value}" if isinstance(value, str) else name for name, value in item.items()]
         return [names[source] for source in record_bags([item])[1].tolist()]
 
-    def usual_lead(self) -> float:
-        return float(self.stack.averages[USUAL_LEAD])
+    def mean_margin(self) -> float:
+        return float(self.stacker.averages[MEAN_MARGIN])
 
-    def predict(self, items: Sequence[Item]) -> Beliefs:
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         try:
-            texts = packed(cast(Sequence[str], items), detail=True)
+            texts = pack_texts(cast(Sequence[str], items), detail=True)
         except TypeError:  # there are records among them
-            return super().predict(items)
+            return super().predict_proba(items)
         terms = self.terms()
-        return believe(texts, self.counts, self.folded, terms, self._recipe)
+        return predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters)
 
-    def learn(self, lesson: Lesson) -> None:
-        self._learn(lesson, _NO_BELIEFS)
+    def partial_fit(self, batch: TrainBatch) -> None:
+        self._learn(batch, _NO_OUTPUT)
 
-    def test_then_learn(self, lesson: Lesson) -> Beliefs:
-        size, width = len(lesson.slots), max(self.counts.tally[WIDTH], lesson.classes.max() + 1)
-        beliefs = Beliefs(np.zeros((size, width), float32), np.empty(size, float32))
-        self._learn(lesson, beliefs)
-        return beliefs
+    def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
+        size, n_classes = len(batch.slots), max(self.counts.counters[N_CLASSES], batch.classes.max() + 1)
+        output = ModelOutput(np.zeros((size, n_classes), float32), np.empty(size, float32))
+        self._learn(batch, output)
+        return output
 
-    def forget(self, slots: Array) -> None:
-        _withdraw(self.margin, self.counts, slots, self.multi_label, self._work.scores[0])
-        super().forget(slots)
+    def unlearn(self, slots: Array) -> None:
+        _unlearn_examples(self.svm, self.counts, slots, self.multi_label, self._work.scores[0])
+        super().unlearn(slots)
 
     def class_terms(self) -> tuple[Array, Array]:
         _class_terms(self.counts, self.alpha, self._work.terms)
-        width = len(self.members)
-        terms = self._work.terms[:, : (width + 7) & -8] * self.stack.mix.astype(float32)[:, None]
-        self._recipe = Recipe(self.alpha, self.stack.mix, terms[ROCCHIO])  # `fold` is faster on whole vectors
-        terms = terms[:, :width]
-        return terms[PRIOR] + self.stack.mix[CONSTANT], terms[BAYES] + terms[COMPLEMENT]
+        n_classes = len(self.class_counts)
+        terms = self._work.terms[:, : (n_classes + 7) & -8] * self.stacker.mix.astype(float32)[:, None]
+        self._mix_parameters = MixParameters(
+            self.alpha, self.stacker.mix, terms[ROCCHIO]
+        )  # `materialize` is faster on whole vectors
+        terms = terms[:, :n_classes]
+        return terms[PRIOR] + self.stacker.mix[CONSTANT], terms[BAYES] + terms[COMPLEMENT]
 
-    def fold(self, rows: Array) -> None:
-        fold(self.counts.cells, rows, self._recipe, self.folded)
+    def materialize(self, rows: Array) -> None:
+        materialize(self.counts.cells, rows, self._mix_parameters, self.cache)
 
     def state(self) -> dict[str, Array]:
-        parts = self.margin._asdict() | self.stack._asdict()
+        parts = self.svm._asdict() | self.stacker._asdict()
         return super().state() | parts | {"multi_label": np.array([self.multi_label])}
 
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
-        self.margin = Margin(*(np.array(state[name]) for name in Margin._fields))
-        self.stack = Stack(*(np.array(state[name]) for name in Stack._fields))
+        self.svm = OnlineSVM(*(np.array(state[name]) for name in OnlineSVM._fields))
+        self.stacker = Stacker(*(np.array(state[name]) for name in Stacker._fields))
         self.multi_label = bool(state["multi_label"][0])
 
-    def _learn(self, lesson: Lesson, beliefs: Beliefs) -> None:
-        if lesson.multi_label and not self.multi_label:  # on the first lesson only
-            self.multi_label, self.stack = True, first_stack(multi_label=True)
-        if len(self.margin.ring) < self.counts.tally.item(SLOTS) + len(lesson.slots):
-            self.margin = margins.with_room(self.margin, int(lesson.slots.max()) + 1)
-        rest = self.margin, self.stack, self._work, lesson.corrections, self.alpha, self.multi_label, beliefs
-        self.counts = taught(self.counts, lesson, self.bags(lesson.items), _learn_from, *rest)
+    def _learn(self, batch: TrainBatch, output: ModelOutput) -> None:
+        if batch.multi_label and not self.multi_label:  # on the first lesson only
+            self.multi_label, self.stacker = True, initial_stacker(multi_label=True)
+        if len(self.svm.ring) < self.counts.counters.item(SLOTS) + len(batch.slots):
+            self.svm = svms.reserve(self.svm, int(batch.slots.max()) + 1)
+        rest = self.svm, self.stacker, self._work, batch.corrections, self.alpha, self.multi_label, output
+        self.counts = fit_batch(self.counts, batch, self.bags(batch.items), _learn_from, *rest)
         self._terms = None
 
 
@@ -167,59 +183,62 @@ def _bags_of_one_kind(items: list[Any]) -> Bags:
 @lean_kernel
 def _learn_from(
     counts: Counts,
-    batch: Batch,
+    changes: Changes,
     first: int,
-    margin: Margin,
-    stack: Stack,
+    svm: OnlineSVM,
+    stacker: Stacker,
     work: _Workspace,
     corrections: Array,
     alpha: Any,
     multi_label: bool,
-    beliefs: Beliefs,
+    output: ModelOutput,
 ) -> tuple[int, int]:
-    for i in range(first, len(batch.slots)):
-        short = shortage(counts, batch, i)
+    for i in range(first, len(changes.slots)):
+        short = shortage(counts, changes, i)
         if short:
             return i, short
-        slot, labels, serial = integer(batch.slots[i]), batch.classes[i], counts.tally[SERIAL]
-        start, end = batch.bags.bounds[i], batch.bags.bounds[i + 1]
-        share = counts.members[labels[0]] / (counts.tally[EXAMPLES] + 1) if labels[0] >= 0 else 1.0
-        burst = in_burst(stack, labels[0], share, serial)
-        fair = is_sampled(serial) and not corrections[i]
+        slot, labels, serial = integer(changes.slots[i]), changes.classes[i], counts.counters[SERIAL]
+        start, end = changes.bags.indptr[i], changes.bags.indptr[i + 1]
+        share = counts.class_counts[labels[0]] / (counts.counters[EXAMPLES] + 1) if labels[0] >= 0 else 1.0
+        burst = in_burst(stacker, labels[0], share, serial)
+        is_evidence = is_sampled(serial) and not corrections[i]
         for label in labels:
-            fair &= label < 0 or counts.members[label] > 0
+            is_evidence &= label < 0 or counts.class_counts[label] > 0
 
         # 1. Test, if the mix or the caller wants to know.
-        wanted = len(beliefs.familiarity) > 0
-        if fair or wanted:
-            rows = batch.rows[start:end]
-            probabilities = (beliefs.probabilities[i] if wanted else work.probabilities)[
-                : counts.tally[WIDTH]
+        wanted = len(output.familiarity) > 0
+        if is_evidence or wanted:
+            rows = changes.rows[start:end]
+            probabilities = (output.probabilities[i] if wanted else work.probabilities)[
+                : counts.counters[N_CLASSES]
             ]
-            score_members(counts, rows, batch.bags.counts[start:end], alpha, work.terms, work.scores)
-            blend(stack, work.scores, counts.members, probabilities)
-            known, lead = _known_share(counts, rows, batch.bags.hashes[start:end]), lead_of(probabilities)
-            squash(probabilities, multi_label)
+            score_learners(counts, rows, changes.bags.data[start:end], alpha, work.terms, work.scores)
+            mix_scores(stacker, work.scores, counts.class_counts, probabilities)
+            known, margin = (
+                _known_share(counts, rows, changes.bags.indices[start:end]),
+                logit_margin(probabilities),
+            )
+            to_probabilities(probabilities, multi_label)
             if wanted:
-                beliefs.familiarity[i] = familiarity(known, lead, stack.averages[USUAL_LEAD])
+                output.familiarity[i] = familiarity(known, margin, stacker.averages[MEAN_MARGIN])
 
             # 2. Learn the mix.
-            if fair and known and lead and not multi_label:
-                note_lead(stack, lead)
-            if fair and known and not burst:
-                adjust(stack, work.scores, probabilities, labels, work.newton)
+            if is_evidence and known and margin and not multi_label:
+                update_mean_margin(stacker, margin)
+            if is_evidence and known and not burst:
+                newton_step(stacker, work.scores, probabilities, labels, work.newton)
 
         # 3. Teach the members.
         if corrections[i]:
-            withdraw(margin, counts, slot, multi_label, work.scores[0])
+            unlearn_example(svm, counts, slot, multi_label, work.scores[0])
         else:
-            retire(margin, counts, slot)
+            detach_example(svm, counts, slot)
         remove(counts, slot)
-        insert(counts, batch, i)
-        enrol(margin, counts, slot)
+        insert(counts, changes, i)
+        add_example(svm, counts, slot)
         rehearsals = _REHEARSALS_IN_BURST if burst else _REHEARSALS
-        train(margin, counts, slot, rehearsals, serial, multi_label, work.scores)
-    return len(batch.slots), 0
+        train(svm, counts, slot, rehearsals, serial, multi_label, work.scores)
+    return len(changes.slots), 0
 
 
 @inlined
@@ -227,16 +246,18 @@ def _known_share(counts: Counts, rows: Array, hashes: Array) -> Any:
     known = words = float32(0)
     for j in range(len(rows)):
         if hashes[j] & KIND_BITS == WORD:
-            idf = counts.scratch.rarities[j]
+            idf = counts.scratch.idfs[j]
             words += idf
             known += idf if rows[j] != UNKNOWN else float32(0)
     return known / words if known else float32(0)
 
 
 @lean_kernel
-def _withdraw(margin: Margin, counts: Counts, slots: Array, multi_label: bool, changes: Array) -> None:
+def _unlearn_examples(
+    svm: OnlineSVM, counts: Counts, slots: Array, multi_label: bool, changes: Array
+) -> None:
     for slot in slots:
-        withdraw(margin, counts, integer(slot), multi_label, changes)
+        unlearn_example(svm, counts, integer(slot), multi_label, changes)
 
 
 @lean_kernel

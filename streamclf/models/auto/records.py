@@ -13,7 +13,7 @@ from numpy import float32, uint64
 
 from streamclf.examples import Features
 from streamclf.features.text import FRAGMENT, KIND_BITS, PAIR, WORD, Bags
-from streamclf.kernels.arithmetic import log, scramble
+from streamclf.kernels.arithmetic import log, mix64
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 from streamclf.models.stored.entries import NUMBER, bags_of
 
@@ -29,19 +29,19 @@ _SIGN_WEIGHT, _CATEGORY_WEIGHT, _PAIR_WEIGHT = 2.0, 2.0, 1.3
 def record_bags(records: Sequence[Features]) -> tuple[Bags, Array]:
     """The tokens with their weights, and for each the position in its record of the feature behind it."""
     features = bags_of(records)
-    room = len(features.hashes) * (1 + max(len(_DROPPED_BITS), _MOST_PAIRED // 2))
-    bags = Bags(np.empty(room, uint64), np.empty(room, float32), np.zeros_like(features.bounds))
-    sources = np.empty(room, np.int32)
+    capacity = len(features.indices) * (1 + max(len(_DROPPED_BITS), _MOST_PAIRED // 2))
+    bags = Bags(np.empty(capacity, uint64), np.empty(capacity, float32), np.zeros_like(features.indptr))
+    sources = np.empty(capacity, np.int32)
     total = _expand(features, bags, sources)
-    return Bags(bags.hashes[:total], bags.counts[:total], bags.bounds), sources[:total]
+    return Bags(bags.indices[:total], bags.data[:total], bags.indptr), sources[:total]
 
 
 @lean_kernel
 def _expand(features: Bags, bags: Bags, sources: Array) -> int:
     n = 0
-    for i in range(len(features.bounds) - 1):
-        keys = features.hashes[features.bounds[i] : features.bounds[i + 1]]
-        values = features.counts[features.bounds[i] : features.bounds[i + 1]]
+    for i in range(len(features.indptr) - 1):
+        keys = features.indices[features.indptr[i] : features.indptr[i + 1]]
+        values = features.data[features.indptr[i] : features.indptr[i + 1]]
         numbers, square = 0, 0.0
         for j, key in enumerate(keys):
             if _is_number(key):
@@ -64,7 +64,7 @@ def _expand(features: Bags, bags: Bags, sources: Array) -> int:
                             n = _emit(bags, n, key + other, PAIR, _PAIR_WEIGHT)
             for token in range(first, n):
                 sources[token] = j
-        bags.bounds[i + 1] = n
+        bags.indptr[i + 1] = n
     return n
 
 
@@ -81,10 +81,10 @@ def _size(value: Any) -> Any:
 @inlined
 def _range(key: Any, value: Any, dropped: int) -> Any:
     bits = uint64(float32(value + float32(0)).view(np.uint32))  # adding 0 turns -0.0 into 0.0
-    return key + scramble((bits >> uint64(dropped) << uint64(8)) | uint64(dropped))
+    return key + mix64((bits >> uint64(dropped) << uint64(8)) | uint64(dropped))
 
 
 @inlined
 def _emit(bags: Bags, n: int, token: Any, kind: int, weight: float) -> int:
-    bags.hashes[n], bags.counts[n] = (scramble(token) & ~uint64(KIND_BITS)) | uint64(kind), weight
+    bags.indices[n], bags.data[n] = (mix64(token) & ~uint64(KIND_BITS)) | uint64(kind), weight
     return n + 1

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint64
 
-from streamclf.kernels.arithmetic import scramble
+from streamclf.kernels.arithmetic import mix64
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.models.auto.members import MEMBERS, PRIOR
+from streamclf.models.auto.learners import N_LEARNERS, PRIOR
 from streamclf.models.linear.scoring import IMPOSSIBLE
 
 # By member: the mix to start from, and how far off it may be. With one label, and with several.
@@ -22,86 +22,88 @@ _DRIFT = 4e-5
 _ALL_UNTIL, _ONE_IN = 2000, 4
 # Labels come in bursts while a label's share of the last few, beyond its overall share, averages this.
 _RECENT, _BURST = 16, 0.1
-# Indices into `Stack.averages`.
-_BURSTINESS, USUAL_LEAD, _LEADS = range(3)
+# Indices into `Stacker.averages`.
+_BURSTINESS, MEAN_MARGIN, _N_MARGINS = range(3)
 
 
-class Stack(NamedTuple):
+class Stacker(NamedTuple):
     mix: Array  # float64 by member
     covariance: Array  # float64 (members, members): the doubt about the mix
-    doubt: Array  # float64 by member: the variances that it started with
+    prior_variance: Array  # float64 by member: the variances that it started with
     recent: Array  # int32: the last few labels
     averages: Array  # float64
 
 
-def first_stack(multi_label: bool) -> Stack:
+def initial_stacker(multi_label: bool) -> Stacker:
     mix, deviations = np.array(_SEVERAL if multi_label else _ONE)
-    doubt = deviations * deviations
-    return Stack(mix, np.diag(doubt), doubt, np.full(_RECENT, -1, np.int32), np.zeros(3))
+    prior_variance = deviations * deviations
+    return Stacker(mix, np.diag(prior_variance), prior_variance, np.full(_RECENT, -1, np.int32), np.zeros(3))
 
 
 @subroutine
-def blend(stack: Stack, scores: Array, members: Array, blended: Array) -> None:
-    for label in range(len(blended)):
-        blended[label] = 0 if members[label] else IMPOSSIBLE
-    for member in range(MEMBERS):
-        weight = float32(stack.mix[member])
-        for label in range(len(blended)):
-            blended[label] += weight * scores[member, label]
+def mix_scores(stacker: Stacker, scores: Array, class_counts: Array, logits: Array) -> None:
+    for label in range(len(logits)):
+        logits[label] = 0 if class_counts[label] else IMPOSSIBLE
+    for learner in range(N_LEARNERS):
+        weight = float32(stacker.mix[learner])
+        for label in range(len(logits)):
+            logits[label] += weight * scores[learner, label]
 
 
 @inlined
-def note_lead(stack: Stack, lead: Any) -> None:
+def update_mean_margin(stacker: Stacker, margin: Any) -> None:
     """The average starts from 0, so that a model with few examples finds little strange."""
-    stack.averages[_LEADS] += 1
-    rate = 1 / min(stack.averages[_LEADS] + 5, 200)
-    stack.averages[USUAL_LEAD] += rate * (lead - stack.averages[USUAL_LEAD])
+    stacker.averages[_N_MARGINS] += 1
+    rate = 1 / min(stacker.averages[_N_MARGINS] + 5, 200)
+    stacker.averages[MEAN_MARGIN] += rate * (margin - stacker.averages[MEAN_MARGIN])
 
 
 @inlined
 def is_sampled(serial: int) -> Any:
-    return serial < _ALL_UNTIL or scramble(uint64(serial)) % uint64(_ONE_IN) == 0
+    return serial < _ALL_UNTIL or mix64(uint64(serial)) % uint64(_ONE_IN) == 0
 
 
 @inlined
-def in_burst(stack: Stack, label: int, share: float, serial: int) -> Any:
+def in_burst(stacker: Stacker, label: int, share: float, serial: int) -> Any:
     """Note a label. In a burst, whichever member favours the latest class looks best, which misleads."""
     repeats = 0
-    for other in stack.recent:
+    for other in stacker.recent:
         repeats += other == label
-    stack.recent[serial % _RECENT] = label
-    stack.averages[_BURSTINESS] += (repeats / _RECENT - share - stack.averages[_BURSTINESS]) / _RECENT
-    return stack.averages[_BURSTINESS] > _BURST
+    stacker.recent[serial % _RECENT] = label
+    stacker.averages[_BURSTINESS] += (repeats / _RECENT - share - stacker.averages[_BURSTINESS]) / _RECENT
+    return stacker.averages[_BURSTINESS] > _BURST
 
 
 @subroutine
-def adjust(stack: Stack, scores: Array, probabilities: Array, labels: Array, work: Array) -> None:
+def newton_step(stacker: Stacker, scores: Array, probabilities: Array, labels: Array, work: Array) -> None:
     """Step towards the labels. `work` is scratch space: float64 (2, members)."""
-    gradient, direction, covariance = work[0], work[1], stack.covariance
-    for member in range(MEMBERS):
-        gradient[member] = 0
+    gradient, direction, covariance = work[0], work[1], stacker.covariance
+    for learner in range(N_LEARNERS):
+        gradient[learner] = 0
     for label in range(len(probabilities)):
         if probabilities[label] > 1e-5:
-            for member in range(MEMBERS):
-                gradient[member] += probabilities[label] * scores[member, label]
+            for learner in range(N_LEARNERS):
+                gradient[learner] += probabilities[label] * scores[learner, label]
     for label in labels:
         if label >= 0:
-            for member in range(MEMBERS):
-                gradient[member] -= scores[member, label]
+            for learner in range(N_LEARNERS):
+                gradient[learner] -= scores[learner, label]
     curvature = 1.0
-    for member in range(MEMBERS):
-        direction[member] = 0
-        for other in range(MEMBERS):
-            direction[member] += covariance[member, other] * gradient[other]
-        curvature += direction[member] * gradient[member]
-    for member in range(MEMBERS):
-        stack.mix[member] -= direction[member] / curvature
-        for other in range(MEMBERS):
-            covariance[member, other] -= direction[member] * direction[other] / curvature
-        covariance[member, member] += _DRIFT * (stack.doubt[member] - covariance[member, member])
+    for learner in range(N_LEARNERS):
+        direction[learner] = 0
+        for other in range(N_LEARNERS):
+            direction[learner] += covariance[learner, other] * gradient[other]
+        curvature += direction[learner] * gradient[learner]
+    for learner in range(N_LEARNERS):
+        stacker.mix[learner] -= direction[learner] / curvature
+        for other in range(N_LEARNERS):
+            covariance[learner, other] -= direction[learner] * direction[other] / curvature
+        covariance[learner, learner] += _DRIFT * (
+            stacker.prior_variance[learner] - covariance[learner, learner]
+        )
     # No member counts against its own opinion. The others make up for it, as far as they are correlated.
-    for member in range(PRIOR):
-        if stack.mix[member] < 0:
-            excess = stack.mix[member] / covariance[member, member]
-            for other in range(MEMBERS):
-                stack.mix[other] -= excess * covariance[other, member]
+    for learner in range(PRIOR):
+        if stacker.mix[learner] < 0:
+            excess = stacker.mix[learner] / covariance[learner, learner]
+            for other in range(N_LEARNERS):
+                stacker.mix[other] -= excess * covariance[other, learner]

@@ -6,8 +6,8 @@ import numpy as np
 
 from streamclf.kernels.arrays import grown, zeros
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.kernels.simd import LANES
-from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
+from streamclf.kernels.simd import SIMD_WIDTH
+from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free, order_for
 
 # Columns of `Cells.rows`. A sparse row has SIZE cells in any order, and DENSE is 0. A dense row has a cell
 # for every class below SIZE, in order.
@@ -22,30 +22,35 @@ class Cells(NamedTuple):
     classes: Array  # int32 by cell
     sums: Array  # float64 by cell: whole numbers, so that they add and subtract exactly
     learned: Array  # float32 (planes, cells): whatever else a model keeps; 0 in a new cell
-    ledger: Array
+    free_lists: Array
 
 
 def empty_cells(planes: int) -> Cells:
     learned = np.zeros((planes, 0), np.float32)
     return Cells(
-        np.zeros((1, 4), np.int32), np.zeros(1), np.zeros(0, np.int32), np.zeros(0), learned, empty_ledger()
+        np.zeros((1, 4), np.int32),
+        np.zeros(1),
+        np.zeros(0, np.int32),
+        np.zeros(0),
+        learned,
+        empty_free_lists(),
     )
 
 
-def with_room(cells: Cells, rows: int, more_cells: int) -> Cells:
-    length = int(cells.ledger[USED]) + more_cells
+def reserve(cells: Cells, rows: int, more_cells: int) -> Cells:
+    length = int(cells.free_lists[USED]) + more_cells
     classes, learned = grown(cells.classes, length), cells.learned
     if classes is not cells.classes:
         learned = zeros((len(learned), len(classes)), np.float32)
         learned[:, : len(cells.classes)] = cells.learned
     by_row = grown(cells.rows, rows), grown(cells.totals, rows)
-    return Cells(*by_row, classes, grown(cells.sums, length), learned, cells.ledger)
+    return Cells(*by_row, classes, grown(cells.sums, length), learned, cells.free_lists)
 
 
 @inlined
-def most_needed(cells: Cells, row: int, labels: int, width: int) -> Any:
+def most_needed(cells: Cells, row: int, labels: int, n_classes: int) -> Any:
     """The most cells that adding this many classes to a row can take from the pool."""
-    return 4 * min(width, (cells.rows[row, SIZE] + labels) << (_DENSE_WITHIN + 1))
+    return 4 * min(n_classes, (cells.rows[row, SIZE] + labels) << (_DENSE_WITHIN + 1))
 
 
 @inlined
@@ -61,11 +66,11 @@ def locate(cells: Cells, row: int, label: int) -> Any:
 
 
 @inlined
-def add(cells: Cells, row: int, label: int, amount: float, width: int) -> Any:
+def add(cells: Cells, row: int, label: int, amount: float, n_classes: int) -> Any:
     """Return how much the square of the cell's sum grows."""
     cell = locate(cells, row, label)
     if not cell:
-        cell = _new_cell(cells, row, label, width)
+        cell = _new_cell(cells, row, label, n_classes)
     cells.sums[cell] += amount
     cells.totals[row] += amount
     return amount * (2 * cells.sums[cell] - amount)
@@ -87,16 +92,16 @@ def subtract(cells: Cells, row: int, label: int, amount: float) -> Any:
 @inlined
 def drop(cells: Cells, row: int) -> None:
     if cells.rows[row, START]:
-        free(cells.ledger, cells.classes, cells.rows[row, START], cells.rows[row, ORDER])
+        free(cells.free_lists, cells.classes, cells.rows[row, START], cells.rows[row, ORDER])
     for column in range(4):
         cells.rows[row, column] = 0
 
 
 @subroutine
-def _new_cell(cells: Cells, row: int, label: int, width: int) -> Any:
+def _new_cell(cells: Cells, row: int, label: int, n_classes: int) -> Any:
     place = cells.rows[row]
     if place[DENSE] or not place[START] or place[SIZE] == 1 << place[ORDER]:
-        _move(cells, row, width)
+        _move(cells, row, n_classes)
     if place[DENSE]:
         return place[START] + label
     cell = place[START] + place[SIZE]
@@ -106,17 +111,17 @@ def _new_cell(cells: Cells, row: int, label: int, width: int) -> Any:
 
 
 @inlined
-def _move(cells: Cells, row: int, width: int) -> None:
+def _move(cells: Cells, row: int, n_classes: int) -> None:
     """Move a row to a block with room for one more class."""
     old = range(cells.rows[row, START], cells.rows[row, START] + cells.rows[row, SIZE])
     filled = 0
     for cell in old:
         filled += cells.sums[cell] != 0
-    dense = order_for(width) <= order_for(filled + 1) + _DENSE_WITHIN
-    order = order_for(width if dense else filled + 1)
-    if dense and 1 << order >= LANES and not cells.ledger[order]:
-        cells.ledger[USED] += -cells.ledger[USED] % LANES  # start on a cache line
-    start = allocate(cells.ledger, cells.classes, order)
+    dense = order_for(n_classes) <= order_for(filled + 1) + _DENSE_WITHIN
+    order = order_for(n_classes if dense else filled + 1)
+    if dense and 1 << order >= SIMD_WIDTH and not cells.free_lists[order]:
+        cells.free_lists[USED] += -cells.free_lists[USED] % SIMD_WIDTH  # start on a cache line
+    start = allocate(cells.free_lists, cells.classes, order)
     size = 1 << order if dense else 0
     for label in range(size):
         _clear(cells, start + label, label)
@@ -146,7 +151,7 @@ def _copy(cells: Cells, source: int, target: int) -> None:
 
 
 @inlined
-def span(cells: Cells, row: int, width: int) -> range:
+def span(cells: Cells, row: int, n_classes: int) -> range:
     """A row's cells, leaving out those of classes that are yet to come."""
     start = np.uint32(cells.rows[row, START])
-    return range(np.uint64(start), np.uint64(start) + np.uint64(min(cells.rows[row, SIZE], width)))
+    return range(np.uint64(start), np.uint64(start) + np.uint64(min(cells.rows[row, SIZE], n_classes)))

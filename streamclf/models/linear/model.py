@@ -10,15 +10,15 @@ import numpy as np
 from streamclf.examples import Item
 from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
 from streamclf.features.vocabulary import TOKENS, distinct_rows, find
-from streamclf.kernels.arrays import spread, zeros
+from streamclf.kernels.arrays import concatenated_ranges, zeros
 from streamclf.kernels.jit import Array
-from streamclf.kernels.simd import LANES
+from streamclf.kernels.simd import SIMD_WIDTH
 from streamclf.models.linear import counts as counting
 from streamclf.models.linear.cells import SIZE, START
-from streamclf.models.linear.counts import EXAMPLES, FIRST, LENGTH, WIDTH
-from streamclf.models.linear.folded import claim_stale, emptied, empty_folded
-from streamclf.models.linear.scoring import IMPOSSIBLE, Terms, blank_beliefs, score
-from streamclf.models.protocol import Beliefs, Lesson, Model
+from streamclf.models.linear.counts import EXAMPLES, FIRST, LENGTH, N_CLASSES
+from streamclf.models.linear.scoring import IMPOSSIBLE, ClassTerms, empty_output, score
+from streamclf.models.linear.weight_cache import collect_stale, empty_cache, invalidated
+from streamclf.models.protocol import Model, ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings
 
 
@@ -30,19 +30,19 @@ class LinearModel(Model):
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.counts = counting.empty_counts(settings.max_classes, self.planes)
-        self.folded = empty_folded()
-        self._sums = zeros((settings.max_classes + LANES,), np.float32)
-        self._terms: Terms | None = None
+        self.cache = empty_cache()
+        self._sums = zeros((settings.max_classes + SIMD_WIDTH,), np.float32)
+        self._terms: ClassTerms | None = None
 
     @abstractmethod
     def class_terms(self) -> tuple[Array, Array]:
-        """Each class's bias and slope: see `Terms`. Called after any change, and before `fold`."""
+        """Return the biases and slopes of `ClassTerms`. This runs after each change, before `materialize`."""
 
     @abstractmethod
-    def fold(self, rows: Array) -> None:
+    def materialize(self, rows: Array) -> None:
         """Write the weights of these rows' cells to `self.folded`."""
 
-    def usual_lead(self) -> float:
+    def mean_margin(self) -> float:
         """See `scoring.familiarity`. With 0, a text's familiarity is just the share of it that is known."""
         return 0.0
 
@@ -55,52 +55,57 @@ class LinearModel(Model):
         return spelled(cast(str, item))[1]
 
     @property
-    def members(self) -> Array:
-        return self.counts.members[: self.counts.tally[WIDTH]]
+    def class_counts(self) -> Array:
+        return self.counts.class_counts[: self.counts.counters[N_CLASSES]]
 
     @property
-    def masses(self) -> Array:
-        return self.counts.masses[: self.counts.tally[WIDTH]]
+    def feature_totals(self) -> Array:
+        return self.counts.feature_totals[: self.counts.counters[N_CLASSES]]
 
     @property
     def tokens(self) -> int:
-        return max(1, int(self.counts.vocabulary.tally[TOKENS]))
+        return max(1, int(self.counts.vocabulary.counters[TOKENS]))
 
-    def learn(self, lesson: Lesson) -> None:
-        self.add(lesson, self.bags(lesson.items))
+    def partial_fit(self, batch: TrainBatch) -> None:
+        self.add(batch, self.bags(batch.items))
 
-    def add(self, lesson: Lesson, bags: Bags) -> None:
-        self.counts = counting.taught(self.counts, lesson, bags, counting.learn_from)
+    def add(self, batch: TrainBatch, bags: Bags) -> None:
+        self.counts = counting.fit_batch(self.counts, batch, bags, counting.learn_from)
         self._terms = None
 
-    def forget(self, slots: Array) -> None:
+    def unlearn(self, slots: Array) -> None:
         counting.forget(self.counts, slots)
         self._terms = None
 
-    def predict(self, items: Sequence[Item]) -> Beliefs:
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         bags = self.bags(items)
-        terms, rows = self.terms(), self._folded_rows(bags)
-        beliefs = blank_beliefs(len(items), terms)
-        score(self.counts.cells, self.counts.scratch, self.folded, terms, bags, rows, beliefs)
-        return beliefs
+        terms, rows = self.terms(), self._materialized_rows(bags)
+        output = empty_output(len(items), terms)
+        score(self.counts.cells, self.counts.scratch, self.cache, terms, bags, rows, output)
+        return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """A token's weight in the winner above its mean weight, credited to the word that it came from."""
         bags, sources = self.bags([item]), self.spelled(item)
-        terms, rows = self.terms(), self._folded_rows(bags)
-        cells, width = self.counts.cells, len(terms.biases)
+        terms, rows = self.terms(), self._materialized_rows(bags)
+        cells, n_classes = self.counts.cells, len(terms.biases)
         sizes = cells.rows[rows, SIZE]
-        owners, places = np.repeat(np.arange(len(rows)), sizes), spread(cells.rows[rows, START], sizes)
+        owners, places = (
+            np.repeat(np.arange(len(rows)), sizes),
+            concatenated_ranges(cells.rows[rows, START], sizes),
+        )
         classes = cells.classes[places]
-        shares = np.where(classes < width, self.folded.weights[places] * ((classes == winner) - 1 / width), 0)
-        leads = np.bincount(owners, shares, len(rows)) + (rows > 0) * (
+        shares = np.where(
+            classes < n_classes, self.cache.weights[places] * ((classes == winner) - 1 / n_classes), 0
+        )
+        contributions = np.bincount(owners, shares, len(rows)) + (rows > 0) * (
             terms.slopes[winner] - terms.slopes.mean()
         )
-        leads *= bags.counts * self.folded.rarities[rows] if self.tf_idf else bags.counts
+        contributions *= bags.data * self.cache.idfs[rows] if self.tf_idf else bags.data
         evidence: dict[str, float] = defaultdict(float)
-        for source, lead in zip(sources, leads.tolist(), strict=True):
-            evidence[source] += lead
-        whole = (bags.hashes & KIND_BITS == WORD).tolist()
+        for source, contribution in zip(sources, contributions.tolist(), strict=True):
+            evidence[source] += contribution
+        whole = (bags.indices & KIND_BITS == WORD).tolist()
         return {source: evidence[source] for source, is_word in zip(sources, whole, strict=True) if is_word}
 
     def state(self) -> dict[str, Array]:
@@ -110,22 +115,22 @@ class LinearModel(Model):
         self.counts = counting.restored(state)
         self._terms = None
 
-    def terms(self) -> Terms:
-        """After any change, this also empties `folded`."""
+    def terms(self) -> ClassTerms:
+        """After any change, this also empties `cache`."""
         if self._terms is None:
-            self.folded = emptied(self.folded, self.counts.cells)
+            self.cache = invalidated(self.cache, self.counts.cells)
             biases, slopes = self.class_terms()
-            biases = np.where(self.members > 0, biases, IMPOSSIBLE)
+            biases = np.where(self.class_counts > 0, biases, IMPOSSIBLE)
             by_class = biases.astype(np.float32), slopes.astype(np.float32), self._sums
-            self._terms = Terms(*by_class, self.tf_idf, self.multi_label, self.usual_lead())
+            self._terms = ClassTerms(*by_class, self.tf_idf, self.multi_label, self.mean_margin())
         return self._terms
 
-    def _folded_rows(self, bags: Bags) -> Array:
-        vocabulary, folded = self.counts.vocabulary, self.folded
-        rows = find(vocabulary, bags.hashes)
-        first = claim_stale(folded, rows, vocabulary.documents, self.counts.tally[EXAMPLES])
-        if first < folded.tally[0]:
-            self.fold(folded.fresh[first : folded.tally[0]])
+    def _materialized_rows(self, bags: Bags) -> Array:
+        vocabulary, cache = self.counts.vocabulary, self.cache
+        rows = find(vocabulary, bags.indices)
+        first = collect_stale(cache, rows, vocabulary.doc_freq, self.counts.counters[EXAMPLES])
+        if first < cache.counters[0]:
+            self.materialize(cache.fresh[first : cache.counters[0]])
         return rows
 
 
@@ -138,16 +143,16 @@ class SummarisedModel(LinearModel):
     def summarise(self, rows: Array, sign: int) -> None:
         """Add these rows' terms to the summary, or subtract them. The terms must be whole numbers."""
 
-    def add(self, lesson: Lesson, bags: Bags) -> None:
-        touched = np.concatenate([bags.hashes, self._tokens_in(lesson.slots)])
+    def add(self, batch: TrainBatch, bags: Bags) -> None:
+        touched = np.concatenate([bags.indices, self._tokens_in(batch.slots)])
         self.summarise(distinct_rows(self.counts.vocabulary, touched), -1)
-        super().add(lesson, bags)
+        super().add(batch, bags)
         self.summarise(distinct_rows(self.counts.vocabulary, touched), 1)
 
-    def forget(self, slots: Array) -> None:
+    def unlearn(self, slots: Array) -> None:
         touched = self._tokens_in(slots)
         self.summarise(distinct_rows(self.counts.vocabulary, touched), -1)
-        super().forget(slots)
+        super().unlearn(slots)
         self.summarise(distinct_rows(self.counts.vocabulary, touched), 1)
 
     def state(self) -> dict[str, Array]:
@@ -161,6 +166,6 @@ class SummarisedModel(LinearModel):
         examples = self.counts.examples
         used = examples.slots[slots[slots < len(examples.slots)]]
         tokens: Array = self.counts.vocabulary.hashes[
-            examples.entries[spread(used[:, FIRST], used[:, LENGTH])]
+            examples.entries[concatenated_ranges(used[:, FIRST], used[:, LENGTH])]
         ]
         return tokens

@@ -13,10 +13,10 @@ from streamclf.kernels.jit import Array, inlined
 USED = -1
 
 
-def empty_ledger() -> Array:
-    ledger = np.zeros(32, np.int64)
-    ledger[USED] = 16
-    return ledger
+def empty_free_lists() -> Array:
+    free_lists = np.zeros(32, np.int64)
+    free_lists[USED] = 16
+    return free_lists
 
 
 @inlined
@@ -28,16 +28,16 @@ def order_for(entries: int) -> int:
 
 
 @inlined
-def allocate(ledger: Array, links: Array, order: int) -> Any:
-    start = ledger[order]
+def allocate(free_lists: Array, links: Array, order: int) -> Any:
+    start = free_lists[order]
     if start:
-        ledger[order] = links[start]
+        free_lists[order] = links[start]
     else:
-        start = ledger[USED]
-        ledger[USED] += 1 << order
+        start = free_lists[USED]
+        free_lists[USED] += 1 << order
     return start
 
 
 @inlined
-def free(ledger: Array, links: Array, start: int, order: int) -> None:
-    links[start], ledger[order] = ledger[order], start
+def free(free_lists: Array, links: Array, start: int, order: int) -> None:
+    links[start], free_lists[order] = free_lists[order], start

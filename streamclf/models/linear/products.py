@@ -11,7 +11,7 @@ from numpy import float32, uint32, uint64
 
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.kernels.simd import LANES, load, splat, store
+from streamclf.kernels.simd import SIMD_WIDTH, load, splat, store
 from streamclf.models.linear.cells import DENSE, SIZE, START, Cells
 
 _RUN = 8
@@ -22,11 +22,11 @@ class Scratch(NamedTuple):
 
     short: Array  # int64
     long: Array  # int64
-    rarities: Array  # float32
+    idfs: Array  # float32
     x: Array  # float32
 
 
-class Reach(NamedTuple):
+class CellList(NamedTuple):
     """The cells that a vector reaches, as entries for `unpack`."""
 
     short: Array  # each cell of the short rows
@@ -44,9 +44,9 @@ def scratch_for(cells: Cells) -> Scratch:
 
 
 @inlined
-def reach_of(cells: Cells, rows: Array, width: int, scratch: Scratch) -> Reach:
-    n_short, n_long = _list_cells(cells.rows, rows, max(width, LANES), scratch.short, scratch.long)
-    return Reach(scratch.short[:n_short], scratch.long[:n_long])
+def list_cells(cells: Cells, rows: Array, n_classes: int, scratch: Scratch) -> CellList:
+    n_short, n_long = _list_cells(cells.rows, rows, max(n_classes, SIMD_WIDTH), scratch.short, scratch.long)
+    return CellList(scratch.short[:n_short], scratch.long[:n_long])
 
 
 @subroutine
@@ -77,23 +77,25 @@ def unpack(entry: int) -> tuple[Any, Any]:
 
 
 @inlined
-def multiply(cells: Cells, reach: Reach, x: Array, weights: Array, width: int, scores: Array) -> None:
-    """Write the sum of each row's weights times its x. Up to LANES scores past `width` are spoiled."""
-    for label in range(0, width + 1, LANES):
+def multiply(
+    cells: Cells, cell_list: CellList, x: Array, weights: Array, n_classes: int, scores: Array
+) -> None:
+    """Write the sum of each row's weights times its x. Up to LANES scores past `n_classes` are spoiled."""
+    for label in range(0, n_classes + 1, SIMD_WIDTH):
         store(scores, label, splat(float32(0)))
-    long, fours = reach.long, len(reach.long) & -4
+    long, fours = cell_list.long, len(cell_list.long) & -4
     for at in range(0, fours, 4):  # four at a time, so that they seldom wait for each other's stores
         a, b = _scaled_row(long, at, x), _scaled_row(long, at + 1, x)
         c, d = _scaled_row(long, at + 2, x), _scaled_row(long, at + 3, x)
-        for label in range(0, width, LANES):
+        for label in range(0, n_classes, SIMD_WIDTH):
             first = _product(a, weights, label) + _product(b, weights, label)
             second = _product(c, weights, label) + _product(d, weights, label)
             store(scores, label, load(scores, label) + (first + second))
     for at in range(fours, len(long)):
         a = _scaled_row(long, at, x)
-        for label in range(0, width, LANES):
+        for label in range(0, n_classes, SIMD_WIDTH):
             store(scores, label, load(scores, label) + _product(a, weights, label))
-    for entry in reach.short:
+    for entry in cell_list.short:
         j, cell = unpack(entry)
         scores[uint32(cells.classes[cell])] += x[j] * weights[cell]
 

@@ -11,20 +11,20 @@ from streamclf.kernels.arithmetic import exp, log
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 from streamclf.kernels.simd import largest, squared_length, total
 from streamclf.models.linear.cells import Cells
-from streamclf.models.linear.folded import Folded
-from streamclf.models.linear.products import Scratch, multiply, reach_of
-from streamclf.models.protocol import Beliefs
+from streamclf.models.linear.products import Scratch, list_cells, multiply
+from streamclf.models.linear.weight_cache import WeightCache
+from streamclf.models.protocol import ModelOutput
 
 # The bias of a class that has no examples.
 IMPOSSIBLE = -1e30
 # The length of an example's vector, whose entries are rounded up to whole numbers.
 UNIT = 1024
 # The share of the usual lead that any text gets by chance.
-_CHANCE_LEAD = 0.1
+_CHANCE_MARGIN = 0.1
 EQUAL_WEIGHTS = np.ones(KIND_BITS + 1, float32)
 
 
-class Terms(NamedTuple):
+class ClassTerms(NamedTuple):
     """A class's score is bias + sum(x * (weight + slope)), over the known tokens of a text."""
 
     biases: Array  # float32 by class
@@ -32,41 +32,47 @@ class Terms(NamedTuple):
     sums: Array  # float32: room for `multiply`
     tf_idf: bool  # x is count * idf, scaled to length 1; or else just the count
     multi_label: bool
-    usual_lead: float  # see `familiarity`
+    mean_margin: float  # see `familiarity`
 
 
 @lean_kernel
 def to_unit_length(bags: Bags, weights_by_kind: Array, dampen: bool) -> None:
     """Weigh each count, or if dampened 1 + its log, by its kind. Then scale each bag to length UNIT."""
-    counts = bags.counts
+    counts = bags.data
     for j in range(len(counts) if dampen else 0):
         counts[j] = float32(1) + log(counts[j])
     for j in range(len(counts)):
-        counts[j] *= weights_by_kind[bags.hashes[j] & uint64(KIND_BITS)]
-    for i in range(len(bags.bounds) - 1):
-        own = counts[bags.bounds[i] : bags.bounds[i + 1]]
+        counts[j] *= weights_by_kind[bags.indices[j] & uint64(KIND_BITS)]
+    for i in range(len(bags.indptr) - 1):
+        own = counts[bags.indptr[i] : bags.indptr[i + 1]]
         scale = float32(UNIT) / np.sqrt(squared_length(own))
         for j in range(len(own)):
             own[j] = np.ceil(own[j] * scale)
 
 
-def blank_beliefs(items: int, terms: Terms) -> Beliefs:
-    return Beliefs(np.empty((items, len(terms.biases)), float32), np.empty(items, float32))
+def empty_output(items: int, terms: ClassTerms) -> ModelOutput:
+    return ModelOutput(np.empty((items, len(terms.biases)), float32), np.empty(items, float32))
 
 
 @lean_kernel
 def score(
-    cells: Cells, scratch: Scratch, folded: Folded, terms: Terms, bags: Bags, rows: Array, beliefs: Beliefs
+    cells: Cells,
+    scratch: Scratch,
+    cache: WeightCache,
+    terms: ClassTerms,
+    bags: Bags,
+    rows: Array,
+    output: ModelOutput,
 ) -> None:
     """Write each text's probabilities, and its familiarity. The bags' counts become x."""
-    width = len(terms.biases)
-    for i in range(len(beliefs.familiarity)):
-        start, end = bags.bounds[i], bags.bounds[i + 1]
-        own, hashes, x = rows[start:end], bags.hashes[start:end], bags.counts[start:end]
-        reach = reach_of(cells, own, width, scratch)
+    n_classes = len(terms.biases)
+    for i in range(len(output.familiarity)):
+        start, end = bags.indptr[i], bags.indptr[i + 1]
+        own, hashes, x = rows[start:end], bags.indices[start:end], bags.data[start:end]
+        cell_list = list_cells(cells, own, n_classes, scratch)
         mass = square = known = words = float32(0)
         for j, row in enumerate(own):
-            idf = folded.rarities[uint32(row)]
+            idf = cache.idfs[uint32(row)]
             value = x[j] = x[j] * idf if terms.tf_idf else x[j]
             word = idf if hashes[j] & uint64(KIND_BITS) == WORD else float32(0)
             square += value * value
@@ -74,20 +80,20 @@ def score(
             if row != UNKNOWN:
                 mass += value
                 known += word
-        multiply(cells, reach, x, folded.weights, width, terms.sums)
+        multiply(cells, cell_list, x, cache.weights, n_classes, terms.sums)
         scale = float32(1) / np.sqrt(square) if terms.tf_idf and square else float32(1)
-        scores = beliefs.probabilities[i]
-        for label in range(width):
+        scores = output.probabilities[i]
+        for label in range(n_classes):
             scores[label] = terms.biases[label] + scale * (terms.sums[label] + mass * terms.slopes[label])
         share = known / words if known else float32(0)
-        if terms.usual_lead and share < 1:
-            share = familiarity(share, lead_of(scores), terms.usual_lead)
-        beliefs.familiarity[i] = share
-        squash(scores, terms.multi_label)
+        if terms.mean_margin and share < 1:
+            share = familiarity(share, logit_margin(scores), terms.mean_margin)
+        output.familiarity[i] = share
+        to_probabilities(scores, terms.multi_label)
 
 
 @inlined
-def lead_of(scores: Array) -> Any:
+def logit_margin(scores: Array) -> Any:
     """How far the best score is above the mean. Words that are new, or that every class uses, give none."""
     best, total, classes = float32(IMPOSSIBLE), float32(0), 0
     for score in scores:
@@ -97,16 +103,16 @@ def lead_of(scores: Array) -> Any:
 
 
 @inlined
-def familiarity(known_share: Any, lead: Any, usual_lead: float) -> Any:
+def familiarity(known_share: Any, margin: Any, mean_margin: float) -> Any:
     """A text's lead against the usual one. With hardly a new word, it is not strange but only ambiguous."""
-    if not (usual_lead and known_share):
+    if not (mean_margin and known_share):
         return known_share
-    beyond_chance = (lead / usual_lead - _CHANCE_LEAD) / (1 - _CHANCE_LEAD)
+    beyond_chance = (margin / mean_margin - _CHANCE_MARGIN) / (1 - _CHANCE_MARGIN)
     return max(float32(min(beyond_chance, 1)), exp(float32(16) * (known_share - float32(1))))
 
 
 @inlined
-def squash(scores: Array, multi_label: bool) -> None:
+def to_probabilities(scores: Array, multi_label: bool) -> None:
     """Turn scores into probabilities."""
     if multi_label:
         for label in range(len(scores)):

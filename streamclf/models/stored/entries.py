@@ -14,8 +14,8 @@ from xxhash import xxh3_64_intdigest
 
 from streamclf.examples import Features, Item, class_key
 from streamclf.features.text import KIND_BITS, Bags, tokenize
-from streamclf.kernels.arithmetic import MULTIPLIER, scramble
-from streamclf.kernels.arrays import spread
+from streamclf.kernels.arithmetic import MULTIPLIER, mix64
+from streamclf.kernels.arrays import concatenated_ranges
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 
 # Kinds of token, after those of text. A NUMBER is a feature's name, and its value is the number. A CATEGORY
@@ -28,7 +28,7 @@ _IS_BLANK = np.array([code < 0x80 and chr(code).isspace() for code in range(256)
 def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = True) -> Bags:
     """With `attributes`, each feature gives two tokens. Without `numbers`, a number is a category.
 
-    >>> bags_of([{"age": 31.0, "plan": "free"}, "to be or not to be"]).counts.tolist()
+    >>> bags_of([{"age": 31.0, "plan": "free"}, "to be or not to be"]).data.tolist()
     [31.0, 1.0, 2.0, 2.0, 1.0, 1.0]
     """
     is_text = list(map(isinstance, items, repeat(str)))
@@ -39,9 +39,9 @@ def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = 
     records = _record_bags([item for item in items if not isinstance(item, str)], attributes, numbers)
     both = joined([records, tokenize(cast(list[str], list(compress(items, is_text))))])
     order = np.argsort(np.argsort(is_text, kind="stable"))
-    lengths = np.diff(both.bounds)[order]
-    entries = spread(both.bounds[order], lengths)
-    return Bags(both.hashes[entries], both.counts[entries], np.append(0, lengths.cumsum()))
+    lengths = np.diff(both.indptr)[order]
+    entries = concatenated_ranges(both.indptr[order], lengths)
+    return Bags(both.indices[entries], both.data[entries], np.append(0, lengths.cumsum()))
 
 
 def kinds(hashes: Array) -> Array:
@@ -49,17 +49,17 @@ def kinds(hashes: Array) -> Array:
 
 
 def joined(parts: Sequence[Bags]) -> Bags:
-    hashes, counts, bounds = zip(*parts, strict=True)
-    lengths = np.concatenate([[0], *map(np.diff, bounds)])
+    hashes, counts, indptr = zip(*parts, strict=True)
+    lengths = np.concatenate([[0], *map(np.diff, indptr)])
     return Bags(np.concatenate(hashes), np.concatenate(counts), lengths.cumsum())
 
 
 def _record_bags(records: Sequence[Features], attributes: bool, numbers: bool) -> Bags:
     """Each pass over the values is one call into C, since those passes are most of the time."""
     values = list(chain.from_iterable(map(dict.values, records)))
-    bounds = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1).cumsum()
+    indptr = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1).cumsum()
     step = 2 if attributes else 1
-    bags = Bags(np.empty(step * len(values), uint64), np.empty(step * len(values), float32), step * bounds)
+    bags = Bags(np.empty(step * len(values), uint64), np.empty(step * len(values), float32), step * indptr)
     if values:
         amounts, spellings = _parted(values, numbers)
         arrays = np.frombuffer(amounts, float32), np.frombuffer(spellings, np.uint8)
@@ -131,7 +131,7 @@ def _digest(name: str) -> int:
 def _write(names: Array, amounts: Array, spellings: Array, step: int, bags: Bags) -> None:
     """`names` start again when they run out."""
     column = at = 0
-    for i in range(len(bags.hashes) // step):
+    for i in range(len(bags.indices) // step):
         name = names[column]
         column = column + 1 if column + 1 < len(names) else 0
         if len(amounts) and not np.isnan(amounts[i]):
@@ -139,9 +139,9 @@ def _write(names: Array, amounts: Array, spellings: Array, step: int, bags: Bags
         else:
             digest, at = _next_digest(spellings, at, name)
             token, amount = digest & ~uint64(KIND_BITS) | uint64(CATEGORY), float32(1)
-        bags.hashes[step * i], bags.counts[step * i] = token, amount
+        bags.indices[step * i], bags.data[step * i] = token, amount
         if step == 2:
-            bags.hashes[2 * i + 1], bags.counts[2 * i + 1] = name | uint64(ATTRIBUTE), amount
+            bags.indices[2 * i + 1], bags.data[2 * i + 1] = name | uint64(ATTRIBUTE), amount
 
 
 @inlined
@@ -154,4 +154,4 @@ def _next_digest(spellings: Array, at: int, name: Any) -> tuple[Any, int]:
         so_far = (so_far ^ uint64(spellings[at])) * MULTIPLIER
         digest = digest if _IS_BLANK[spellings[at]] else so_far
         at += 1
-    return scramble(digest), at + 1
+    return mix64(digest), at + 1

@@ -15,11 +15,11 @@ from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels import simd
 from streamclf.kernels.arrays import zeros
 from streamclf.kernels.jit import Array, inlined, kernel, lean_kernel
-from streamclf.kernels.simd import LANES, load, splat
+from streamclf.kernels.simd import SIMD_WIDTH, load, splat
 from streamclf.models.stored.entries import CATEGORY, kinds
 from streamclf.models.stored.store import CLASS, FIRST, Store, example
 
-_BLOCK = 4 * LANES
+_BLOCK = 4 * SIMD_WIDTH
 # A cosine distance under this is rounding.
 _SAME_TEXT = 1e-6
 
@@ -30,7 +30,7 @@ class Neighbours(NamedTuple):
     tied: Array  # int32 (queries, classes): examples that were left out, though as near as the last one kept
 
 
-class Table(NamedTuple):
+class QueryIndex(NamedTuple):
     places: Array  # uint32 by vocabulary row: its line, or 0 if no query has it
     lines: Array  # float32 (lines, _BLOCK); line 0 is all zeros
     sums: Array  # float32 (_BLOCK)
@@ -46,25 +46,25 @@ def no_neighbours(queries: int, k: int, classes: int) -> Neighbours:
 
 def by_cosine(store: Store, idf: Array, bags: Bags, rows: Array, found: Neighbours) -> None:
     """1 - cosine of tf-idf vectors. An example that shares no token with a query is not its neighbour."""
-    weights = bags.counts * idf[rows] * (rows != UNKNOWN)
+    weights = bags.data * idf[rows] * (rows != UNKNOWN)
     for start in range(0, len(found.slots), _BLOCK):
-        bounds = bags.bounds[start : start + _BLOCK + 1]
-        table = _table_for(store, rows[bounds[0] : bounds[-1]])
-        _search_texts(store, idf, table, Bags(rows, weights, bounds), found, start)
+        indptr = bags.indptr[start : start + _BLOCK + 1]
+        index = _index_for(store, rows[indptr[0] : indptr[-1]])
+        _search_texts(store, idf, index, Bags(rows, weights, indptr), found, start)
 
 
 def by_difference(store: Store, bags: Bags, rows: Array, found: Neighbours) -> None:
     """Σ (query - example)² over the query's tokens, where a category is 1 and what an example lacks is 0."""
-    table = _table_for(store, rows)
+    index = _index_for(store, rows)
     # An unknown category differs from every example's, and an unknown number has no say.
-    values = bags.counts * ((rows != UNKNOWN) | (kinds(bags.hashes) == CATEGORY))
+    values = bags.data * ((rows != UNKNOWN) | (kinds(bags.indices) == CATEGORY))
     slots = np.flatnonzero(store.slots[:, FIRST])
-    _search_records(store, slots, table, Bags(table.places[rows], values, bags.bounds), found)
+    _search_records(store, slots, index, Bags(index.places[rows], values, bags.indptr), found)
 
 
-def _table_for(store: Store, rows: Array) -> Table:
+def _index_for(store: Store, rows: Array) -> QueryIndex:
     places = np.zeros(len(store.vocabulary.hashes), uint32)
-    return Table(places, zeros((_number(rows, places), _BLOCK), float32), zeros((_BLOCK,), float32))
+    return QueryIndex(places, zeros((_number(rows, places), _BLOCK), float32), zeros((_BLOCK,), float32))
 
 
 @lean_kernel
@@ -79,46 +79,48 @@ def _number(rows: Array, places: Array) -> int:
 
 
 @kernel
-def _search_texts(store: Store, idf: Array, table: Table, block: Bags, found: Neighbours, start: int) -> None:
+def _search_texts(
+    store: Store, idf: Array, index: QueryIndex, block: Bags, found: Neighbours, start: int
+) -> None:
     """`block` has rows for tokens, and is the queries from `start` on."""
-    (rows, weights, bounds), limits = block, np.full(_BLOCK, -1.0)
-    for query in range(len(bounds) - 1):
+    (rows, weights, indptr), limits = block, np.full(_BLOCK, -1.0)
+    for query in range(len(indptr) - 1):
         square, limits[query] = 0.0, 1 - _SAME_TEXT
-        for j in range(bounds[query], bounds[query + 1]):
+        for j in range(indptr[query], indptr[query + 1]):
             square += weights[j] ** 2
-        for j in range(bounds[query], bounds[query + 1] if square else 0):
-            table.lines[table.places[rows[j]], query] = weights[j] / np.sqrt(square)
-    picks, factors = np.zeros(len(table.lines), uint32), np.zeros(len(table.lines), float32)
+        for j in range(indptr[query], indptr[query + 1] if square else 0):
+            index.lines[index.places[rows[j]], query] = weights[j] / np.sqrt(square)
+    picks, factors = np.zeros(len(index.lines), uint32), np.zeros(len(index.lines), float32)
     for slot in range(len(store.slots)):
-        count, length = _pick_words(store, slot, idf, table.places, picks, factors)
-        _sum_lines(table, picks[:count], factors, False)
+        count, length = _pick_words(store, slot, idf, index.places, picks, factors)
+        _sum_lines(index, picks[:count], factors, False)
         near = 0
         for query in range(_BLOCK if count else 0):
-            near += 1 - table.sums[query] / length <= limits[query]
+            near += 1 - index.sums[query] / length <= limits[query]
         for query in range(_BLOCK if near else 0):
-            distance = max(1 - table.sums[query] / length, _SAME_TEXT)
+            distance = max(1 - index.sums[query] / length, _SAME_TEXT)
             if distance <= limits[query]:
                 limits[query] = min(_offer(store, found, start + query, slot, distance), limits[query])
 
 
 @lean_kernel
-def _search_records(store: Store, slots: Array, table: Table, queries: Bags, found: Neighbours) -> None:
+def _search_records(store: Store, slots: Array, index: QueryIndex, queries: Bags, found: Neighbours) -> None:
     """`queries` have places for tokens. Sums in float32 rule out most examples; float64 ranks the rest."""
     for start in range(0, len(slots), _BLOCK):
         block = slots[start : start + _BLOCK]
-        _lay_out(store, block, table)
+        _lay_out(store, block, index)
         for query in range(len(found.slots)):
-            own = slice(queries.bounds[query], queries.bounds[query + 1])
-            places, values, last = queries.hashes[own], queries.counts[own], found.distances[query, -1]
-            _sum_lines(table, places, values, True)
+            own = slice(queries.indptr[query], queries.indptr[query + 1])
+            places, values, last = queries.indices[own], queries.data[own], found.distances[query, -1]
+            _sum_lines(index, places, values, True)
             limit, near = _with_rounding(last), 0
             for column in range(_BLOCK):
-                near += table.sums[column] <= limit
+                near += index.sums[column] <= limit
             for column in range(len(block) if near else 0):
-                if table.sums[column] <= limit:
+                if index.sums[column] <= limit:
                     distance = 0.0
                     for j, place in enumerate(places):
-                        distance += (np.float64(values[j]) - table.lines[place, column]) ** 2
+                        distance += (np.float64(values[j]) - index.lines[place, column]) ** 2
                     if distance <= last:
                         last = _offer(store, found, query, block[column], distance)
                         limit = _with_rounding(last)
@@ -140,35 +142,35 @@ def _pick_words(
 
 
 @inlined
-def _lay_out(store: Store, slots: Array, table: Table) -> None:
+def _lay_out(store: Store, slots: Array, index: QueryIndex) -> None:
     """Write each example's values down its column."""
-    for place in range(1, len(table.lines)):
-        _clear(table.lines[place])
+    for place in range(1, len(index.lines)):
+        _clear(index.lines[place])
     for column, slot in enumerate(slots):
         rows, values = example(store, slot)
         for j in range(len(rows)):
-            table.lines[table.places[uint32(rows[j])], column] = values[j]
-    _clear(table.lines[0])
+            index.lines[index.places[uint32(rows[j])], column] = values[j]
+    _clear(index.lines[0])
 
 
 @inlined
 def _clear(line: Array) -> None:
-    for at in range(0, _BLOCK, LANES):
+    for at in range(0, _BLOCK, SIMD_WIDTH):
         simd.store(line, at, splat(float32(0)))
 
 
 @inlined
-def _sum_lines(table: Table, places: Array, values: Array, differences: bool) -> None:
+def _sum_lines(index: QueryIndex, places: Array, values: Array, differences: bool) -> None:
     """Σ value × line or else Σ (value - line)², in four registers."""
     a = b = c = d = splat(float32(0))
     for j in range(len(places)):
-        line, value = table.lines[places[j]], values[j]
+        line, value = index.lines[places[j]], values[j]
         a = a + _term(line, 0, value, differences)
-        b = b + _term(line, LANES, value, differences)
-        c = c + _term(line, 2 * LANES, value, differences)
-        d = d + _term(line, 3 * LANES, value, differences)
+        b = b + _term(line, SIMD_WIDTH, value, differences)
+        c = c + _term(line, 2 * SIMD_WIDTH, value, differences)
+        d = d + _term(line, 3 * SIMD_WIDTH, value, differences)
     for i, part in enumerate((a, b, c, d)):
-        simd.store(table.sums, i * LANES, part)
+        simd.store(index.sums, i * SIMD_WIDTH, part)
 
 
 @inlined

@@ -17,11 +17,11 @@ from streamclf.features.vocabulary import (
     hold,
     release,
 )
-from streamclf.kernels.arithmetic import rarity
+from streamclf.kernels.arithmetic import smooth_idf
 from streamclf.kernels.arrays import grown
 from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
-from streamclf.models.linear.pool import USED, allocate, empty_ledger, free, order_for
-from streamclf.models.protocol import Lesson
+from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free, order_for
+from streamclf.models.protocol import TrainBatch
 from streamclf.models.stored.entries import CATEGORY, NUMBER
 
 # Columns of `Store.slots`. FIRST is 0 in a vacant one.
@@ -35,8 +35,8 @@ class Store(NamedTuple):
     slots: Array  # int64 (slots, 3)
     rows: Array  # int32 by entry
     values: Array  # float32 by entry
-    ledger: Array
-    members: Array  # int64: the examples of each class so far
+    free_lists: Array
+    class_counts: Array  # int64: the examples of each class so far
 
 
 class Changes(NamedTuple):
@@ -47,8 +47,8 @@ class Changes(NamedTuple):
     slots: Array  # int32
 
 
-def additions(lesson: Lesson, bags: Bags) -> Changes:
-    return Changes(bags, np.ascontiguousarray(lesson.classes[:, 0]), lesson.slots)
+def additions(batch: TrainBatch, bags: Bags) -> Changes:
+    return Changes(bags, np.ascontiguousarray(batch.classes[:, 0]), batch.slots)
 
 
 def removals(slots: Array) -> Changes:
@@ -59,58 +59,60 @@ def removals(slots: Array) -> Changes:
 def empty_store() -> Store:
     entries = np.zeros(0, np.int32), np.zeros(0, np.float32)
     return Store(
-        empty_vocabulary(), np.zeros((0, 3), np.int64), *entries, empty_ledger(), np.zeros(0, np.int64)
+        empty_vocabulary(), np.zeros((0, 3), np.int64), *entries, empty_free_lists(), np.zeros(0, np.int64)
     )
 
 
-def with_room(store: Store, changes: Changes, i: int) -> Store:
+def reserve(store: Store, changes: Changes, i: int) -> Store:
     """Room for all the changes, but in the vocabulary only for change i, since few tokens are new."""
-    bounds = changes.bags.bounds
-    entries = int(store.ledger[USED] + 2 * (bounds[-1] - bounds[i])) + len(changes.slots) - i
-    new_classes = int(changes.classes.max()) + 1 - len(store.members)
+    indptr = changes.bags.indptr
+    entries = int(store.free_lists[USED] + 2 * (indptr[-1] - indptr[i])) + len(changes.slots) - i
+    new_classes = int(changes.classes.max()) + 1 - len(store.class_counts)
     return Store(
-        vocabularies.with_room(store.vocabulary, int(bounds[i + 1] - bounds[i])),
+        vocabularies.reserve(store.vocabulary, int(indptr[i + 1] - indptr[i])),
         grown(store.slots, int(changes.slots.max()) + 1),
         grown(store.rows, entries),
         grown(store.values, entries),
-        store.ledger,
-        np.append(store.members, np.zeros(new_classes, np.int64)) if new_classes > 0 else store.members,
+        store.free_lists,
+        np.append(store.class_counts, np.zeros(new_classes, np.int64))
+        if new_classes > 0
+        else store.class_counts,
     )
 
 
 def changed(store: Store, changes: Changes) -> Store:
     done = 0
     while done < len(changes.slots):
-        store = with_room(store, changes, done)
+        store = reserve(store, changes, done)
         done = _apply(store, changes, done)
     return store
 
 
 def state_of(store: Store) -> dict[str, Array]:
     """Views of the parts that are in use."""
-    vocabulary, used = store.vocabulary, store.ledger[USED]
-    rows = vocabulary.tally[ROWS]
+    vocabulary, used = store.vocabulary, store.free_lists[USED]
+    rows = vocabulary.counters[ROWS]
     return {
         "hashes": vocabulary.hashes[:rows],
-        "documents": vocabulary.documents[:rows],
-        "tally": vocabulary.tally,
+        "doc_freq": vocabulary.doc_freq[:rows],
+        "counters": vocabulary.counters,
         "slots": store.slots[: np.flatnonzero(store.slots[:, FIRST]).max(initial=-1) + 1],
         "rows": store.rows[:used],
         "values": store.values[:used],
-        "ledger": store.ledger,
-        "members": store.members,
+        "free_lists": store.free_lists,
+        "class_counts": store.class_counts,
     }
 
 
 def restored(state: Mapping[str, Array]) -> Store:
-    vocabulary = vocabularies.indexed(*(np.array(state[name]) for name in ("hashes", "documents", "tally")))
+    vocabulary = vocabularies.indexed(*(np.array(state[name]) for name in ("hashes", "doc_freq", "counters")))
     return Store(vocabulary, *(np.array(state[name]) for name in Store._fields[1:]))
 
 
 def looked_up(store: Store, bags: Bags) -> tuple[Array, Array]:
     """Each token's row, and each item's familiarity: the share of its features, or words by idf, known."""
-    rows, familiarity = find(store.vocabulary, bags.hashes), np.empty(len(bags.bounds) - 1, np.float32)
-    _share_known(bags, rows, store.vocabulary.documents, store.members.sum(), familiarity)
+    rows, familiarity = find(store.vocabulary, bags.indices), np.empty(len(bags.indptr) - 1, np.float32)
+    _share_known(bags, rows, store.vocabulary.doc_freq, store.class_counts.sum(), familiarity)
     return rows, familiarity
 
 
@@ -125,7 +127,7 @@ def example(store: Store, slot: int) -> tuple[Array, Array]:
 @inlined
 def fits(store: Store, changes: Changes, i: int) -> Any:
     return i < len(changes.slots) and has_room(
-        store.vocabulary, changes.bags.bounds[i + 1] - changes.bags.bounds[i]
+        store.vocabulary, changes.bags.indptr[i + 1] - changes.bags.indptr[i]
     )
 
 
@@ -136,17 +138,17 @@ def replace(store: Store, changes: Changes, i: int) -> None:
     if slot[FIRST]:
         for entry in range(slot[FIRST], slot[FIRST] + slot[LENGTH]):
             release(store.vocabulary, store.rows[entry])
-        free(store.ledger, store.rows, slot[FIRST], order_for(slot[LENGTH]))
-        store.members[slot[CLASS]] -= 1
+        free(store.free_lists, store.rows, slot[FIRST], order_for(slot[LENGTH]))
+        store.class_counts[slot[CLASS]] -= 1
         slot[FIRST] = slot[LENGTH] = slot[CLASS] = 0
     if changes.classes[i] != VACANT:
-        start, length = changes.bags.bounds[i], changes.bags.bounds[i + 1] - changes.bags.bounds[i]
-        first = allocate(store.ledger, store.rows, order_for(length))
+        start, length = changes.bags.indptr[i], changes.bags.indptr[i + 1] - changes.bags.indptr[i]
+        first = allocate(store.free_lists, store.rows, order_for(length))
         for j in range(length):
-            store.rows[first + j] = hold(store.vocabulary, changes.bags.hashes[start + j])
-            store.values[first + j] = changes.bags.counts[start + j]
+            store.rows[first + j] = hold(store.vocabulary, changes.bags.indices[start + j])
+            store.values[first + j] = changes.bags.data[start + j]
         slot[FIRST], slot[LENGTH], slot[CLASS] = first, length, changes.classes[i]
-        store.members[slot[CLASS]] += 1
+        store.class_counts[slot[CLASS]] += 1
 
 
 @lean_kernel
@@ -158,13 +160,13 @@ def _apply(store: Store, changes: Changes, i: int) -> int:
 
 
 @lean_kernel
-def _share_known(bags: Bags, rows: Array, documents: Array, examples: int, shares: Array) -> None:
+def _share_known(bags: Bags, rows: Array, doc_freq: Array, examples: int, shares: Array) -> None:
     for i in range(len(shares)):
         known = total = 0.0
-        for j in range(bags.bounds[i], bags.bounds[i + 1]):
-            kind = bags.hashes[j] & KIND_BITS
+        for j in range(bags.indptr[i], bags.indptr[i + 1]):
+            kind = bags.indices[j] & KIND_BITS
             if kind in (WORD, NUMBER, CATEGORY):
-                weight = rarity(documents[rows[j]], examples) if kind == WORD else 1.0
+                weight = smooth_idf(doc_freq[rows[j]], examples) if kind == WORD else 1.0
                 total += weight
                 known += weight * (rows[j] != UNKNOWN)
         shares[i] = known / total if known else 0

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from streamclf.kernels.jit import Array, kernel, lean_kernel, subroutine
-from streamclf.models.tree.impurity import Sample, group_of
-from streamclf.models.tree.splits import EQUALITY, MULTIWAY, PRESENCE, THRESHOLD, Reached, score_features
-from streamclf.models.tree.words import Census, route_word, score_words, take
+from streamclf.models.tree.impurity import TrainingSet, group_of
+from streamclf.models.tree.splits import EQUALITY, MULTIWAY, PRESENCE, THRESHOLD, NodeData, score_features
+from streamclf.models.tree.words import TermClassCounts, count_words, route_word, score_words
 
 # The branch of an example that lacks the feature. It goes down them all, in proportion to their sizes.
 MISSING = -1
@@ -16,48 +16,52 @@ _LEAST_WEIGHT = 0.01
 
 
 @lean_kernel
-def score_all(sample: Sample, census: Census, reached: Reached, inherited: bool, splits: Array) -> int:
+def score_all(
+    sample: TrainingSet, term_counts: TermClassCounts, node_data: NodeData, inherited: bool, splits: Array
+) -> int:
     """Write the best split on each feature and word that has one, and return how many there are."""
-    for i, entry in enumerate(reached.examples):
-        sample.weights[entry.example] = reached.weights[i]
+    for i, entry in enumerate(node_data.examples):
+        sample.weights[entry.example] = node_data.weights[i]
     if not inherited:
-        take(sample, census, reached.examples, reached.counts)
-    node = group_of(sample, reached.counts)
-    found = score_features(sample, reached, node, splits)
-    return found + score_words(sample, census, node, splits[found:])
+        count_words(sample, term_counts, node_data.examples, node_data.counts)
+    node = group_of(sample, node_data.counts)
+    found = score_features(sample, node_data, node, splits)
+    return found + score_words(sample, term_counts, node, splits[found:])
 
 
 @kernel
-def branch_out(sample: Sample, census: Census, reached: Reached, split: Any) -> tuple[Array, list[Reached]]:
+def branch_out(
+    sample: TrainingSet, term_counts: TermClassCounts, node_data: NodeData, split: Any
+) -> tuple[Array, list[NodeData]]:
     """Each branch's threshold or category, and what reaches it."""
-    for entry in reached.examples:
+    for entry in node_data.examples:
         sample.branches[entry.example] = 1 if split.test == PRESENCE else MISSING
     if split.test == PRESENCE:
-        route_word(sample, census, split.row)
+        route_word(sample, term_counts, split.row)
     values = np.zeros(split.end - split.start + 2)
-    values = values[: _route_feature(sample, reached.entries, split, values)]
+    values = values[: _route_feature(sample, node_data.entries, split, values)]
 
     shares, known = np.zeros(len(values)), 0.0
-    for entry in reached.examples:
+    for entry in node_data.examples:
         if sample.branches[entry.example] != MISSING:
             shares[sample.branches[entry.example]] += sample.weights[entry.example]
             known += sample.weights[entry.example]
     for branch in range(len(shares)):
         shares[branch] /= known
 
-    parts, entries = [], _deal(sample, reached.entries, shares)
-    for branch, examples in enumerate(_deal(sample, reached.examples, shares)):
-        weights, counts = np.zeros(len(examples)), np.zeros(len(reached.counts))
+    parts, entries = [], _partition(sample, node_data.entries, shares)
+    for branch, examples in enumerate(_partition(sample, node_data.examples, shares)):
+        weights, counts = np.zeros(len(examples)), np.zeros(len(node_data.counts))
         for i, entry in enumerate(examples):
             share = shares[branch] if sample.branches[entry.example] == MISSING else 1
             weights[i] = sample.weights[entry.example] * share
             counts[sample.classes[entry.example]] += weights[i]
-        parts.append(Reached(examples, weights, entries[branch], counts))
+        parts.append(NodeData(examples, weights, entries[branch], counts))
     return values, parts
 
 
 @subroutine
-def _route_feature(sample: Sample, entries: Array, split: Any, values: Array) -> int:
+def _route_feature(sample: TrainingSet, entries: Array, split: Any, values: Array) -> int:
     """Write the branch of each example that has the feature, and each branch's value. Count the branches."""
     branch = 0
     for at in range(split.start, split.end):
@@ -77,30 +81,32 @@ def _route_feature(sample: Sample, entries: Array, split: Any, values: Array) ->
 
 
 @kernel
-def _deal(sample: Sample, entries: Array, shares: Array) -> list[Array]:
+def _partition(sample: TrainingSet, entries: Array, shares: Array) -> list[Array]:
     """The entries by branch, each in its old order."""
-    wide, bounds = np.nonzero(shares >= _LEAST_WEIGHT)[0], np.zeros(len(shares) + 1, np.int64)
-    _walk(sample, entries, shares, wide, bounds[1:], entries[:0])
+    wide, indptr = np.nonzero(shares >= _LEAST_WEIGHT)[0], np.zeros(len(shares) + 1, np.int64)
+    _walk(sample, entries, shares, wide, indptr[1:], entries[:0])
     for branch in range(len(shares)):
-        bounds[branch + 1] += bounds[branch]
-    dealt = np.empty(bounds[-1], entries.dtype)
-    parts = [dealt[bounds[branch] : bounds[branch + 1]] for branch in range(len(shares))]
-    _walk(sample, entries, shares, wide, bounds, dealt)
+        indptr[branch + 1] += indptr[branch]
+    partitioned = np.empty(indptr[-1], entries.dtype)
+    parts = [partitioned[indptr[branch] : indptr[branch + 1]] for branch in range(len(shares))]
+    _walk(sample, entries, shares, wide, indptr, partitioned)
     return parts
 
 
 @subroutine
-def _walk(sample: Sample, entries: Array, shares: Array, wide: Array, cursors: Array, dealt: Array) -> None:
-    """Advance the cursor of each branch that an entry goes down, and put it there if there is a `dealt`."""
+def _walk(
+    sample: TrainingSet, entries: Array, shares: Array, wide: Array, cursors: Array, partitioned: Array
+) -> None:
+    """Advance the cursor of each branch that an entry goes down. Fill `partitioned` unless it is empty."""
     for entry in entries:
         branch = sample.branches[entry.example]
         if branch != MISSING:
-            if len(dealt):
-                dealt[cursors[branch]] = entry
+            if len(partitioned):
+                partitioned[cursors[branch]] = entry
             cursors[branch] += 1
             continue
         for other in wide:
             if sample.weights[entry.example] * shares[other] >= _LEAST_WEIGHT:
-                if len(dealt):
-                    dealt[cursors[other]] = entry
+                if len(partitioned):
+                    partitioned[cursors[other]] = entry
                 cursors[other] += 1

@@ -6,11 +6,11 @@ from streamclf.kernels.jit import Array, kernel
 from streamclf.models.stored.entries import ATTRIBUTE
 from streamclf.models.stored.store import Store
 from streamclf.models.tree.branching import branch_out, score_all
-from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, Sample, is_mixed
+from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, TrainingSet, is_mixed
 from streamclf.models.tree.nodes import NODE, Nodes
 from streamclf.models.tree.root import root_of
-from streamclf.models.tree.splits import PRESENCE, SPLIT, Reached, best_of
-from streamclf.models.tree.words import EXAMPLES, Census, subtract
+from streamclf.models.tree.splits import PRESENCE, SPLIT, NodeData, best_of
+from streamclf.models.tree.words import EXAMPLES, TermClassCounts, subtract
 from streamclf.settings.model import ModelSettings
 
 # The normal deviate of C4.5's confidence level, 25%.
@@ -22,31 +22,33 @@ def grow(store: Store, settings: ModelSettings) -> Nodes:
 
     Many branches read well, but can scatter the examples too thinly. The tree that should err less is kept.
     """
-    sample, census, root = root_of(store, settings)
+    sample, term_counts, root = root_of(store, settings)
     ways = [sample]
     if sample.criterion == GAIN_RATIO and (sample.kinds[root.entries["row"]] == ATTRIBUTE).any():
         ways.append(sample._replace(multiway=False))
     splits = np.empty(len(sample.kinds), SPLIT)
-    trees = [_induce(way, census, root, splits, settings.max_depth or -1) for way in ways]
+    trees = [_induce(way, term_counts, root, splits, settings.max_depth or -1) for way in ways]
     errors = [_expected_errors(tree, settings.prune) for tree in trees]
     return trees[-1] if errors[-1] < errors[0] - ROUNDING else trees[0]
 
 
 @kernel
-def _induce(sample: Sample, census: Census, root: Reached, splits: Array, max_depth: int) -> Nodes:
+def _induce(
+    sample: TrainingSet, term_counts: TermClassCounts, root: NodeData, splits: Array, max_depth: int
+) -> Nodes:
     # Each row of the table is a NODE. Children are neighbours, and come after their parent.
     table, counts = [(0, 0.0, 0, 0, 0, 0)], [root.counts]
     waiting = [(0, 0, root)]
-    heir = -1  # the node that has inherited the census
+    inheritor = -1  # the node that has inherited the census
     while waiting:
-        node, depth, reached = waiting.pop()
-        if depth == max_depth or not is_mixed(reached.counts):
+        node, depth, node_data = waiting.pop()
+        if depth == max_depth or not is_mixed(node_data.counts):
             continue
-        best = best_of(sample, splits[: score_all(sample, census, reached, node == heir, splits)])
+        best = best_of(sample, splits[: score_all(sample, term_counts, node_data, node == inheritor, splits)])
         if best < 0:
             continue
         split, first, largest = splits[best], len(table), 0
-        values, parts = branch_out(sample, census, reached, split)
+        values, parts = branch_out(sample, term_counts, node_data, split)
         table[node] = (table[node][0], table[node][1], split.row, split.test, first, len(parts))
         for branch, part in enumerate(parts):
             table.append((node, values[branch], 0, 0, 0, 0))
@@ -54,13 +56,13 @@ def _induce(sample: Sample, census: Census, root: Reached, splits: Array, max_de
             if len(part.examples) > len(parts[largest].examples):
                 largest = branch
         # A census that is mostly of texts that have left is slower than a new one.
-        if split.test == PRESENCE and 2 * len(parts[largest].examples) > census.totals[EXAMPLES]:
-            heir, other = first + largest, parts[1 - largest]
-            subtract(sample, census, other.examples, parts[largest].counts)
+        if split.test == PRESENCE and 2 * len(parts[largest].examples) > term_counts.totals[EXAMPLES]:
+            inheritor, other = first + largest, parts[1 - largest]
+            subtract(sample, term_counts, other.examples, parts[largest].counts)
             # As views, these would keep all of the parent's in memory while they wait.
-            other = Reached(other.examples.copy(), other.weights, other.entries.copy(), other.counts)
+            other = NodeData(other.examples.copy(), other.weights, other.entries.copy(), other.counts)
             waiting.append((first + 1 - largest, depth + 1, other))
-            waiting.append((heir, depth + 1, parts[largest]))
+            waiting.append((inheritor, depth + 1, parts[largest]))
         else:
             # The largest is grown last, so that few nodes' entries are in memory at once.
             for turn in range(len(parts)):
@@ -73,7 +75,7 @@ def _induce(sample: Sample, census: Census, root: Reached, splits: Array, max_de
 def _as_arrays(table: list[tuple[int, float, int, int, int, int]], counts: list[Array]) -> Nodes:
     nodes = Nodes(np.empty(len(table), NODE), np.empty((len(table), len(counts[0]))))
     for i, node in enumerate(nodes.table):
-        node.parent, node.value, node.row, node.test, node.first, node.width = table[i]
+        node.parent, node.value, node.row, node.test, node.first, node.n_children = table[i]
         for label, count in enumerate(counts[i]):
             nodes.counts[i, label] = count
     return nodes
@@ -83,19 +85,19 @@ def _expected_errors(nodes: Nodes, prune: bool) -> float:
     """Sum them from the bottom up. To prune, make a leaf of each subtree that would err no less than one."""
     sizes = np.maximum(nodes.counts.sum(axis=1), ROUNDING)
     errors = (sizes * _worst_rate(sizes - nodes.counts.max(axis=1, initial=0), sizes)).tolist()
-    firsts, widths = nodes.table["first"].tolist(), nodes.table["width"].tolist()
+    firsts, widths = nodes.table["first"].tolist(), nodes.table["n_children"].tolist()
     for node in np.flatnonzero(widths)[::-1].tolist():
         below = sum(errors[firsts[node] : firsts[node] + widths[node]])
         if below < errors[node] or not prune:
             errors[node] = below
         else:
-            nodes.table["width"][node] = 0
+            nodes.table["n_children"][node] = 0
     return float(errors[0])
 
 
 def _worst_rate(errors: Array, sizes: Array) -> Array:
     """The upper end of Wilson's interval for an error rate, with a continuity correction."""
     rate, z = np.minimum((errors + 0.5) / sizes, 1), _PESSIMISM
-    margin = z * np.sqrt(rate * (1 - rate) / sizes + (z / (2 * sizes)) ** 2)
-    worst: Array = (rate + z * z / (2 * sizes) + margin) / (1 + z * z / sizes)
+    half_width = z * np.sqrt(rate * (1 - rate) / sizes + (z / (2 * sizes)) ** 2)
+    worst: Array = (rate + z * z / (2 * sizes) + half_width) / (1 + z * z / sizes)
     return worst

@@ -14,7 +14,7 @@ ROUNDING = 1e-6
 BITS_PER_NAT = 1.4426950408889634
 
 
-class Sample(NamedTuple):
+class TrainingSet(NamedTuple):
     """All the examples, in order of class, with the rules of growth and scratch space."""
 
     kinds: Array  # uint8 by vocabulary row
@@ -46,7 +46,7 @@ def is_mixed(counts: Array) -> bool:
 
 
 @inlined
-def group_of(sample: Sample, counts: Array) -> Group:
+def group_of(sample: TrainingSet, counts: Array) -> Group:
     size = terms = 0.0
     for count in counts:
         size, terms = size + count, terms + term(sample, count)
@@ -54,18 +54,18 @@ def group_of(sample: Sample, counts: Array) -> Group:
 
 
 @inlined
-def moved(sample: Sample, group: Group, count: float, weight: float) -> Group:
+def moved(sample: TrainingSet, group: Group, count: float, weight: float) -> Group:
     """The group, after `weight` joins a class of which it had `count`."""
     return Group(group.size + weight, group.terms + term(sample, count + weight) - term(sample, count))
 
 
 @inlined
-def term(sample: Sample, count: float) -> float:
+def term(sample: TrainingSet, count: float) -> float:
     return count * count if sample.criterion == GINI else bits(sample, count)
 
 
 @inlined
-def impurity(sample: Sample, group: Group) -> float:
+def impurity(sample: TrainingSet, group: Group) -> float:
     """The group's size times its Gini index or its entropy."""
     if sample.criterion == GINI:
         return group.size - group.terms / group.size
@@ -73,7 +73,7 @@ def impurity(sample: Sample, group: Group) -> float:
 
 
 @inlined
-def bits(sample: Sample, count: float) -> float:
+def bits(sample: TrainingSet, count: float) -> float:
     """n log₂ n. Only missing values make a count fractional."""
     whole = np.uint64(int(count))
     listed = int(count) == count and whole < np.uint64(len(sample.whole_bits))

@@ -11,7 +11,7 @@ from streamclf.features.text import Bags
 from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
 from streamclf.kernels.arrays import grown
 from streamclf.kernels.jit import Array
-from streamclf.models.protocol import Beliefs, Lesson, Model
+from streamclf.models.protocol import Model, ModelOutput, TrainBatch
 from streamclf.models.stored import store as stores
 from streamclf.models.stored.entries import bags_of, joined
 from streamclf.models.stored.store import Changes, looked_up
@@ -53,36 +53,36 @@ class Tree(Model):
         return grow(self.store, self.settings)
 
     @cached_property
-    def members(self) -> Array:
+    def class_counts(self) -> Array:
         """One row of each class's examples, waiting changes included."""
         return np.bincount(self._classes, minlength=self._classes_seen + 1)[None, 1:]
 
-    def learn(self, lesson: Lesson) -> None:
-        bags = bags_of(lesson.items, attributes=True)
-        lengths, is_text = np.diff(bags.bounds), [isinstance(item, str) for item in lesson.items]
-        self._change(stores.additions(lesson, bags), np.where(is_text, 2 * lengths, lengths // 2))
-        self._names |= new_names(self._names, lesson.items, bags)
+    def partial_fit(self, batch: TrainBatch) -> None:
+        bags = bags_of(batch.items, attributes=True)
+        lengths, is_text = np.diff(bags.indptr), [isinstance(item, str) for item in batch.items]
+        self._change(stores.additions(batch, bags), np.where(is_text, 2 * lengths, lengths // 2))
+        self._names |= new_names(self._names, batch.items, bags)
 
-    def forget(self, slots: Array) -> None:
+    def unlearn(self, slots: Array) -> None:
         self._change(stores.removals(slots), np.zeros(len(slots), np.int64))
 
-    def predict(self, items: Sequence[Item]) -> Beliefs:
-        return self._descend(items, self.members)[0]
+    def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
+        return self._descend(items, self.class_counts)[0]
 
-    def test_then_learn(self, lesson: Lesson) -> Beliefs:
+    def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         """One tree answers for all the examples up to the next refit."""
-        members = self._members_before(lesson)
+        class_counts = self._class_counts_before(batch)
         parts, start = [], 0
-        while start < len(members):
+        while start < len(class_counts):
             stop = start + self._due
-            parts.append(self._descend(lesson.items[start:stop], members[start:stop])[0])
-            self.learn(lesson.part(start, stop))
+            parts.append(self._descend(batch.items[start:stop], class_counts[start:stop])[0])
+            self.partial_fit(batch.part(start, stop))
             start = stop
-        return Beliefs(*map(np.concatenate, zip(*parts, strict=True)))
+        return ModelOutput(*map(np.concatenate, zip(*parts, strict=True)))
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """The item's words and features that are tested on the way to its leaf, the nearest to it first."""
-        table, at = self.nodes.table, self._descend([item], self.members)[1][0]
+        table, at = self.nodes.table, self._descend([item], self.class_counts)[1][0]
         own, evidence = names_in([item]), dict[str, float]()
         while at:
             at = table["parent"][at]
@@ -110,23 +110,23 @@ class Tree(Model):
         self._names = dict(json.loads(state["names"].tobytes()))
         self._classes = np.array(state["classes"])
         self._work_seen, self._slots_seen, self._classes_seen, self._due = state["progress"].tolist()
-        self._expire("nodes", "members")
+        self._expire("nodes", "class_counts")
 
-    def _descend(self, items: Sequence[Item], members: Array) -> tuple[Beliefs, Array]:
+    def _descend(self, items: Sequence[Item], class_counts: Array) -> tuple[ModelOutput, Array]:
         bags = bags_of(items, attributes=True)
         rows, familiarity = looked_up(self.store, bags)
-        priors = members / np.maximum(1, members.sum(axis=1, keepdims=True))
+        priors = class_counts / np.maximum(1, class_counts.sum(axis=1, keepdims=True))
         probabilities, ends = descend(self.nodes, priors, bags, rows, len(self.store.vocabulary.hashes))
-        return Beliefs(probabilities, familiarity), ends
+        return ModelOutput(probabilities, familiarity), ends
 
-    def _members_before(self, lesson: Lesson) -> Array:
-        """What `members` will be as each example arrives."""
-        held = grown(self._classes, int(lesson.slots.max()) + 1).copy()
+    def _class_counts_before(self, batch: TrainBatch) -> Array:
+        """What `class_counts` will be as each example arrives."""
+        held = grown(self._classes, int(batch.slots.max()) + 1).copy()
         steps = np.zeros(
-            (len(lesson.slots) + 1, max(self._classes_seen, lesson.classes.max() + 1) + 1), np.int64
+            (len(batch.slots) + 1, max(self._classes_seen, batch.classes.max() + 1) + 1), np.int64
         )
-        steps[0, 1 : self._classes_seen + 1] = self.members
-        for step, slot, label in zip(steps[1:], lesson.slots, lesson.classes[:, 0] + 1, strict=True):
+        steps[0, 1 : self._classes_seen + 1] = self.class_counts
+        for step, slot, label in zip(steps[1:], batch.slots, batch.classes[:, 0] + 1, strict=True):
             step[held[slot]] -= 1
             step[label] += 1
             held[slot] = label
@@ -139,14 +139,14 @@ class Tree(Model):
                 self.store = stores.changed(self.store, part)
             self._waiting = [_part(changes, due, len(changes.slots))]
             self._expire("nodes")
-            if len(self._names) > 2 * self.store.vocabulary.tally[TOKENS]:
+            if len(self._names) > 2 * self.store.vocabulary.counters[TOKENS]:
                 self._names = self._names_in_use()
         else:
             self._waiting.append(changes)
         self._classes = grown(self._classes, self._slots_seen)
         self._classes[changes.slots] = changes.classes + 1
         self._classes_seen = max(self._classes_seen, int(changes.classes.max()) + 1)
-        self._expire("members")
+        self._expire("class_counts")
 
     def _last_refit(self, changes: Changes, costs: Array) -> int:
         """Count these changes, and return after how many of them the last refit falls, or 0."""
@@ -166,7 +166,7 @@ class Tree(Model):
     def _names_in_use(self) -> dict[int, str]:
         tokens, waiting = (
             np.fromiter(self._names, np.uint64, len(self._names)),
-            self._all_waiting().bags.hashes,
+            self._all_waiting().bags.indices,
         )
         used = (find(self.store.vocabulary, tokens) != UNKNOWN) | np.isin(tokens, waiting)
         return {token: self._names[token] for token in tokens[used].tolist()}
@@ -177,7 +177,7 @@ class Tree(Model):
 
 
 def _part(changes: Changes, start: int, stop: int) -> Changes:
-    hashes, counts, bounds = changes.bags
-    entries = slice(bounds[start], bounds[stop])
-    bags = Bags(hashes[entries], counts[entries], bounds[start : stop + 1] - bounds[start])
+    hashes, counts, indptr = changes.bags
+    entries = slice(indptr[start], indptr[stop])
+    bags = Bags(hashes[entries], counts[entries], indptr[start : stop + 1] - indptr[start])
     return Changes(bags, changes.classes[start:stop], changes.slots[start:stop])

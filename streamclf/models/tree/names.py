@@ -19,7 +19,7 @@ def names_in(items: Sequence[Item]) -> dict[int, str]:
     if records := [item for item in items if not isinstance(item, str)]:
         features = chain.from_iterable(map(dict.items, records))
         pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
-        tokens = bags_of(records, attributes=True).hashes.tolist()
+        tokens = bags_of(records, attributes=True).indices.tolist()
         for token, name in zip(tokens, chain.from_iterable(pairs), strict=True):
             names.setdefault(token, name)
     return names
@@ -27,13 +27,13 @@ def names_in(items: Sequence[Item]) -> dict[int, str]:
 
 def new_names(named: Container[int], items: Sequence[Item], bags: Bags) -> dict[int, str]:
     """Naming is slow, so only the items that bring a new token are read."""
-    firsts = _first_uses(bags.hashes)
-    new = firsts[[token not in named for token in bags.hashes[firsts].tolist()]]
+    firsts = _first_uses(bags.indices)
+    new = firsts[[token not in named for token in bags.indices[firsts].tolist()]]
     if not len(new):
         return {}
-    owners = np.unique(np.searchsorted(bags.bounds, new, side="right") - 1)
+    owners = np.unique(np.searchsorted(bags.indptr, new, side="right") - 1)
     names = names_in([items[i] for i in owners.tolist()])
-    return {token: names[token] for token in bags.hashes[new].tolist()}
+    return {token: names[token] for token in bags.indices[new].tolist()}
 
 
 @kernel

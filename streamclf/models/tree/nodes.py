@@ -11,9 +11,9 @@ from streamclf.models.stored.entries import ATTRIBUTE, NUMBER
 from streamclf.models.tree.splits import EQUALITY, PRESENCE, THRESHOLD
 
 # `value` is the threshold, or the vocabulary row of the category, on the way from the parent. The node's own
-# test is on a vocabulary row, and leads to `width` children from `first` on. A leaf's width is 0.
+# test is on a vocabulary row, and leads to `n_children` children from `first` on. A leaf's width is 0.
 NODE = np.dtype(
-    [("parent", int), ("value", float), ("row", int), ("test", int), ("first", int), ("width", int)]
+    [("parent", int), ("value", float), ("row", int), ("test", int), ("first", int), ("n_children", int)]
 )
 _NOWHERE, _EVERYWHERE = -1, -2
 
@@ -30,12 +30,12 @@ def descend(nodes: Nodes, priors: Array, bags: Bags, rows: Array, vocabulary: in
     A leaf's counts are smoothed with one example, spread as the priors. A prior of 0 rules a class out.
     There is one row of priors, or one for each item.
     """
-    items = len(bags.bounds) - 1
+    items = len(bags.indptr) - 1
     probabilities, ends = np.zeros((items, priors.shape[1]), np.float32), np.zeros(items, np.int64)
     values = np.full(vocabulary, np.nan, np.float32)
     for i in range(items):
-        for j in range(bags.bounds[i], bags.bounds[i + 1]):
-            values[rows[j]] = rows[j - 1] if bags.hashes[j] & KIND_BITS == ATTRIBUTE else bags.counts[j]
+        for j in range(bags.indptr[i], bags.indptr[i + 1]):
+            values[rows[j]] = rows[j - 1] if bags.indices[j] & KIND_BITS == ATTRIBUTE else bags.data[j]
         waiting, heaviest = [(0, 1.0)], 0.0
         while waiting:
             at, weight = waiting.pop()
@@ -43,7 +43,7 @@ def descend(nodes: Nodes, priors: Array, bags: Bags, rows: Array, vocabulary: in
             while child >= 0:
                 at, child = child, _child(nodes.table, child, values)
             if child == _EVERYWHERE:
-                children = range(nodes.table[at].first, nodes.table[at].first + nodes.table[at].width)
+                children = range(nodes.table[at].first, nodes.table[at].first + nodes.table[at].n_children)
                 size = nodes.counts[children.start : children.stop].sum()
                 for child in children:
                     waiting.append((child, weight * nodes.counts[child].sum() / size))
@@ -51,7 +51,7 @@ def descend(nodes: Nodes, priors: Array, bags: Bags, rows: Array, vocabulary: in
             _add_leaf(nodes.counts[at], priors[i % len(priors)], weight, probabilities[i])
             if weight > heaviest:
                 ends[i], heaviest = at, weight
-        for j in range(bags.bounds[i], bags.bounds[i + 1]):
+        for j in range(bags.indptr[i], bags.indptr[i + 1]):
             values[rows[j]] = np.nan
     return probabilities, ends
 
@@ -59,7 +59,7 @@ def descend(nodes: Nodes, priors: Array, bags: Bags, rows: Array, vocabulary: in
 @inlined
 def _child(table: Array, at: int, values: Array) -> Any:
     node = table[at]
-    if not node.width:
+    if not node.n_children:
         return _NOWHERE
     value = values[node.row]
     if node.test == PRESENCE:
@@ -70,7 +70,7 @@ def _child(table: Array, at: int, values: Array) -> Any:
         return node.first + (value > table[node.first].value)
     if node.test == EQUALITY:
         return node.first + (value != table[node.first].value)
-    for child in range(node.first, node.first + node.width):
+    for child in range(node.first, node.first + node.n_children):
         if table[child].value == value:
             return child
     return _EVERYWHERE
@@ -94,11 +94,11 @@ def rules(nodes: Nodes, tokens: Array, names: Mapping[int, str], class_names: Se
     while waiting:
         at, conditions = waiting.pop()
         node, counts = nodes.table[at], nodes.counts[at]
-        for branch in reversed(range(node["width"])):
+        for branch in reversed(range(node["n_children"])):
             child = node["first"] + branch
             condition = _condition(node, branch, nodes.table[child]["value"], tokens, names)
             waiting.append((child, f"{conditions} and {condition}" if conditions else condition))
-        if not node["width"] and counts.any():
+        if not node["n_children"] and counts.any():
             start = f"if {conditions} then" if conditions else "always"
             yield f"{start} {class_names[counts.argmax()]} ({counts.max():.0f} of {counts.sum():.0f})"
 

@@ -7,34 +7,36 @@ from streamclf.features.vocabulary import ROWS
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.stored.entries import ATTRIBUTE, CATEGORY, NUMBER, kinds
 from streamclf.models.stored.store import CLASS, FIRST, Store, example
-from streamclf.models.tree.impurity import CRITERIA, GINI, Sample, bits_up_to
-from streamclf.models.tree.splits import ENTRY, Reached
-from streamclf.models.tree.words import Census, blank_census
+from streamclf.models.tree.impurity import CRITERIA, GINI, TrainingSet, bits_up_to
+from streamclf.models.tree.splits import ENTRY, NodeData
+from streamclf.models.tree.words import TermClassCounts, empty_term_counts
 from streamclf.settings.model import ModelSettings
 
 # An attribute with more values than this, and under two examples for each, is taken for an identifier.
 _FEW_VALUES = 20
 
 
-def root_of(store: Store, settings: ModelSettings) -> tuple[Sample, Census, Reached]:
+def root_of(store: Store, settings: ModelSettings) -> tuple[TrainingSet, TermClassCounts, NodeData]:
     slots = np.flatnonzero(store.slots[:, FIRST])
     slots = slots[np.argsort(store.slots[slots, CLASS], kind="stable")]
-    kind_of = kinds(store.vocabulary.hashes[: store.vocabulary.tally[ROWS]])
-    documents = store.vocabulary.documents[: len(kind_of)]
-    count, classes, uses = len(slots), len(store.members), documents[kind_of < NUMBER].sum()
-    census = blank_census(np.empty(uses, np.uint32), np.zeros(count + 1, np.int64), len(kind_of), classes)
+    kind_of = kinds(store.vocabulary.hashes[: store.vocabulary.counters[ROWS]])
+    doc_freq = store.vocabulary.doc_freq[: len(kind_of)]
+    count, classes, uses = len(slots), len(store.class_counts), doc_freq[kind_of < NUMBER].sum()
+    term_counts = empty_term_counts(
+        np.empty(uses, np.uint32), np.zeros(count + 1, np.int64), len(kind_of), classes
+    )
 
-    sizes = np.where((kind_of == NUMBER) | (kind_of == ATTRIBUTE), documents, 0)
+    sizes = np.where((kind_of == NUMBER) | (kind_of == ATTRIBUTE), doc_freq, 0)
     ends, keys, owners = sizes.cumsum(), np.empty(sizes.sum(), np.int64), np.zeros(len(kind_of), np.intp)
-    _gather(store, slots, census, keys, ends - sizes, owners)
+    _gather(store, slots, term_counts, keys, ends - sizes, owners)
     choices = np.bincount(owners, minlength=len(kind_of))
-    identifiers = (choices > _FEW_VALUES) & (2 * choices > documents)
+    identifiers = (choices > _FEW_VALUES) & (2 * choices > doc_freq)
     useless = (kind_of == ATTRIBUTE) & ((choices < 2) | identifiers)
     rows = np.flatnonzero((sizes > 0) & ~useless)
     entries = _entries(rows, [keys[ends[row] - sizes[row] : ends[row]] for row in rows])
 
     criterion = CRITERIA.index(settings.criterion)
-    sample = Sample(
+    sample = TrainingSet(
         kinds=kind_of,
         classes=store.slots[slots, CLASS].astype(np.uint32),
         weights=np.ones(count),
@@ -49,11 +51,13 @@ def root_of(store: Store, settings: ModelSettings) -> tuple[Sample, Census, Reac
     )
     examples = np.zeros(count, ENTRY)
     examples["example"] = np.arange(count)
-    return sample, census, Reached(examples, np.ones(count), entries, store.members.astype(float))
+    return sample, term_counts, NodeData(examples, np.ones(count), entries, store.class_counts.astype(float))
 
 
 @lean_kernel
-def _gather(store: Store, slots: Array, census: Census, keys: Array, cursors: Array, owners: Array) -> None:
+def _gather(
+    store: Store, slots: Array, term_counts: TermClassCounts, keys: Array, cursors: Array, owners: Array
+) -> None:
     """Words go to the census. A feature goes to its row's cursor, as a key that sorts by value and example.
 
     An ATTRIBUTE's value is the row of the token before it, and it is that row's owner.
@@ -64,7 +68,7 @@ def _gather(store: Store, slots: Array, census: Census, keys: Array, cursors: Ar
         for j, row in enumerate(rows):
             kind, value = store.vocabulary.hashes[row] & KIND_BITS, values[j]
             if kind < NUMBER:
-                census.rows[words] = row
+                term_counts.rows[words] = row
                 words += 1
             elif kind != CATEGORY:
                 if kind == ATTRIBUTE:
@@ -73,7 +77,7 @@ def _gather(store: Store, slots: Array, census: Census, keys: Array, cursors: Ar
                 size = np.float32(abs(value)).view(np.int32)
                 keys[cursors[row]] = (-size if value < 0 else size) << 32 | i
                 cursors[row] += 1
-        census.bounds[i + 1] = words
+        term_counts.indptr[i + 1] = words
 
 
 def _entries(rows: Array, keys: list[Array]) -> Array:

@@ -12,7 +12,7 @@ from streamclf.models.tree.impurity import (
     GAIN_RATIO,
     ROUNDING,
     Group,
-    Sample,
+    TrainingSet,
     bits,
     group_of,
     impurity,
@@ -35,7 +35,7 @@ SPLIT = np.dtype(
 )
 
 
-class Reached(NamedTuple):
+class NodeData(NamedTuple):
     """What reaches a node."""
 
     examples: Array  # ENTRY records, one for each example
@@ -45,13 +45,13 @@ class Reached(NamedTuple):
 
 
 @subroutine
-def score_features(sample: Sample, reached: Reached, node: Group, splits: Array) -> int:
+def score_features(sample: TrainingSet, node_data: NodeData, node: Group, splits: Array) -> int:
     """Write the best split on each feature that has one, and return how many there are."""
-    entries = reached.entries
+    entries = node_data.entries
     found = end = 0
     while end < len(entries):
         start, row = end, entries[end].row
-        end, known = _count_known(sample, reached, node, start)
+        end, known = _count_known(sample, node_data, node, start)
         split = splits[found]
         split.row, split.start, split.end, split.gain = row, start, end, -np.inf
         if entries[start].value == entries[end - 1].value:
@@ -65,7 +65,7 @@ def score_features(sample: Sample, reached: Reached, node: Group, splits: Array)
 
 
 @subroutine
-def best_of(sample: Sample, splits: Array) -> int:
+def best_of(sample: TrainingSet, splits: Array) -> int:
     """By gain or, as in C4.5, by gain ratio among those of at least average gain. -1 if there is none.
 
     The lowest row wins a tie. That is mostly the token that was learned first, and so a common one.
@@ -79,15 +79,15 @@ def best_of(sample: Sample, splits: Array) -> int:
     best, record = -1, -np.inf
     for i, split in enumerate(splits):
         merit = split.gain / split.information if sample.criterion == GAIN_RATIO else split.gain
-        leads = merit > record - ROUNDING and (merit > record + ROUNDING or split.row < splits[best].row)
-        if leads and split.gain > least - ROUNDING:
+        is_better = merit > record - ROUNDING and (merit > record + ROUNDING or split.row < splits[best].row)
+        if is_better and split.gain > least - ROUNDING:
             best, record = i, merit
     return best
 
 
 @inlined
 def consider(
-    sample: Sample, split: Any, test: int, cut: int, one: Group, other: Group, known: Group, size: float
+    sample: TrainingSet, split: Any, test: int, cut: int, one: Group, other: Group, known: Group, size: float
 ) -> None:
     """Keep a two-way split if it is the best so far. Examples that lack the feature dilute its gain."""
     if min(one.size, other.size) >= sample.min_leaf - ROUNDING:
@@ -99,7 +99,7 @@ def consider(
 
 
 @subroutine
-def _by_threshold(sample: Sample, entries: Array, known: Group, node: Group, split: Any) -> None:
+def _by_threshold(sample: TrainingSet, entries: Array, known: Group, node: Group, split: Any) -> None:
     left, right = sample.left, sample.known
     below, above, cuts = Group(0.0, 0.0), known, 0
     for at in range(split.start, split.end - 1):
@@ -118,7 +118,7 @@ def _by_threshold(sample: Sample, entries: Array, known: Group, node: Group, spl
 
 
 @subroutine
-def _by_value(sample: Sample, entries: Array, known: Group, node: Group, split: Any) -> None:
+def _by_value(sample: TrainingSet, entries: Array, known: Group, node: Group, split: Any) -> None:
     remaining, spread, large, end = 0.0, 0.0, 0, split.start
     while end < split.end:
         start = end
@@ -134,7 +134,7 @@ def _by_value(sample: Sample, entries: Array, known: Group, node: Group, split: 
 
 
 @inlined
-def _set_apart(sample: Sample, entries: Array, start: int, known: Group) -> tuple[int, Group, Group]:
+def _set_apart(sample: TrainingSet, entries: Array, start: int, known: Group) -> tuple[int, Group, Group]:
     """Where the value that starts here ends, its examples, and the rest of those in `sample.known`."""
     inside, outside, end, value = Group(0.0, 0.0), known, start, entries[start].value
     while end < len(entries) and entries[end].value == value:
@@ -152,11 +152,11 @@ def _set_apart(sample: Sample, entries: Array, start: int, known: Group) -> tupl
 
 
 @inlined
-def _count_known(sample: Sample, reached: Reached, node: Group, start: int) -> tuple[int, Group]:
+def _count_known(sample: TrainingSet, node_data: NodeData, node: Group, start: int) -> tuple[int, Group]:
     """Count the examples of the row that starts here into `sample.known`. Return its end, and their group."""
-    entries, end = reached.entries, start + len(reached.examples)
+    entries, end = node_data.entries, start + len(node_data.examples)
     all_have_it = end <= len(entries) and entries[end - 1].row == entries[start].row
-    for label, count in enumerate(reached.counts):
+    for label, count in enumerate(node_data.counts):
         sample.known[label] = count if all_have_it else 0
     if all_have_it:
         return end, node
@@ -168,6 +168,6 @@ def _count_known(sample: Sample, reached: Reached, node: Group, start: int) -> t
 
 
 @inlined
-def _information(sample: Sample, spread: float, known: float, size: float) -> float:
+def _information(sample: TrainingSet, spread: float, known: float, size: float) -> float:
     """Lacking the feature counts as one more branch."""
     return (bits(sample, size) - spread - bits(sample, size - known)) / size

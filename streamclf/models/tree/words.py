@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.models.tree.impurity import ROUNDING, Group, Sample, term
+from streamclf.models.tree.impurity import ROUNDING, Group, TrainingSet, term
 from streamclf.models.tree.splits import PRESENCE, consider
 
 # `size` and `inside` are the Group of the examples that have the word, and `outside` is what taking them away
@@ -22,13 +22,13 @@ WORD = np.dtype(
 USE = np.dtype([("example", np.uint32), ("before", np.int32)])
 # The examples of one class that have a word, and their part of its `outside`.
 CELL = np.dtype([("word", np.uint64), ("weight", float), ("outside", float)])
-# Indices into `Census.totals`.
+# Indices into `TermClassCounts.totals`.
 WORDS, EXAMPLES = range(2)
 
 
-class Census(NamedTuple):
+class TermClassCounts(NamedTuple):
     rows: Array  # uint32: the words of example i are `rows[bounds[i] : bounds[i + 1]]`
-    bounds: Array
+    indptr: Array
     places: Array  # uint32 by vocabulary row: its place in `words`, if that has the row
     words: Array  # WORD records
     uses: Array  # USE records
@@ -37,54 +37,64 @@ class Census(NamedTuple):
     totals: Array  # how many words and examples there were when the census was taken
 
 
-def blank_census(rows: Array, bounds: Array, vocabulary: int, classes: int) -> Census:
+def empty_term_counts(rows: Array, indptr: Array, vocabulary: int, classes: int) -> TermClassCounts:
     by_row = np.zeros(vocabulary, np.uint32), np.empty(vocabulary, WORD)
     by_use = np.empty(len(rows), USE), np.empty(len(rows), CELL)
-    return Census(rows, bounds, *by_row, *by_use, np.zeros((classes, 2), np.int64), np.zeros(2, np.int64))
+    return TermClassCounts(
+        rows, indptr, *by_row, *by_use, np.zeros((classes, 2), np.int64), np.zeros(2, np.int64)
+    )
 
 
 @subroutine
-def take(sample: Sample, census: Census, examples: Array, counts: Array) -> None:
+def count_words(sample: TrainingSet, term_counts: TermClassCounts, examples: Array, counts: Array) -> None:
     """Count the words of these examples afresh. `counts` is how many there are of each class."""
     words = uses = cells = first = 0
     for i, entry in enumerate(examples):
-        for row in census.rows[census.bounds[entry.example] : census.bounds[entry.example + 1]]:
-            if census.places[row] >= words or census.words[census.places[row]].row != row:
-                census.places[row], word = words, census.words[words]
+        for row in term_counts.rows[
+            term_counts.indptr[entry.example] : term_counts.indptr[entry.example + 1]
+        ]:
+            if term_counts.places[row] >= words or term_counts.words[term_counts.places[row]].row != row:
+                term_counts.places[row], word = words, term_counts.words[words]
                 word.row, word.last = row, -1
                 word.size = word.inside = word.outside = word.change = 0
                 words += 1
-            word = census.words[census.places[row]]
+            word = term_counts.words[term_counts.places[row]]
             # Kept only if the word is new to the class. A branch on that could not be predicted.
-            cell = census.cells[cells]
-            cell.word, cell.weight, cell.outside = census.places[row], 0, 0
+            cell = term_counts.cells[cells]
+            cell.word, cell.weight, cell.outside = term_counts.places[row], 0, 0
             cells += word.change == 0
             word.change += sample.weights[entry.example]
-            census.uses[uses].example, census.uses[uses].before, word.last = entry.example, word.last, uses
+            term_counts.uses[uses].example, term_counts.uses[uses].before, word.last = (
+                entry.example,
+                word.last,
+                uses,
+            )
             uses += 1
         if _ends_class(sample, examples, i):
             label = sample.classes[entry.example]
-            census.spans[label, 0], census.spans[label, 1], first = first, cells, cells
-            _settle(sample, census, label, counts[label])
-    census.totals[WORDS], census.totals[EXAMPLES] = words, len(examples)
+            term_counts.spans[label, 0], term_counts.spans[label, 1], first = first, cells, cells
+            _apply_class_changes(sample, term_counts, label, counts[label])
+    term_counts.totals[WORDS], term_counts.totals[EXAMPLES] = words, len(examples)
 
 
 @subroutine
-def subtract(sample: Sample, census: Census, examples: Array, counts: Array) -> None:
+def subtract(sample: TrainingSet, term_counts: TermClassCounts, examples: Array, counts: Array) -> None:
     """Take these examples out, which leaves `counts` of each class."""
     for i, entry in enumerate(examples):
-        for row in census.rows[census.bounds[entry.example] : census.bounds[entry.example + 1]]:
-            census.words[census.places[row]].change -= sample.weights[entry.example]
+        for row in term_counts.rows[
+            term_counts.indptr[entry.example] : term_counts.indptr[entry.example + 1]
+        ]:
+            term_counts.words[term_counts.places[row]].change -= sample.weights[entry.example]
         if _ends_class(sample, examples, i):
             label = sample.classes[entry.example]
-            _settle(sample, census, label, counts[label])
+            _apply_class_changes(sample, term_counts, label, counts[label])
 
 
 @subroutine
-def score_words(sample: Sample, census: Census, node: Group, splits: Array) -> int:
+def score_words(sample: TrainingSet, term_counts: TermClassCounts, node: Group, splits: Array) -> int:
     """Write the split on each word that has one, and return how many there are."""
     found = 0
-    for word in census.words[: census.totals[WORDS]]:
+    for word in term_counts.words[: term_counts.totals[WORDS]]:
         split = splits[found]
         split.row, split.start, split.end, split.gain = word.row, 0, 0, -np.inf
         inside, outside = (
@@ -97,20 +107,20 @@ def score_words(sample: Sample, census: Census, node: Group, splits: Array) -> i
 
 
 @subroutine
-def route_word(sample: Sample, census: Census, row: int) -> None:
+def route_word(sample: TrainingSet, term_counts: TermClassCounts, row: int) -> None:
     """Send the examples that have the word down branch 0."""
-    use = census.words[census.places[row]].last
+    use = term_counts.words[term_counts.places[row]].last
     while use >= 0:
-        sample.branches[census.uses[use].example] = 0
-        use = census.uses[use].before
+        sample.branches[term_counts.uses[use].example] = 0
+        use = term_counts.uses[use].before
 
 
 @subroutine
-def _settle(sample: Sample, census: Census, label: int, count: float) -> None:
+def _apply_class_changes(sample: TrainingSet, term_counts: TermClassCounts, label: int, count: float) -> None:
     """Apply the changes to a class that now has `count` examples."""
     whole = term(sample, count)
-    for cell in census.cells[census.spans[label, 0] : census.spans[label, 1]]:
-        word = census.words[cell.word]
+    for cell in term_counts.cells[term_counts.spans[label, 0] : term_counts.spans[label, 1]]:
+        word = term_counts.words[cell.word]
         weight = cell.weight + word.change
         outside = term(sample, count - weight) - whole
         word.size += word.change
@@ -120,6 +130,6 @@ def _settle(sample: Sample, census: Census, label: int, count: float) -> None:
 
 
 @inlined
-def _ends_class(sample: Sample, examples: Array, i: int) -> Any:
+def _ends_class(sample: TrainingSet, examples: Array, i: int) -> Any:
     classes = sample.classes
     return i + 1 == len(examples) or classes[examples[i].example] != classes[examples[i + 1].example]

@@ -15,21 +15,21 @@ import numpy as np
 from numpy import float32, uint32, uint64
 
 from streamclf.features.vocabulary import TOKENS, UNKNOWN
-from streamclf.kernels.arithmetic import log, rarity
+from streamclf.kernels.arithmetic import log, smooth_idf
 from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
-from streamclf.kernels.simd import LANES, squared_length
+from streamclf.kernels.simd import SIMD_WIDTH, squared_length
 from streamclf.models.linear.cells import DENSE, Cells, span
-from streamclf.models.linear.counts import EXAMPLES, WIDTH, Counts
-from streamclf.models.linear.folded import Folded
-from streamclf.models.linear.products import reach_of, unpack
+from streamclf.models.linear.counts import EXAMPLES, N_CLASSES, Counts
+from streamclf.models.linear.products import list_cells, unpack
 from streamclf.models.linear.scoring import UNIT
+from streamclf.models.linear.weight_cache import WeightCache
 
-MEMBERS = 6
-MARGIN, BAYES, COMPLEMENT, ROCCHIO, PRIOR, CONSTANT = range(MEMBERS)
+N_LEARNERS = 6
+SVM, BAYES, COMPLEMENT, ROCCHIO, PRIOR, CONSTANT = range(N_LEARNERS)
 _BETA = float32(0.1 * UNIT)
 
 
-class Recipe(NamedTuple):
+class MixParameters(NamedTuple):
     """How to fold."""
 
     alpha: Any  # float32
@@ -40,16 +40,20 @@ class Recipe(NamedTuple):
 @subroutine
 def class_terms(counts: Counts, alpha: Any, terms: Array) -> None:
     """By member and class: the slopes of BAYES and COMPLEMENT, ROCCHIO's scale, and the PRIOR."""
-    width, tokens = counts.tally[WIDTH], counts.vocabulary.tally[TOKENS] + 1
-    masses, total = counts.masses, 0.0
-    for label in range(width):
-        total += masses[label]
+    n_classes, tokens = counts.counters[N_CLASSES], counts.vocabulary.counters[TOKENS] + 1
+    feature_totals, total = counts.feature_totals, 0.0
+    for label in range(n_classes):
+        total += feature_totals[label]
     smoothed, whole = float(alpha) * tokens, total + float(_BETA) * tokens
-    for label in range(width):
-        terms[BAYES, label] = log(float32(total / width + smoothed) / float32(masses[label] + smoothed))
-        terms[COMPLEMENT, label] = log(float32(whole - masses[label]) / float32(whole))
+    for label in range(n_classes):
+        terms[BAYES, label] = log(
+            float32(total / n_classes + smoothed) / float32(feature_totals[label] + smoothed)
+        )
+        terms[COMPLEMENT, label] = log(float32(whole - feature_totals[label]) / float32(whole))
         terms[ROCCHIO, label] = float32(1 / 3) / np.sqrt(max(float32(counts.squares[label]), float32(1)))
-        terms[PRIOR, label] = log(float32(counts.members[label] + 1) / float32(counts.tally[EXAMPLES] + 1))
+        terms[PRIOR, label] = log(
+            float32(counts.class_counts[label] + 1) / float32(counts.counters[EXAMPLES] + 1)
+        )
 
 
 @inlined
@@ -62,36 +66,41 @@ def _cell_terms(cells: Cells, cell: Any, total: float, alpha: Any) -> tuple[Any,
 
 
 @subroutine
-def weigh(counts: Counts, rows: Array, amounts: Array) -> Any:
+def tf_idf_norm(counts: Counts, rows: Array, amounts: Array) -> Any:
     """Write an example's idf and tf-idf to the scratch space, and return the length of the latter."""
-    rarities, x, examples = counts.scratch.rarities, counts.scratch.x, counts.tally[EXAMPLES]
+    idfs, x, examples = counts.scratch.idfs, counts.scratch.x, counts.counters[EXAMPLES]
     for j in range(len(rows)):
-        rarities[j] = counts.vocabulary.documents[uint32(rows[j])]
+        idfs[j] = counts.vocabulary.doc_freq[uint32(rows[j])]
     for j in range(len(rows)):
-        rarities[j] = rarity(rarities[j], examples)
+        idfs[j] = smooth_idf(idfs[j], examples)
     for j in range(len(rows)):
-        x[j] = amounts[j] * rarities[j]
+        x[j] = amounts[j] * idfs[j]
     return np.sqrt(squared_length(x[: len(rows)]))
 
 
 @subroutine
-def score_members(
+def score_learners(
     counts: Counts, rows: Array, amounts: Array, alpha: Any, terms: Array, scores: Array
 ) -> None:
     """Write each member's score for each class."""
-    cells, width, x, rarities = counts.cells, counts.tally[WIDTH], counts.scratch.x, counts.scratch.rarities
-    for member in range(PRIOR):
-        for label in range(width + LANES):
-            scores[member, label] = 0
-    length, reach = weigh(counts, rows, amounts), reach_of(cells, rows, width, counts.scratch)
-    for entry in reach.short:
+    cells, n_classes, x, idfs = (
+        counts.cells,
+        counts.counters[N_CLASSES],
+        counts.scratch.x,
+        counts.scratch.idfs,
+    )
+    for learner in range(PRIOR):
+        for label in range(n_classes + SIMD_WIDTH):
+            scores[learner, label] = 0
+    length, cell_list = tf_idf_norm(counts, rows, amounts), list_cells(cells, rows, n_classes, counts.scratch)
+    for entry in cell_list.short:
         j, cell = unpack(entry)
         parts = _cell_terms(cells, cell, cells.totals[uint32(rows[j])], alpha)
-        _add(scores, uint64(cells.classes[cell]), x[j], rarities[j], parts)
-    for entry in reach.long:
+        _add(scores, uint64(cells.classes[cell]), x[j], idfs[j], parts)
+    for entry in cell_list.long:
         j = unpack(entry)[0]
-        own, total = span(cells, rows[j], (width + 7) & -8), cells.totals[rows[j]]
-        value, idf = x[j], rarities[j]
+        own, total = span(cells, rows[j], (n_classes + 7) & -8), cells.totals[rows[j]]
+        value, idf = x[j], idfs[j]
         for cell in own:
             _add(scores, cell - own.start, value, idf, _cell_terms(cells, cell, total, alpha))
     mass = float32(0)
@@ -99,8 +108,8 @@ def score_members(
         mass += x[j] * float32(rows[j] != UNKNOWN)
     class_terms(counts, alpha, terms)
     scale = float32(1) / length if length else float32(1)
-    for label in range(width):
-        scores[MARGIN, label] *= scale
+    for label in range(n_classes):
+        scores[SVM, label] *= scale
         scores[BAYES, label] = scale * (scores[BAYES, label] + mass * terms[BAYES, label])
         scores[COMPLEMENT, label] = scale * (scores[COMPLEMENT, label] + mass * terms[COMPLEMENT, label])
         scores[ROCCHIO, label] *= scale * terms[ROCCHIO, label]
@@ -109,31 +118,31 @@ def score_members(
 
 @inlined
 def _add(scores: Array, label: Any, x: Any, idf: Any, parts: tuple[Any, Any, Any, Any]) -> None:
-    scores[MARGIN, label] += x * idf * parts[MARGIN]
+    scores[SVM, label] += x * idf * parts[SVM]
     scores[BAYES, label] += x * parts[BAYES]
     scores[COMPLEMENT, label] += x * parts[COMPLEMENT]
     scores[ROCCHIO, label] += x * idf * parts[ROCCHIO]
 
 
 @lean_kernel
-def fold(cells: Cells, rows: Array, recipe: Recipe, folded: Folded) -> None:
+def materialize(cells: Cells, rows: Array, parameters: MixParameters, cache: WeightCache) -> None:
     """Mix the members into one weight for each cell of these rows."""
-    alpha, mix, scales = recipe
-    shares = float32(mix[MARGIN]), float32(mix[BAYES]), float32(mix[COMPLEMENT])
+    alpha, mix, scales = parameters
+    shares = float32(mix[SVM]), float32(mix[BAYES]), float32(mix[COMPLEMENT])
     for row in rows:
-        idf, total = folded.rarities[row], cells.totals[row]
+        idf, total = cache.idfs[row], cells.totals[row]
         own = span(cells, row, len(scales))
         if cells.rows[row, DENSE]:  # the same as below, but it vectorises
             for cell in own:
                 parts = _cell_terms(cells, cell, total, alpha)
-                folded.weights[cell] = _mixed(parts, idf, shares, scales[cell - own.start])
+                cache.weights[cell] = _mixed(parts, idf, shares, scales[cell - own.start])
         else:
             for cell in own:
                 parts = _cell_terms(cells, cell, total, alpha)
-                folded.weights[cell] = _mixed(parts, idf, shares, scales[uint32(cells.classes[cell])])
+                cache.weights[cell] = _mixed(parts, idf, shares, scales[uint32(cells.classes[cell])])
 
 
 @inlined
 def _mixed(parts: tuple[Any, ...], idf: Any, shares: tuple[Any, ...], scale: Any) -> Any:
-    by_idf = shares[MARGIN] * parts[MARGIN] + scale * parts[ROCCHIO]
+    by_idf = shares[SVM] * parts[SVM] + scale * parts[ROCCHIO]
     return idf * by_idf + shares[BAYES] * parts[BAYES] + shares[COMPLEMENT] * parts[COMPLEMENT]

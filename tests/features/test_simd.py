@@ -4,7 +4,7 @@ import numba
 import numpy as np
 import pytest
 
-from streamclf.kernels.simd import LANES, largest, position_of, squared_length, total
+from streamclf.kernels.simd import SIMD_WIDTH, largest, position_of, squared_length, total
 
 
 @numba.njit
@@ -13,9 +13,9 @@ def reductions(values):
     return total(values), squared_length(values), best, position_of(best, values)
 
 
-@pytest.mark.parametrize("length", range(1, 3 * LANES + 2))
+@pytest.mark.parametrize("length", range(1, 3 * SIMD_WIDTH + 2))
 def test_equals_numpy_and_reads_nothing_past_the_end(length):
-    padded = np.full(length + LANES, 500, np.float32)
+    padded = np.full(length + SIMD_WIDTH, 500, np.float32)
     values = padded[:length]
     values[:] = np.random.default_rng(length).integers(-9, 0, length)
     assert reductions(values) == (values.sum(), (values * values).sum(), values.max(), values.argmax())

@@ -1,0 +1,44 @@
+"""A cache of each cell's weight. Learning makes all of it stale; a row is folded when a text needs it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy import float32, uint32
+
+from streamclf.kernels.arithmetic import smooth_idf
+from streamclf.kernels.arrays import grown
+from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.models.linear.cells import Cells
+
+
+class WeightCache(NamedTuple):
+    weights: Array  # float32 by cell
+    idfs: Array  # float32 by row: idf, or 0 if the row is stale
+    fresh: Array  # int32: the rows that are not
+    counters: Array  # int64: how many those are
+
+
+def empty_cache() -> WeightCache:
+    return WeightCache(
+        np.zeros(0, float32), np.zeros(0, float32), np.zeros(0, np.int32), np.zeros(1, np.int64)
+    )
+
+
+def invalidated(cache: WeightCache, cells: Cells) -> WeightCache:
+    """With every row stale, and room for all of these cells."""
+    weights, idfs, fresh, counters = cache
+    idfs[fresh[: counters[0]]] = counters[0] = 0
+    rows = len(cells.rows)
+    return WeightCache(grown(weights, len(cells.sums)), grown(idfs, rows), grown(fresh, rows), counters)
+
+
+@lean_kernel
+def collect_stale(cache: WeightCache, rows: Array, doc_freq: Array, examples: int) -> int:
+    """Append the stale ones of these rows to `fresh`, for the caller to fold. Return where they begin."""
+    first = end = cache.counters[0]
+    for row in rows:
+        if not cache.idfs[uint32(row)]:
+            cache.idfs[row], cache.fresh[end] = smooth_idf(doc_freq[row], examples), row
+            end += 1
+    cache.counters[0] = end
+    return first  # type: ignore[no-any-return]
