@@ -6,7 +6,7 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
 
 import pytest
 
@@ -33,6 +33,25 @@ def connect(stack, port, request):
     return client
 
 
+@contextmanager
+def steadily_dripping(clients):
+    """Send one more byte on each connection every second, so that none is ever idle."""
+    stop = threading.Event()
+
+    def drip():
+        while not stop.wait(1):
+            for client in clients:
+                with suppress(OSError):
+                    client.send(b"a")
+
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(drip)
+        try:
+            yield
+        finally:
+            stop.set()
+
+
 def serve(stack, page):
     endpoint = stack.enter_context(http.Endpoint(MetricsSettings(port=0)))
     stack.enter_context(endpoint.serving(page, {"/healthz": lambda: None}))
@@ -49,12 +68,13 @@ def test_a_worker_with_1024_files_answers_and_classifies_among_slow_clients(fast
     worker = WorkerProcess(command, fast_fleet.env(), tmp_path / "worker.log")
     fast_fleet.workers.append(worker)
     before = worker.wait_ready().metric("process_open_fds")
-    clients = [connect(stack, worker.port, b"GET /healthz HTTP/1.1\r\nX-Slow: ") for _ in range(_CLIENTS)]
-    assert worker.get("/healthz") == (200, "ok\n")
-    for client in clients:
-        with suppress(OSError):
-            client.send(b"a")
-    assert worker.metric("process_open_fds") < before + 200
+    clients = []
+    with steadily_dripping(clients):
+        for _ in range(_CLIENTS):
+            clients.append(connect(stack, worker.port, b"GET /healthz HTTP/1.1\r\nX-Slow: "))
+            time.sleep(0.001)
+        assert worker.get("/healthz") == (200, "ok\n")
+        assert worker.metric("process_open_fds") < before + 200
     fast_fleet.send("messages", [{"id": "during", "text": "a message"}])
     assert fast_fleet.tail("predictions").rows(1)[0]["id"] == "during"
     assert worker.stop() == 0
