@@ -2,6 +2,15 @@
 
 from datetime import UTC, datetime
 
+from streamclf.errors import BadInput
+
+
+def parse_time(text: str, flag: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text)
+    except ValueError:
+        raise BadInput(f"{flag} {text} is not a date such as 2026-03-31 or 2026-03-31T12:00:00Z") from None
+
 
 def epoch_ms(moment: datetime) -> int:
     """A moment that names no zone is in UTC."""

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import typer
 
+from streamclf.times import parse_time
+
 if TYPE_CHECKING:
     from streamclf.formats.files import Columns
     from streamclf.settings import Settings
@@ -19,7 +21,7 @@ Command = Callable[..., None]
 
 
 class _Flag(NamedTuple):
-    # The setting, or the field of `Columns`, that it sets.
+    # This is the setting, or the field of `Columns` or `Selection`, that the flag sets.
     target: str
     kind: Any
     metavar: str | None
@@ -57,6 +59,13 @@ _COLUMNS = {
     "encoding": _Flag("encoding", str, "NAME", "Such as cp1252 or utf-16. By default utf-8."),
 }
 
+_SELECTION = {
+    "reason": _Flag("reason", list[str], "TEXT", "Only those whose reason holds this text. Repeatable."),
+    "label": _Flag("label", list[str], "LABEL", "Only those with this label. Repeatable."),
+    "since": _Flag("since", str, "DATE", "Only records from this time on. In UTC unless it names a zone."),
+    "until": _Flag("until", str, "DATE", "Only records from before this time."),
+}
+
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
     """Give a command `--config` and these flags. Its parameter `settings` gets the result."""
@@ -67,6 +76,18 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
 def with_columns(command: Command) -> Command:
     """Give a command the flags that describe a file. Its parameter `columns` gets the result."""
     return _with_flags(command, "columns", _columns, _COLUMNS)
+
+
+def with_selection(command: Command) -> Command:
+    """Give a command the flags that choose dead letters. Its parameter `selection` gets the result."""
+    return _with_flags(command, "selection", _selection, _SELECTION)
+
+
+def _selection(given: dict[str, Any]) -> dict[str, Any]:
+    times = {
+        name: parse_time(given[name], f"--{name}") for name in ("since", "until") if given[name] is not None
+    }
+    return {name: value for name, value in given.items() if value} | times
 
 
 def _settings(given: dict[str, Any]) -> "Settings":

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import chain, islice
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, Unpack
 
 from streamclf.classifier import Classifier
 from streamclf.classifier.validation import listed
@@ -16,7 +16,8 @@ from streamclf.errors import BadInput
 from streamclf.examples import Item
 from streamclf.fleet import backups, edits, preflight, teaching
 from streamclf.fleet.clusters import Clusters, PromotionPlan, list_clusters, plan_promote
-from streamclf.fleet.dead_letters import Replayed, ReplayPlan, count_reasons, plan_replay
+from streamclf.fleet.dead_letters import Selection, Selector, count_reasons, pending_ranges
+from streamclf.fleet.replay import Replayed, ReplayPlan, plan_replay
 from streamclf.fleet.session import Progress, Session
 from streamclf.fleet.status import Status, read_status
 from streamclf.formats.files import Rows
@@ -162,16 +163,19 @@ class Fleet:
         with backups.reading(file) as lines:
             return backups.plan_import(self._session(create=True), lines)
 
-    def dead_letters(self) -> dict[str, int]:
+    def dead_letters(self, **selection: Unpack[Selection]) -> dict[str, int]:
         """Count the dead letters that wait for a replay by their reason, the most common first."""
-        return count_reasons(self._session())
+        session = self._session()
+        selector = Selector(session.settings, **selection)
+        return dict(count_reasons(session, pending_ranges(session), selector).most_common())
 
-    def replay(self) -> Replayed:
-        """Try the dead letters again, as a worker with these settings would."""
-        return self.plan_replay().apply()
+    def replay(self, **selection: Unpack[Selection]) -> Replayed:
+        """Try dead letters again, as a worker with these settings would. Those not chosen go on waiting."""
+        return self.plan_replay(**selection).apply()
 
-    def plan_replay(self) -> ReplayPlan:
-        return plan_replay(self._session())
+    def plan_replay(self, **selection: Unpack[Selection]) -> ReplayPlan:
+        session = self._session()
+        return plan_replay(session, Selector(session.settings, **selection))
 
     def _session(self, *, create: bool = False) -> Session:
         session = Session(self.settings, self.transport, self._progress, create=create)

@@ -1,214 +1,119 @@
-"""Giving dead letters another try, the way a worker would and under the present settings.
+"""Finding the dead letters that wait for a replay, and choosing among them.
 
-Nothing is written to the topics that they came from, which other programs may read. A label keeps its
-stamp, so it cannot undo a correction that came after it. What was forgotten or pruned is left to expire,
-since any record written for it would keep its text past the deadline for erasure.
+The replay group's committed offset is at the first dead letter that still waits. Those after it that were
+replayed are named by receipts in the same topic. A dead letter that was not chosen is never written again,
+since that would keep its text past the deadline for erasure.
 """
 
-import time
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import closing
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from datetime import datetime
 from itertools import chain
-from typing import NamedTuple, get_args
+from typing import TypedDict
 
-from streamclf.errors import RetriableError
+from streamclf.batching import batched_by_size
+from streamclf.errors import BadInput
+from streamclf.examples import class_key, names_of
 from streamclf.fleet.session import Session
-from streamclf.formats.dead_letters import Kind, read_dead_letter, reason_of
+from streamclf.formats.dead_letters import read_dead_letter, read_receipt, reason_of, record_size
 from streamclf.formats.mapping import FieldMap
-from streamclf.formats.messages import MessageDecoder
-from streamclf.ids import id_hash
-from streamclf.labels.intake import FeedbackRepartitioner
-from streamclf.monitoring import catalogue
-from streamclf.monitoring.metrics import Metrics
-from streamclf.runtime import Runtime
-from streamclf.serving.publisher import PredictionPublisher
 from streamclf.settings import Settings
-from streamclf.topics import TopicNames, partitions_of
-from streamclf.training.edits import Edits
-from streamclf.training.log import TrainingLog
-from streamclf.training.replica import Replica
-from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import (
-    Group,
-    Member,
-    OffsetAndMetadata,
-    OffsetRange,
-    Record,
-    TopicPartition,
-    Transport,
-    transactional_id,
-)
-from streamclf.transport.scan import scan
+from streamclf.times import epoch_ms
+from streamclf.topics import partitions_of
+from streamclf.transport.protocol import OffsetRange, Record, TopicPartition
+from streamclf.transport.scan import SMALL_BATCH, scan
 
-_BATCH = 2000
-_PATIENCE_SECONDS = 90
+OffsetRanges = Mapping[TopicPartition, OffsetRange]
 
 
-class Replayed(NamedTuple):
-    classified: int
-    labels: int
-    still_bad: int
-    truncated: int
-    erased: int
+class Selection(TypedDict, total=False):
+    """Which dead letters are meant. One must pass every field that is given, and any of a field's values."""
+
+    # Its reason holds this text, in any case.
+    reason: str | Collection[str]
+    # It has this label.
+    label: str | Collection[str]
+    # Its source record is from this time or later, and from before `until`.
+    since: datetime | None
+    until: datetime | None
 
 
-@dataclass(frozen=True)
-class ReplayPlan:
-    """The dead letters that a replay would try. Those that come later are left for the next replay."""
+class Selector:
+    """Applies a `Selection`. It reads labels as a worker with these settings would."""
 
-    _session: Session = field(repr=False)
-    _ranges: dict[TopicPartition, OffsetRange] = field(repr=False)
-    dead_letters: int
-
-    def apply(self) -> Replayed:
-        session = self._session
-        session.require_same_log()
-        redrive = Redrive(session.settings, session.transport, session.log, self._ranges)
-        if self.dead_letters:
-            redrive.run(session.replica())
-        return Replayed(**redrive.counts())
-
-
-def count_reasons(session: Session) -> dict[str, int]:
-    letters = chain.from_iterable(scan(session.transport, unreplayed(session.settings, session.transport)))
-    return dict(Counter(map(reason_of, letters)).most_common())
-
-
-def plan_replay(session: Session) -> ReplayPlan:
-    ranges = unreplayed(session.settings, session.transport)
-    return ReplayPlan(session, ranges, sum(map(len, scan(session.transport, ranges))))
-
-
-def unreplayed(settings: Settings, transport: Transport) -> dict[TopicPartition, OffsetRange]:
-    partitions = partitions_of(transport.describe([TopicNames.of(settings).dead_letters]))
-    committed = transport.committed(settings.replay_group, partitions)
-    return {
-        partition: OffsetRange(max(start, committed.get(partition, OffsetAndMetadata(0)).offset), end)
-        for partition, (start, end) in transport.watermarks(partitions).items()
-    }
-
-
-class Redrive:
     def __init__(
         self,
         settings: Settings,
-        transport: Transport,
-        log: TrainingLog,
-        stretches: Mapping[TopicPartition, OffsetRange],
+        reason: str | Collection[str] = (),
+        label: str | Collection[str] = (),
+        since: datetime | None = None,
+        until: datetime | None = None,
     ) -> None:
-        self._settings = settings
-        self._transport = transport
-        self._log = log
-        self._topic = TopicNames.of(settings).dead_letters
-        self._decoder = MessageDecoder(settings)
-        self._message_fields = FieldMap(settings.input, settings.registry, "text", ())
-        self._feedback_fields = FieldMap(settings.feedback, settings.registry, "label", ())
-        self._metrics = Metrics()
-        self._counts: Counter[str] = Counter()
-        # Those that fail again land past these ends, for the next replay.
-        self._ends = {partition: end for partition, (_, end) in stretches.items()}
+        reasons, labels = ([given] if isinstance(given, str) else given for given in (reason, label))
+        if not all(map(str.strip, [*reasons, *labels])):
+            raise BadInput("the reason or label to choose is empty; leave it out to choose all")
+        self._reasons = [reason.casefold() for reason in reasons]
+        self._labels = set(map(class_key, labels))
+        self._times = range(epoch_ms(since) if since else -(2**63), epoch_ms(until) if until else 2**63)
+        if not self._times:
+            raise BadInput("since must be before until")
+        self._fields = field_maps(settings) if labels else {}
 
-    def run(self, replica: Replica) -> None:
-        group = self._settings.replay_group
-        exactly_once = self._settings.kafka.exactly_once
-        name = transactional_id(self._settings.group, "replay") if exactly_once else None
-        written = TopicNames.of(self._settings).outputs
-        seat = Group(group, read=[self._topic], held=[], written=written, transactional_id=name)
-        with closing(self._transport.member(seat, self)) as member:
-            routing = FeedbackRepartitioner(self._settings, member, self._log, self._metrics, Runtime())
-            outputs = PredictionPublisher(self._settings, member, routing, self._metrics, Runtime())
-            moved_at = time.monotonic()
-            while not self._finished(member):
-                batch = member.poll(_BATCH, 0.2)
-                letters = [batch.record(index) for index in range(len(batch.values))]
-                if letters:
-                    due = [one for one in letters if one.offset < self._ends[one.partition]]
-                    self._retry(due, routing, outputs, replica)
-                    self._commit(member)
-                    moved_at = time.monotonic()
-                elif time.monotonic() - moved_at > _PATIENCE_SECONDS:
-                    raise RetriableError(f"topic {self._topic} gave nothing; is another replay running?")
-            self._commit(member)
+    def chooses(self, letter: Record) -> bool:
+        if self._reasons and not any(map(reason_of(letter).casefold().__contains__, self._reasons)):
+            return False
+        read = read_dead_letter(letter)
+        if (read.original if read else letter).timestamp not in self._times:
+            return False
+        if not self._labels:
+            return True
+        if not (read and (fields := self._fields.get(read.kind))):
+            return False
+        (label,) = fields.labels(fields.read([letter.value], {})[0], {})
+        return not self._labels.isdisjoint(map(class_key, names_of(label)))
 
-    def counts(self) -> dict[str, int]:
-        messages, feedback = (
-            self._metrics.counts(catalogue.MESSAGES),
-            self._metrics.counts(catalogue.FEEDBACK),
+
+def field_maps(settings: Settings) -> dict[str, FieldMap]:
+    """Return what reads the fields of each kind of dead letter."""
+    message = FieldMap(settings.input, settings.registry, "text", ())
+    feedback = FieldMap(settings.feedback, settings.registry, "label", ())
+    return {"message": message, "label": message, "feedback": feedback}
+
+
+def pending_ranges(session: Session) -> dict[TopicPartition, OffsetRange]:
+    """Return each partition's offsets from the first dead letter that waits to the end."""
+    partitions = partitions_of(session.transport.describe([session.topics.dead_letters]))
+    committed = session.transport.committed(session.settings.replay_group, partitions)
+    return {
+        partition: OffsetRange(max(start, committed[partition].offset if partition in committed else 0), end)
+        for partition, (start, end) in session.transport.watermarks(partitions).items()
+    }
+
+
+def pending_batches(session: Session, ranges: OffsetRanges) -> Iterator[list[Record]]:
+    """Yield the dead letters in these ranges that no receipt names. A batch is from one partition."""
+    for partition, offsets in ranges.items():
+        receipts = map(read_receipt, _records(session, partition, offsets))
+        replayed = sorted(chain.from_iterable(filter(None, receipts)))
+        letters = (
+            record
+            for record in _records(session, partition, offsets)
+            if read_receipt(record) is None and not _is_within(record.offset, replayed)
         )
-        return {
-            "classified": messages["classified"] + messages["abstained"],
-            "labels": self._counts["label"] + self._counts["feedback"] - feedback["invalid"],
-            "still_bad": messages["dead_lettered"] + feedback["invalid"],
-            "truncated": self._counts["truncated"],
-            "erased": self._counts["erased"],
-        }
+        yield from batched_by_size(letters, record_size)
 
-    def before_revoke(self) -> None:
-        """Each batch is committed as it ends."""
 
-    def on_gap(self, partition: TopicPartition, lost: int) -> None:
-        """Dead letters expire by design."""
+def count_reasons(session: Session, ranges: OffsetRanges, selector: Selector) -> Counter[str]:
+    letters = chain.from_iterable(pending_batches(session, ranges))
+    return Counter(map(reason_of, filter(selector.chooses, letters)))
 
-    def _finished(self, member: Member) -> bool:
-        positions = member.positions()
-        return all(positions.get(partition, -1) >= end for partition, end in self._ends.items())
 
-    def _commit(self, member: Member) -> None:
-        positions = member.positions()
-        member.seek(
-            {partition: end for partition, end in self._ends.items() if positions.get(partition, 0) > end}
-        )
-        member.commit({}, _PATIENCE_SECONDS)
+def _records(session: Session, partition: TopicPartition, offsets: OffsetRange) -> Iterator[Record]:
+    return chain.from_iterable(scan(session.transport, {partition: offsets}, SMALL_BATCH))
 
-    def _retry(
-        self,
-        letters: list[Record],
-        routing: FeedbackRepartitioner,
-        outputs: PredictionPublisher,
-        replica: Replica,
-    ) -> None:
-        originals = self._originals(letters, replica.edits)
-        routing.feedback(originals["feedback"])
-        if originals["message"]:
-            batch = RecordBatch(originals["message"])
-            messages, options = self._decoder.decode(batch), self._settings.output
-            answers = replica.answer(messages.items, top_k=options.top_k, explain=options.explain)
-            outputs.classified(batch, messages, answers)
-        if originals["label"]:
-            batch = RecordBatch(originals["label"])
-            messages = self._decoder.decode(batch)
-            routing.inline_labels(batch, messages)
-            for index, reason in messages.bad:
-                routing.dead_letters.send(batch.record(index), "label", reason)
-                self._metrics.count(catalogue.FEEDBACK, "invalid")
 
-    def _originals(self, letters: list[Record], edits: Edits) -> dict[str, list[Record]]:
-        """The records that may be tried again, by kind."""
-        originals: dict[str, list[Record]] = {kind: [] for kind in get_args(Kind)}
-        for read in map(read_dead_letter, letters):
-            if read is None or read.kind not in originals:
-                self._counts["truncated"] += 1
-            else:
-                originals[read.kind].append(read.original)
-        for kind, records in originals.items():
-            if records and edits.any_erasure:
-                originals[kind] = list(self._unerased(kind, records, edits))
-            self._counts[kind] += len(originals[kind])
-            self._counts["erased"] += len(records) - len(originals[kind])
-        return originals
-
-    def _unerased(self, kind: str, records: list[Record], edits: Edits) -> Iterator[Record]:
-        batch = RecordBatch(records)
-        # A record that is still bad may well have a good id.
-        fields = self._feedback_fields if kind == "feedback" else self._message_fields
-        ids = dict(enumerate(fields.ids(fields.read(batch.values, {})[0], batch, {})))
-        if kind != "feedback":
-            # A good message that has none goes by its position.
-            messages = self._decoder.decode(batch)
-            ids.update(zip(messages.rows, messages.ids, strict=True))
-        for record, id_ in zip(records, ids.values(), strict=True):
-            pruned = kind != "message" and record.timestamp < edits.pruned_before
-            if not (pruned or (id_ and id_hash(id_) in edits.forgotten)):
-                yield record
+def _is_within(offset: int, ranges: Sequence[OffsetRange]) -> bool:
+    """Say whether one of these sorted ranges, which do not overlap, holds the offset."""
+    after = bisect_right(ranges, offset, key=lambda one: one.start)
+    return after > 0 and offset < ranges[after - 1].end

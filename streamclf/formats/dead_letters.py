@@ -1,9 +1,12 @@
 """Records that cannot be used, set aside with their bytes, the reason, and what a replay needs."""
 
 import logging
+from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from streamclf.transport.protocol import Headers, Record, Sender, TopicPartition
+import msgspec
+
+from streamclf.transport.protocol import Headers, OffsetRange, Record, Sender, TopicPartition
 
 logger = logging.getLogger(__name__)
 
@@ -15,6 +18,8 @@ _SOURCE = "streamclf-source"
 _KIND = "streamclf-kind"
 _TIMESTAMP = "streamclf-timestamp"
 _TRUNCATED = "streamclf-truncated"
+# The version in this header's name is that of its format.
+_RECEIPT = "streamclf-replayed-1"
 _REASON_BYTES = 1000
 _HEADER_OVERHEAD_BYTES = 10
 
@@ -69,6 +74,29 @@ def read_dead_letter(letter: Record) -> DeadLetter | None:
 
 def reason_of(letter: Record) -> str:
     return (dict(letter.headers).get(_REASON) or b"unknown").decode(errors="replace")
+
+
+def send_receipt(sender: Sender, partition: TopicPartition, offsets: Collection[int]) -> None:
+    """Record that the dead letters at these offsets were replayed. It expires no sooner than they do."""
+    starts, ends = {*offsets}, {offset + 1 for offset in offsets}
+    ranges = list(zip(sorted(starts - ends), sorted(ends - starts), strict=True))
+    headers: Headers = [(_RECEIPT, msgspec.json.encode(ranges))]
+    sender.send(partition.topic, [None], [b""], headers=[headers], partition=partition.number)
+
+
+def read_receipt(record: Record) -> list[OffsetRange] | None:
+    """Return the offsets that a receipt names, or None if this is no receipt."""
+    # A dead letter carries its producer's headers, but always others too, so it cannot pose as a receipt.
+    if len(record.headers) != 1 or record.headers[0][0] != _RECEIPT:
+        return None
+    try:
+        return msgspec.json.decode(record.headers[0][1] or b"", type=list[OffsetRange])
+    except ValueError:
+        return None
+
+
+def record_size(record: Record) -> int:
+    return _size(record.key, record.value or b"", record.headers)
 
 
 def _size(key: bytes | None, value: bytes, headers: Headers) -> int:

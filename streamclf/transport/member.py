@@ -82,7 +82,7 @@ class GroupMember:
                 # The caller sees `assignment()` as None between any two terms.
                 self._just_left = False
                 return RecordBatch([])
-            if term and TopicPartition(self._group.read[0], 0) in term.partitions:
+            if term and TopicPartition((self._group.read or self._group.held)[0], 0) in term.partitions:
                 self._markers.patrol()
             patience = min(max(deadline - time.monotonic(), 0), _ATTEND_EVERY)
             if term and (self._term or self._begin(term, patience)):
@@ -251,7 +251,9 @@ class GroupMember:
             if (topic, ids[topic], reason) not in self._explained:
                 self._explained.add((topic, ids[topic], reason))
                 fields = {"topic": topic, "topic_id": ids[topic], "start": rule, "reason": reason}
-                log.warning("starting a topic without committed offsets", extra=fields)
+                # A command's group reads nothing, and is new to its topic as a matter of course.
+                level = logging.WARNING if self._group.read else logging.DEBUG
+                log.log(level, "starting a topic without committed offsets", extra=fields)
         for partition, lost in self._starts.lost.items():
             self._listener.on_gap(partition, lost)
 

@@ -1,15 +1,23 @@
-import pytest
+import json
+import tracemalloc
+from datetime import UTC, datetime
 
-from streamclf import Fleet
+import pytest
+from typer.testing import CliRunner
+
+from streamclf import BadInput, Fleet
+from streamclf.cli import app
+from streamclf.errors import RetriableError
 from streamclf.ids import id_hash
+from streamclf.serving.publisher import PredictionPublisher
 from streamclf.training.records import Forget, Prune
 
 GOOD = {"id": "t1", "text": "my new card has not arrived"}
 
 
-def replay(fleet, service):
+def replay(fleet, service, **selection):
     """Under the settings of this worker."""
-    counts = Fleet(settings=service.settings, transport=fleet.transport).replay()
+    counts = Fleet(settings=service.settings, transport=fleet.transport).replay(**selection)
     fleet.run(2)
     return {outcome: count for outcome, count in counts._asdict().items() if count}
 
@@ -80,3 +88,133 @@ def test_an_unusable_inline_label_is_dead_lettered_alone_and_its_replay_classifi
     mended = fleet.start(input__label_field="label.name")
     assert replay(fleet, mended) == {"labels": 1}
     assert [row["id"] for row in fleet.rows("predictions")] == ["t1"]
+
+
+@pytest.fixture
+def command(monkeypatch):
+    def invoke(fleet, *arguments):
+        monkeypatch.setattr("streamclf.fleet.client.connect", lambda *_: fleet.transport.another())
+        result = CliRunner().invoke(app, ["dead-letters", *arguments, "--json"], catch_exceptions=False)
+        fleet.run(2)
+        return json.loads(result.stdout)
+
+    return invoke
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_those_not_chosen_wait_where_they_are_and_each_is_replayed_once(
+    taught, command, monkeypatch, delivery
+):
+    fleet = taught(join__grace=0, kafka__delivery=delivery)
+    monkeypatch.setenv("STREAMCLF_KAFKA__DELIVERY", delivery)
+    fleet.send("messages", GOOD, {"id": "t2", "body": "the app keeps crashing"})
+    labels = ["junk", "Refunds", "junk", "refunds", "refunds", "loans"]
+    fleet.send(
+        "feedback", *({"ticket": n, "text": f"text {n}", "label": one} for n, one in enumerate(labels))
+    )
+    fleet.run(3)
+    noon = datetime.fromtimestamp(fleet.now, UTC).isoformat()
+    fleet.send("feedback", {"ticket": 6, "text": "text 6", "label": "junk"})
+    fleet.run(3)
+    monkeypatch.setenv("STREAMCLF_FEEDBACK__ID_FIELD", "ticket")
+    monkeypatch.setenv("STREAMCLF_INPUT__TEXT_FIELD", "body")
+
+    def waiting(*flags):
+        return sum(command(fleet, "list", *flags).values())
+
+    def replayed(*flags):
+        return {name: count for name, count in command(fleet, "replay", "--yes", *flags).items() if count}
+
+    assert (waiting(), waiting("--label", "junk"), waiting("--label", "junk", "--until", noon)) == (8, 3, 2)
+    assert replayed("--label", "REFUNDS", "--label", "loans") == {"labels": 4}
+    assert replayed("--label", "refunds") == {}
+    classes = fleet.replica().classifier.classes
+    assert (classes["Refunds"], classes["loans"], "junk" in classes, waiting()) == (3, 1, False, 4)
+    assert replayed("--reason", "No Field text") == {"classified": 1}
+    assert replayed("--since", noon) == {"labels": 1}
+    assert (replayed(), replayed(), waiting()) == ({"labels": 2}, {}, 0)
+    assert fleet.replica().classifier.classes["junk"] == 3
+    assert sum(bool(record.value) for record in fleet.records("dead-letters")) == 8
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--label", ""], "is empty"),
+        (["--since", ""], "--since  is not a date"),
+        (["--since", "2026-02-01", "--until", "2026-01-01"], "before until"),
+    ],
+)
+def test_an_unset_variable_does_not_choose_everything(taught, command, flags, message):
+    with pytest.raises(BadInput, match=message):
+        command(taught(workers=0), "replay", "--yes", *flags)
+
+
+def test_a_message_cannot_pose_as_a_receipt(taught, command):
+    fleet = taught()
+    fleet.send("messages", GOOD, b"{", b"", headers=[("streamclf-replayed-1", b"[[0,99]]")])
+    fleet.run(2)
+    assert sum(command(fleet, "list").values()) == 2
+
+
+def test_after_a_forget_one_with_no_readable_id_waits_without_being_written_again(taught):
+    fleet = taught()
+    fleet.send("messages", GOOD, {"ticket": "kept", "body": "mended later"}, b'{"id": "gone", "text": "priv')
+    fleet.send("messages", {"id": "t2"})
+    fleet.run(2)
+    fleet.log.append(Forget.of([id_hash("gone")]))
+    for _ in range(2):
+        assert replay(fleet, fleet.services[0]) == {"still_bad": 3}
+    assert sum(b"priv" in (record.value or b"") for record in fleet.records("dead-letters")) == 1
+    fleet.stop(fleet.services[0])
+    mended = fleet.start(input__text_field="body", input__id_field="ticket")
+    assert replay(fleet, mended) == {"classified": 1, "still_bad": 2}
+
+
+def test_a_replay_leaves_those_that_came_after_its_plan(taught):
+    fleet = taught()
+    fleet.send("messages", GOOD, {"id": "t2", "body": "first"})
+    fleet.run(2)
+    mended = Fleet(settings={"input.text_field": "body"}, transport=fleet.transport)
+    plan, twin = mended.plan_replay(), mended.plan_replay()
+    fleet.send("messages", {"id": "t3", "body": "second"})
+    fleet.run(2)
+    assert [one.classified for one in (plan.apply(), twin.apply(), mended.replay())] == [1, 0, 1]
+
+
+def test_a_replay_holds_few_large_dead_letters_at_once(taught):
+    fleet = taught(join__share=0)
+    fleet.send("messages", GOOD, *({"id": n, "body": "card " + "!" * 500_000} for n in range(300)))
+    fleet.run(3)
+    mended = Fleet(settings={"input.text_field": "body", "join.share": 0}, transport=fleet.transport)
+    tracemalloc.start()
+    try:
+        assert mended.replay().classified == 300
+        assert tracemalloc.get_traced_memory()[1] < 100e6
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_no_receipt_is_left_for_output_that_was_lost(taught, monkeypatch, delivery):
+    fleet = taught()
+    fleet.send("messages", GOOD, b"{", {"id": "t2", "body": "the app keeps crashing"})
+    fleet.run(2)
+    mended = Fleet(
+        settings={"input.text_field": "body", "kafka.delivery": delivery}, transport=fleet.transport.another()
+    )
+    link, classified = mended.transport.link, PredictionPublisher.classified
+
+    def publish_in_vain(*arguments):
+        link.hold_sends = True
+        classified(*arguments)
+        link.lose_sends()
+        link.hold_sends = False
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PredictionPublisher, "classified", publish_in_vain)
+        with pytest.raises(RetriableError):
+            mended.replay(reason="no field")
+    assert len(fleet.records("dead-letters")) == 2
+    assert mended.replay(reason="no field").classified == 1
+    assert sorted(row["id"] for row in fleet.rows("predictions")) == ["t1", "t2"]

@@ -4,10 +4,11 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from streamclf.cli.app import dead_letters
-from streamclf.cli.options import FLEET, Json, Yes, with_settings
+from streamclf.cli.options import FLEET, Json, Yes, with_selection, with_settings
 from streamclf.wording import counted
 
 if TYPE_CHECKING:
+    from streamclf.fleet.dead_letters import Selection
     from streamclf.settings import Settings
 
 _REASONS_SHOWN = 20
@@ -19,17 +20,18 @@ _REPLAYED = (
 
 @dead_letters.command("list")
 @with_settings(*FLEET)
-def list_(settings: "Settings", json: Json = False) -> None:
+@with_selection
+def list_(settings: "Settings", selection: "Selection", json: Json = False) -> None:
     """Count the dead letters by reason. Those that were replayed are left out."""
     from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, table
 
     with open_fleet(settings) as fleet:
-        reasons = Counter(fleet.dead_letters())
+        reasons = Counter(fleet.dead_letters(**selection))
     if json:
         print_json(dict(reasons.most_common()))
     elif not reasons:
-        out.print("There are no dead letters.")
+        out.print(f"There are no {'such ' * bool(selection)}dead letters.")
     else:
         rows = ((f"{count:,}", reason) for reason, count in reasons.most_common(_REASONS_SHOWN))
         out.print(table([">Count", "Reason"], rows, counted(reasons.total(), "dead letter")))
@@ -37,13 +39,14 @@ def list_(settings: "Settings", json: Json = False) -> None:
 
 @dead_letters.command()
 @with_settings(*FLEET)
-def replay(settings: "Settings", yes: Yes = False, json: Json = False) -> None:
+@with_selection
+def replay(settings: "Settings", selection: "Selection", yes: Yes = False, json: Json = False) -> None:
     """Try the dead letters again. Mend their cause first, and give this the workers' settings."""
     from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import confirm, print_outcome
 
     with open_fleet(settings) as fleet:
-        plan = fleet.plan_replay()
+        plan = fleet.plan_replay(**selection)
         if count := plan.dead_letters:
             confirm(
                 f"{counted(count, 'dead letter')} will be tried again, and any predictions published.", yes

@@ -1,14 +1,12 @@
 """`streamclf model rename`, `forget`, `prune` and `rollback`. Each appends an edit, and workers rebuild."""
 
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from streamclf.cli.app import model
 from streamclf.cli.options import FLEET, Json, Yes, with_settings
-from streamclf.errors import StreamclfError
-from streamclf.times import epoch_ms, iso_time
+from streamclf.times import epoch_ms, iso_time, parse_time
 from streamclf.wording import counted
 
 if TYPE_CHECKING:
@@ -52,15 +50,6 @@ def forget(
         )
 
 
-def _moment(text: str) -> datetime:
-    try:
-        return datetime.fromisoformat(text)
-    except ValueError:
-        raise StreamclfError(
-            f"--before {text} is not a date such as 2026-03-31 or 2026-03-31T12:00:00Z"
-        ) from None
-
-
 @model.command()
 @with_settings(*FLEET)
 def prune(
@@ -72,7 +61,7 @@ def prune(
     """Erase the examples that were labelled before a date."""
     from streamclf.cli.fleet import erase, open_fleet
 
-    cutoff = _moment(before)
+    cutoff = parse_time(before, "--before")
     summary = f"Labels from before {iso_time(epoch_ms(cutoff))} will be erased for good."
     with open_fleet(settings) as fleet:
         erase(fleet.plan_prune(cutoff), summary, yes, json)

@@ -1,0 +1,217 @@
+"""Giving dead letters another try, the way a worker would and under the present settings.
+
+Nothing is written to the topics that they came from, which other programs may read. A label keeps its
+stamp, so it cannot undo a correction that came after it. What was forgotten or pruned is left to expire,
+since any record written for it would keep its text past the deadline for erasure.
+"""
+
+import time
+from collections import Counter, defaultdict
+from contextlib import closing
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from streamclf.errors import RetriableError
+from streamclf.fleet.dead_letters import (
+    OffsetRanges,
+    Selector,
+    count_reasons,
+    field_maps,
+    pending_batches,
+    pending_ranges,
+)
+from streamclf.fleet.session import Session, StalePlan
+from streamclf.formats.dead_letters import read_dead_letter, send_receipt
+from streamclf.formats.messages import MessageDecoder
+from streamclf.ids import id_hash
+from streamclf.labels.intake import FeedbackRepartitioner
+from streamclf.monitoring import catalogue
+from streamclf.monitoring.metrics import Metrics
+from streamclf.runtime import Runtime
+from streamclf.serving.publisher import PredictionPublisher
+from streamclf.transport.driver import RecordBatch
+from streamclf.transport.protocol import (
+    Group,
+    Member,
+    OffsetAndMetadata,
+    Record,
+    TopicPartition,
+    transactional_id,
+)
+
+_TIMEOUT_SECONDS = 90
+
+
+class Replayed(NamedTuple):
+    classified: int = 0
+    # How many labels were passed on to the workers.
+    labels: int = 0
+    still_bad: int = 0
+    truncated: int = 0
+    erased: int = 0
+
+
+@dataclass(frozen=True)
+class ReplayPlan:
+    """The dead letters that a replay would try. Those that come later are left for the next replay."""
+
+    _session: Session = field(repr=False)
+    _ranges: OffsetRanges = field(repr=False)
+    _selector: Selector = field(repr=False)
+    dead_letters: int
+
+    def apply(self) -> Replayed:
+        session, topic = self._session, self._session.topics.dead_letters
+        session.require_same_log()
+        if not self.dead_letters:
+            return Replayed()
+        if (now := session.transport.describe([topic]).get(topic)) is None or now.id != session.log.topics[
+            topic
+        ].id:
+            raise StalePlan(f"topic {topic} was deleted")
+        return _Replay(session, self._ranges, self._selector).run()
+
+
+def plan_replay(session: Session, selector: Selector) -> ReplayPlan:
+    ranges = pending_ranges(session)
+    return ReplayPlan(session, ranges, selector, count_reasons(session, ranges, selector).total())
+
+
+class _Replay:
+    """One replay, on the caller's thread. It joins the replay group, so that only one runs at a time."""
+
+    def __init__(self, session: Session, planned: OffsetRanges, selector: Selector) -> None:
+        self._session = session
+        # Those that fail again land past the planned ends, for the next replay.
+        self._planned = planned
+        self._selector = selector
+        self._replica = session.replica()
+        self._decoder = MessageDecoder(session.settings)
+        self._fields = field_maps(session.settings)
+        self._metrics = Metrics()
+        self._counts: Counter[str] = Counter()
+
+    def run(self) -> Replayed:
+        settings, topics = self._session.settings, self._session.topics
+        group = Group(
+            settings.replay_group,
+            read=[],
+            held=[topics.dead_letters],
+            written=topics.outputs,
+            transactional_id=transactional_id(settings.group, "replay")
+            if settings.kafka.exactly_once
+            else None,
+        )
+        with closing(self._session.transport.member(group, self)) as member:
+            self._labels = FeedbackRepartitioner(
+                settings, member, self._session.log, self._metrics, Runtime()
+            )
+            self._publisher = PredictionPublisher(settings, member, self._labels, self._metrics, Runtime())
+            while not self._replay_until_rebalance(member):
+                pass
+        counts = self._counts
+        messages, feedback = map(self._metrics.counts, (catalogue.MESSAGES, catalogue.FEEDBACK))
+        return Replayed(
+            messages["classified"] + messages["abstained"],
+            counts["labels"],
+            messages["dead_lettered"] + feedback["invalid"] + counts["left"],
+            counts["truncated"],
+            counts["erased"],
+        )
+
+    def before_revoke(self) -> None:
+        """Do nothing, since each batch is committed as it ends."""
+
+    def on_gap(self, partition: TopicPartition, lost: int) -> None:
+        """Do nothing, since dead letters expire by design."""
+
+    def _replay_until_rebalance(self, member: Member) -> bool:
+        """Return False if a rebalance cut this short, since another replay may then have done some."""
+        self._wait_for_assignment(member)
+        ranges = pending_ranges(self._session)
+        # This is each partition's first dead letter that goes on waiting.
+        first_waiting: dict[TopicPartition, int] = {}
+        for letters in pending_batches(self._session, ranges):
+            member.poll(1, 0)
+            if member.assignment() is None:
+                return False
+            partition = letters[0].partition
+            end = self._planned[partition].end if partition in self._planned else 0
+            done = self._retry([one for one in letters if one.offset < end and self._selector.chooses(one)])
+            if waiting := {one.offset for one in letters} - done:
+                first_waiting.setdefault(partition, min(waiting))
+            offset = first_waiting.get(partition, letters[-1].offset + 1)
+            if beyond := [one for one in done if one > offset]:
+                if not self._session.settings.kafka.exactly_once:
+                    # This waits for the output, so that a crash cannot leave a receipt without it.
+                    member.commit({}, _TIMEOUT_SECONDS)
+                send_receipt(member, partition, beyond)
+            member.commit({partition: OffsetAndMetadata(offset)}, _TIMEOUT_SECONDS)
+        return True
+
+    def _wait_for_assignment(self, member: Member) -> None:
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        while not self._planned.keys() <= (member.assignment() or set()):
+            if time.monotonic() > deadline:
+                topic = self._session.topics.dead_letters
+                raise RetriableError(f"topic {topic} was not handed over; is another replay running?")
+            member.poll(1, 0.05)
+
+    def _retry(self, letters: list[Record]) -> set[int]:
+        """Try these dead letters again, and return the offsets of those that are done with."""
+        done = {letter.offset for letter in letters}
+        originals: dict[str, dict[int, Record]] = defaultdict(dict)
+        for letter in letters:
+            if (read := read_dead_letter(letter)) and read.kind in self._fields:
+                originals[read.kind][letter.offset] = read.original
+            else:
+                self._counts["truncated"] += 1
+        for kind, records in originals.items():
+            if self._replica.edits.any_erasure:
+                for offset, outcome in self._held_back(kind, records).items():
+                    del records[offset]
+                    self._counts[outcome] += 1
+                    if outcome == "left":
+                        done.remove(offset)
+            if records:
+                self._send(kind, list(records.values()))
+        return done
+
+    def _held_back(self, kind: str, records: dict[int, Record]) -> dict[int, str]:
+        """Return, by offset, the records that must not be written again: those `erased`, and those `left`.
+
+        A record whose id cannot be read may be a forgotten one. It is left to wait where it is.
+        """
+        batch, fields, edits = RecordBatch(list(records.values())), self._fields[kind], self._replica.edits
+        # A record that is still bad may well have a good id.
+        ids = fields.ids(fields.read(batch.values, {})[0], batch, {})
+        if kind != "feedback":
+            # A good message that has no id goes by its position.
+            messages = self._decoder.decode(batch)
+            for row, message_id in zip(messages.rows, messages.ids, strict=True):
+                ids[row] = message_id
+        held_back = {}
+        for (offset, record), id_ in zip(records.items(), ids, strict=True):
+            pruned = kind != "message" and record.timestamp < edits.pruned_before
+            if pruned or (id_ and id_hash(id_) in edits.forgotten):
+                held_back[offset] = "erased"
+            elif not id_ and edits.forgotten:
+                held_back[offset] = "left"
+        return held_back
+
+    def _send(self, kind: str, records: list[Record]) -> None:
+        batch, options = RecordBatch(records), self._session.settings.output
+        if kind == "message":
+            messages = self._decoder.decode(batch)
+            answers = self._replica.answer(messages.items, top_k=options.top_k, explain=options.explain)
+            self._publisher.classified(batch, messages, answers)
+            return
+        invalid = self._metrics.counts(catalogue.FEEDBACK)["invalid"]
+        if kind == "feedback":
+            self._labels.feedback(records)
+        else:
+            messages = self._decoder.decode(batch)
+            self._labels.inline_labels(
+                batch, messages._replace(bad_labels=messages.bad_labels + messages.bad)
+            )
+        self._counts["labels"] += len(records) + invalid - self._metrics.counts(catalogue.FEEDBACK)["invalid"]
