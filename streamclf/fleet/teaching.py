@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from streamclf.classifier.validation import Intake, listed
+from streamclf.classifier.validation import InputValidator, listed
 from streamclf.errors import BadInput
 from streamclf.examples import clean_label
 from streamclf.fleet.session import Session
@@ -67,7 +67,7 @@ def clean_rows(
     ids = [None] * len(items) if ids is None else listed(ids, "ids")
     if not len(items) == len(labels) == len(ids):
         raise BadInput(f"there are {len(items)} items, {len(labels)} labels and {len(ids)} ids")
-    rows, validator = Rows([], [], [], list(range(len(items))), 0), Intake(settings.model)
+    rows, validator = Rows([], [], [], list(range(len(items))), 0), InputValidator(settings.model)
     for index, (id_, item, label) in enumerate(zip(ids, items, labels, strict=True)):
         try:
             rows.ids.append(None if id_ is None else str(id_))
