@@ -55,7 +55,9 @@ def erase(plan: ErasurePlan, summary: str, yes: bool, as_json: bool) -> None:
     """Ask, erase, and say by when the text will be gone."""
     confirm(f"{summary} That erases the examples of {counted(len(plan.ids), 'id')}.", yes)
     result = plan.apply(allow_more=yes)
-    promise = "A topic may keep the text for ever: `streamclf check` names it."
+    promise = (
+        f"A topic may keep the text for ever: {result.obstacle}. `streamclf check` lists all such topics."
+    )
     if by := result.deadline:
         promise = (
             f"While a worker runs, the text will have left the fleet's own topics and snapshots by {by}."

@@ -12,7 +12,7 @@ from streamclf.examples import class_key, clean_name, names_of
 from streamclf.fleet.session import Plan, Session, StalePlan
 from streamclf.ids import id_hash
 from streamclf.times import epoch_ms, iso_time
-from streamclf.topics import erasure_seconds
+from streamclf.topics import NoDeadline, erasure_seconds, owned_topics
 from streamclf.training.edits import Edits
 from streamclf.training.records import Forget, Prune, Rename, Rollback
 
@@ -36,6 +36,8 @@ class Erased(NamedTuple):
     erased: int
     # When the text will be gone, in ISO 8601. None means that a topic may keep it for ever.
     deadline: str | None
+    # With no deadline, this names the topic, the cause and the remedy.
+    obstacle: str | None = None
 
 
 @dataclass(frozen=True)
@@ -94,9 +96,11 @@ class ErasurePlan(Plan):
                 ids.add(example.id)
         log.append(self._edits)
         session.erase()
-        seconds = erasure_seconds(session.topics, log.topics)
-        if seconds is None:
-            return Erased(len(ids), None)
+        topics = session.transport.describe(owned_topics(session.settings))
+        try:
+            seconds = erasure_seconds(session.transport, session.settings, topics, time.time())
+        except NoDeadline as cause:
+            return Erased(len(ids), None, str(cause))
         return Erased(len(ids), iso_time(int((time.time() + seconds + _BROKER_SECONDS) * 1000)))
 
 

@@ -1,5 +1,6 @@
 """What a worker with these settings would meet on this cluster. It changes nothing."""
 
+import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
@@ -13,7 +14,15 @@ from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
-from streamclf.topics import TopicNames, erasure_seconds, owned_topics, partitions_of, topic_faults
+from streamclf.topics import (
+    NoDeadline,
+    TopicNames,
+    erasure_seconds,
+    owned_topics,
+    partitions_of,
+    replication_warning,
+    topic_faults,
+)
 from streamclf.training.log import TrainingLog
 from streamclf.transport import client_name
 from streamclf.transport.driver import RecordBatch
@@ -47,7 +56,7 @@ class CheckReport(NamedTuple):
 def check(settings: Settings, transport: Transport) -> CheckReport:
     connection = Finding("ok", "connection", f"{settings.kafka.bootstrap} with {client_name(settings.kafka)}")
     findings = [connection, *Preflight(settings, transport).findings()]
-    return CheckReport(findings, owned_topics(settings), permissions(settings))
+    return CheckReport(findings, owned_topics(settings, transport.broker_count()), permissions(settings))
 
 
 class Preflight:
@@ -55,6 +64,7 @@ class Preflight:
         self._settings = settings
         self._transport = transport
         self._names = TopicNames.of(settings)
+        self._owned = owned_topics(settings, transport.broker_count())
         self._found: dict[str, Topic] = {}
 
     def findings(self) -> Iterator[Finding]:
@@ -71,25 +81,28 @@ class Preflight:
 
     def _topic(self, name: str) -> Iterator[Finding]:
         self._found |= (found := self._transport.describe([name]))
-        owned = name in owned_topics(self._settings)
+        owned = name in self._owned
         if not found and owned:
             yield Finding("warning", name, "missing; `teach` or `run` will create it, or create it as above")
         elif not found:
             yield Finding("failed", name, "does not exist; check --input or input.topics")
         elif faults := topic_faults(self._names, found):
             yield from (Finding("failed", name, fault) for fault in faults)
-        elif owned and erasure_seconds(self._names, found) is None:
-            remedy = "give it the settings above, and allow DescribeConfigs"
-            yield Finding("warning", name, f"it may keep forgotten text for ever; {remedy}")
-        elif (
-            name == self._names.join
-            and (kept := int(found[name].config["retention.ms"]) / 1000) < self._settings.join.max_age
-        ):
-            yield Finding(
-                "warning", name, f"it keeps {kept:,.0f} s, less than join.max_age; raise its retention.ms"
-            )
+        elif owned and (warnings := list(self._topic_warnings(name, found[name]))):
+            yield from (Finding("warning", name, warning) for warning in warnings)
         else:
             yield Finding("ok", name, counted(found[name].partitions, "partition"))
+
+    def _topic_warnings(self, name: str, topic: Topic) -> Iterator[str]:
+        try:
+            erasure_seconds(self._transport, self._settings, {name: topic}, time.time())
+        except NoDeadline as cause:
+            yield f"it may keep forgotten text for ever: {cause}"
+        kept = int(topic.config.get("retention.ms", -1)) / 1000
+        if name == self._names.join and 0 <= kept < self._settings.join.max_age:
+            yield f"it keeps {kept:,.0f} s, less than join.max_age; raise its retention.ms"
+        if warning := replication_warning(topic, self._owned[name]):
+            yield warning
 
     def _training_log(self) -> Iterator[Finding]:
         if any(self._newest(self._names.training)):

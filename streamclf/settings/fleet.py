@@ -36,6 +36,8 @@ class TopicSettings(Section):
     """By default `NAME.join`."""
     partitions: int = Field(default=12, ge=1, le=10_000)
     """Partitions of the messages, predictions and join topics, when streamclf creates them."""
+    replication: int | None = Field(default=None, ge=1, le=32_767)
+    """Replicas of the topics that streamclf creates. By default 3, or as many as there are brokers."""
 
 
 class JoinSettings(Section):

@@ -3,6 +3,7 @@
 from enum import IntEnum
 
 from streamclf.errors import RetriableError, StreamclfError
+from streamclf.transport.protocol import ConfigRefused
 
 
 class MissingTopic(StreamclfError):
@@ -58,7 +59,7 @@ _CAUSES: dict[int, str] = {
     Code.INVALID_TIMESTAMP: "this machine's clock is further off than the topic allows",
     Code.UNSUPPORTED_VERSION: "the brokers are too old for this request",
     Code.INVALID_PARTITIONS: "the brokers refuse that number of partitions",
-    Code.INVALID_REPLICATION_FACTOR: "there are fewer brokers than the cluster's default replication needs",
+    Code.INVALID_REPLICATION_FACTOR: "the brokers cannot hold that many replicas; lower topics.replication",
     Code.INVALID_CONFIG: "the brokers refuse the topic's config",
     Code.POLICY_VIOLATION: "the cluster's policy forbids it",
     Code.INVALID_TRANSACTION_TIMEOUT: "the transaction timeout is above the brokers' limit",
@@ -66,6 +67,11 @@ _CAUSES: dict[int, str] = {
     Code.SASL_AUTHENTICATION_FAILED: LOGIN_REJECTED,
     Code.GROUP_MAX_SIZE_REACHED: "the consumer group is full",
     Code.INVALID_RECORD: _INVALID,
+}
+_KINDS: dict[int, type[StreamclfError]] = {
+    Code.UNKNOWN_TOPIC_OR_PARTITION: MissingTopic,
+    Code.INVALID_CONFIG: ConfigRefused,
+    Code.POLICY_VIOLATION: ConfigRefused,
 }
 
 
@@ -75,8 +81,7 @@ def fault(code: int | None, doing: str, name: str = "") -> StreamclfError:
     A client's own text may quote a record or a credential, so only the error's `name` is passed on.
     """
     if code in _CAUSES:
-        kind = MissingTopic if code == Code.UNKNOWN_TOPIC_OR_PARTITION else StreamclfError
-        return kind(f"cannot {doing}: {_CAUSES[code]}")
+        return _KINDS.get(code, StreamclfError)(f"cannot {doing}: {_CAUSES[code]}")
     return RetriableError(f"cannot {doing} just now ({name})")
 
 

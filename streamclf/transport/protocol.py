@@ -8,13 +8,17 @@ record that the broker rejects) raises `StreamclfError` with the cause in one li
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple, Protocol
 
-from streamclf.errors import RetriableError
+from streamclf.errors import RetriableError, StreamclfError
 
 Headers = list[tuple[str, bytes | None]]
 
 
 class Rewound(RetriableError):
     """Output since the last commit may be lost, so its input will be read again."""
+
+
+class ConfigRefused(StreamclfError):
+    """The brokers, or their policy, will not create a topic as it was asked for."""
 
 
 class TopicPartition(NamedTuple):
@@ -57,6 +61,8 @@ class Topic(NamedTuple):
     config: Mapping[str, str]
     # A topic that is deleted and made again gets a new id. It is empty where the brokers have none.
     id: str = ""
+    # This is the fewest replicas that a partition has. In `create`, 0 asks for the cluster's default.
+    replication: int = 0
 
 
 class Group(NamedTuple):
@@ -223,7 +229,10 @@ class Transport(Protocol):
         """Those that exist, with their full config where it may be read. Always asks a broker."""
 
     def create(self, topics: Mapping[str, Topic]) -> None:
-        """Create them with the cluster's default replication, and wait. Safe to race."""
+        """Create the topics, and wait for their leaders. Safe to race. An error gives the broker's reason."""
+
+    def broker_count(self) -> int:
+        """Return how many brokers are up."""
 
     def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]: ...
 

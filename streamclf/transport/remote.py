@@ -61,8 +61,11 @@ class RemoteTransport(BaseTransport):
         """Of those whose config may be read."""
 
     @abstractmethod
-    def _create(self, topics: Mapping[str, Topic]) -> dict[str, int]:
-        """The error code of each that was refused."""
+    def _create(self, topics: Mapping[str, Topic]) -> dict[str, tuple[int, str]]:
+        """Return the error code and the broker's reason for each topic that was refused."""
+
+    @abstractmethod
+    def _broker_count(self) -> int: ...
 
     @abstractmethod
     def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
@@ -85,11 +88,16 @@ class RemoteTransport(BaseTransport):
     def create(self, topics: Mapping[str, Topic]) -> None:
         if not topics:
             return
-        for name, code in self._ask(lambda: self._create(topics), patience=_CREATION_PATIENCE).items():
+        refused = self._ask(lambda: self._create(topics), patience=_CREATION_PATIENCE)
+        for name, (code, reason) in refused.items():
             # Without the right to create it, a topic that exists is refused like any other.
             if code != Code.TOPIC_ALREADY_EXISTS and not self._exists(name):
-                raise fault(code, f"create topic {name}", f"error {code}")
+                error = fault(code, f"create topic {name}", f"error {code}")
+                raise type(error)(f"{error} ({' '.join(reason.split())})") if reason else error
         self._ask(lambda: self._expect_leaders(topics), patience=_CREATION_PATIENCE)
+
+    def broker_count(self) -> int:
+        return self._ask(self._broker_count)
 
     def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
         starts, ends = self._offsets_of(partitions, "earliest", "latest")

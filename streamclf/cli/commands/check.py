@@ -28,7 +28,14 @@ def check(settings: "Settings", json: Json = False) -> None:
         print_json(
             {
                 "findings": [finding._asdict() for finding in findings],
-                "topics": {name: topic._asdict() for name, topic in topics.items()},
+                "topics": {
+                    name: {
+                        "partitions": topic.partitions,
+                        "replication": topic.replication,
+                        "config": topic.config,
+                    }
+                    for name, topic in topics.items()
+                },
                 "acls": [acl._asdict() for acl in acls],
             }
         )
@@ -36,7 +43,8 @@ def check(settings: "Settings", json: Json = False) -> None:
         out.print("Topics that are needed, as arguments to kafka-topics --create:", style="bold")
         for name, topic in topics.items():
             config = " ".join(f"--config {key}={value}" for key, value in topic.config.items())
-            out.print(f"  --topic {name} --partitions {topic.partitions} {config}", soft_wrap=True)
+            size = f"--partitions {topic.partitions} --replication-factor {topic.replication}"
+            out.print(f"  --topic {name} {size} {config}", soft_wrap=True)
         out.print("\nACLs that are needed, as arguments to kafka-acls --add:", style="bold")
         for acl in acls:
             operations = " ".join(f"--operation {operation}" for operation in acl.operations)

@@ -1,6 +1,7 @@
 """The transport on kafka-python."""
 
 from collections.abc import Mapping
+from typing import Any
 from uuid import UUID
 
 from kafka import KafkaAdminClient, OffsetSpec
@@ -11,6 +12,7 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.faults import Code, fault
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
+from streamclf.transport.kafka_python.connections import broker_ids
 from streamclf.transport.kafka_python.consumer import KafkaPythonConsumer
 from streamclf.transport.kafka_python.markers import DroppedMarkers
 from streamclf.transport.kafka_python.offsets import KafkaPythonOffsets
@@ -21,6 +23,12 @@ from streamclf.transport.remote import GroupOffsets, RemoteTransport, When, topi
 
 # The admin client learns only by this timer of a broker that is back.
 _BROKER_LIST_AGE_MS = 2000
+
+
+def _topic(described: dict[str, Any]) -> Topic:
+    replicas = [len(partition["replica_nodes"]) for partition in described["partitions"]]
+    uuid = UUID(str(described.get("topic_id") or UUID(int=0)))
+    return Topic(len(replicas), {}, topic_id(uuid.bytes), min(replicas, default=0))
 
 
 class KafkaPythonTransport(RemoteTransport):
@@ -60,13 +68,11 @@ class KafkaPythonTransport(RemoteTransport):
         for topic in described:
             if (code := topic["error_code"]) not in (0, Code.UNKNOWN_TOPIC_OR_PARTITION):
                 raise fault(code, f"describe topic {topic['name']}", f"error {code}")
-        return {
-            topic["name"]: Topic(
-                len(topic["partitions"]), {}, topic_id(UUID(str(topic.get("topic_id") or UUID(int=0))).bytes)
-            )
-            for topic in described
-            if not topic["error_code"]
-        }
+        return {topic["name"]: _topic(topic) for topic in described if not topic["error_code"]}
+
+    def _broker_count(self) -> int:
+        with translated("describe the cluster"):
+            return len(broker_ids(self._admin))
 
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
         with translated("describe topics"):
@@ -77,14 +83,22 @@ class KafkaPythonTransport(RemoteTransport):
             for topic, config in described.get("topic", {}).items()
         }
 
-    def _create(self, topics: Mapping[str, Topic]) -> dict[str, int]:
+    def _create(self, topics: Mapping[str, Topic]) -> dict[str, tuple[int, str]]:
         new = {
-            name: {"num_partitions": topic.partitions, "configs": dict(topic.config)}
+            name: {
+                "num_partitions": topic.partitions,
+                "replication_factor": topic.replication or -1,
+                "configs": dict(topic.config),
+            }
             for name, topic in topics.items()
         }
         with translated("create topics"):
             results = self._admin.create_topics(new, raise_errors=False)["topics"]
-        return {result["name"]: result["error_code"] for result in results if result["error_code"]}
+        return {
+            each["name"]: (each["error_code"], each.get("error_message") or "")
+            for each in results
+            if each["error_code"]
+        }
 
     def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
         spec = when if isinstance(when, int) else OffsetSpec[when.upper()]

@@ -31,3 +31,8 @@ def connected(clients: Clients) -> Iterator[Connections]:
     with closing(connections.selector), closing(connections):
         connections.bootstrap(CALL_TIMEOUT_MS)
         yield connections
+
+
+def broker_ids(admin: Any) -> list[int]:
+    """List the brokers that are up. The admin client's `describe_cluster` fails before Kafka 3.7."""
+    return [broker["node_id"] for broker in admin._manager.run(admin._get_cluster_metadata, [])["brokers"]]

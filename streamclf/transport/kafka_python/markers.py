@@ -22,7 +22,7 @@ from streamclf.background import in_background
 from streamclf.errors import StreamclfError
 from streamclf.transport.driver import TRANSACTION_TIMEOUT, Markers
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
-from streamclf.transport.kafka_python.connections import connected
+from streamclf.transport.kafka_python.connections import broker_ids, connected
 from streamclf.transport.kafka_python.coordinator import Coordinator
 from streamclf.transport.protocol import Group, TopicPartition, Transport, transactional_id
 
@@ -149,7 +149,7 @@ class DroppedMarkers(Markers):
 
 
 def _drops_markers(admin: Any) -> bool:
-    live = [each["broker_id"] for each in admin.describe_cluster()["brokers"] if not each.get("is_fenced")]
+    live = broker_ids(admin)
     return any(admin.get_broker_version_data(node).broker_version > _LAST_SOUND_VERSION for node in live)
 
 

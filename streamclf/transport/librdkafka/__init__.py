@@ -61,8 +61,7 @@ class LibrdkafkaTransport(RemoteTransport):
     def _partition_counts(self, topics: list[str]) -> dict[str, int]:
         self._hear_complaints()
         if not topics:
-            with translated("describe the cluster"):
-                self._admin.describe_cluster(request_timeout=CALL_TIMEOUT).result()
+            self._broker_count()
             return {}
         counts = {}
         for name in topics:
@@ -88,8 +87,15 @@ class LibrdkafkaTransport(RemoteTransport):
                     topic.topic_id.get_most_significant_bits(),
                     topic.topic_id.get_least_significant_bits(),
                 )
-                found[name] = Topic(len(topic.partitions), {}, topic_id(struct.pack(">qq", *halves)))
+                replicas = min((len(partition.replicas) for partition in topic.partitions), default=0)
+                found[name] = Topic(
+                    len(topic.partitions), {}, topic_id(struct.pack(">qq", *halves)), replicas
+                )
         return found
+
+    def _broker_count(self) -> int:
+        with translated("describe the cluster"):
+            return len(self._admin.describe_cluster(request_timeout=CALL_TIMEOUT).result().nodes)
 
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
         configs = {}
@@ -103,14 +109,17 @@ class LibrdkafkaTransport(RemoteTransport):
                     raise fault_of(raised.args[0], f"describe topic {resource.name}") from None
         return configs
 
-    def _create(self, topics: Mapping[str, Topic]) -> dict[str, int]:
-        new = [NewTopic(name, topic.partitions, config=dict(topic.config)) for name, topic in topics.items()]
+    def _create(self, topics: Mapping[str, Topic]) -> dict[str, tuple[int, str]]:
+        new = [
+            NewTopic(name, topic.partitions, topic.replication or -1, config=dict(topic.config))
+            for name, topic in topics.items()
+        ]
         refused = {}
         for name, answer in self._admin.create_topics(new, request_timeout=CALL_TIMEOUT).items():
             try:
                 answer.result()
             except KafkaException as raised:
-                refused[name] = raised.args[0].code()
+                refused[name] = raised.args[0].code(), raised.args[0].str()
         return refused
 
     def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:

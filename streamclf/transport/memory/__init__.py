@@ -38,6 +38,10 @@ class MemoryTransport(BaseTransport):
             for name, topic in topics.items():
                 cluster.create(name, topic)
 
+    def broker_count(self) -> int:
+        with self.link.reach() as cluster:
+            return cluster.brokers
+
     def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
         with self.link.reach() as cluster:
             return {partition: cluster.log(partition).watermarks() for partition in partitions}

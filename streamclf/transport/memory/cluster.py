@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable
 from itertools import count
 from threading import Condition
+from typing import Any
 
 from streamclf.errors import RetriableError
 from streamclf.transport.driver import TRANSACTION_TIMEOUT
@@ -18,6 +19,7 @@ _DEFAULT_CONFIG = {
     "message.timestamp.type": "CreateTime",
     "retention.bytes": "-1",
     "retention.ms": "604800000",
+    "segment.ms": "604800000",
 }
 _BATCH_OVERHEAD = 70
 
@@ -30,6 +32,7 @@ class Cluster:
         self.changed = Condition()
         # While set, no client reaches a broker.
         self.down = False
+        self.brokers = 1
         # Writes to these topics are not acknowledged, as under NOT_ENOUGH_REPLICAS.
         self.refusing: set[str] = set()
         self._serials = count(1)
@@ -48,9 +51,10 @@ class Cluster:
         """Drop the topic's log and its committed offsets. Readers keep their positions, as real ones do."""
         with self.changed:
             del self.topics[topic]
-            offsets = [group.marks for group in self.groups.values()]
-            offsets += [transaction.marks for transaction in self.transactions.values()]
-            for table in (self._logs, *offsets):
+            tables: list[dict[TopicPartition, Any]] = [self._logs]
+            tables += [group.marks for group in self.groups.values()]
+            tables += [transaction.marks for transaction in self.transactions.values()]
+            for table in tables:
                 for partition in [partition for partition in table if partition.topic == topic]:
                     del table[partition]
 
@@ -71,7 +75,9 @@ class Cluster:
     def create(self, name: str, topic: Topic) -> None:
         if name not in self.topics:
             config = {**_DEFAULT_CONFIG, **topic.config}
-            self.topics[name] = topic._replace(config=config, id=f"topic-{next(self._serials)}")
+            self.topics[name] = Topic(
+                topic.partitions, config, f"topic-{next(self._serials)}", topic.replication or 1
+            )
 
     def partition_counts(self) -> dict[str, int]:
         return {name: topic.partitions for name, topic in self.topics.items()}
