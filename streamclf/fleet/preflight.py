@@ -1,5 +1,6 @@
 """What a worker with these settings would meet on this cluster. It changes nothing."""
 
+import heapq
 import time
 from collections import Counter
 from collections.abc import Iterator
@@ -9,7 +10,9 @@ from typing import Literal, NamedTuple
 
 from streamclf.errors import StreamclfError
 from streamclf.fleet.acls import Permission, permissions
+from streamclf.formats.dead_letters import read_dead_letter
 from streamclf.formats.feedback import FeedbackDecoder
+from streamclf.formats.mapping import FieldMap
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
 from streamclf.settings import Settings
@@ -26,14 +29,15 @@ from streamclf.topics import (
 from streamclf.training.log import TrainingLog
 from streamclf.transport import client_name
 from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import OffsetRange, Record, Topic, Transport
-from streamclf.transport.scan import scan
+from streamclf.transport.protocol import Group, OffsetRange, Record, Topic, Transport
+from streamclf.transport.scan import SMALL_BATCH, scan
 from streamclf.wording import counted, shortened
 
 _SAMPLES = 20
 _SAMPLES_SHOWN = 3
 _TEXT_SHOWN = 70
 _LARGE_BACKLOG = 1_000_000
+_VERSION = "model_version"
 
 
 class Finding(NamedTuple):
@@ -66,6 +70,7 @@ class Preflight:
         self._names = TopicNames.of(settings)
         self._owned = owned_topics(settings, transport.broker_count())
         self._found: dict[str, Topic] = {}
+        self._log: TrainingLog | None = None
 
     def findings(self) -> Iterator[Finding]:
         """One step's failure does not hide the next step's."""
@@ -106,7 +111,7 @@ class Preflight:
 
     def _training_log(self) -> Iterator[Finding]:
         if any(self._newest(self._names.training)):
-            log = TrainingLog(self._transport, self._settings)
+            log = self._log = TrainingLog(self._transport, self._settings)
             yield Finding("ok", "training log", f"{log.manifest.short_name}, {log.end():,} offsets")
 
     def _backlog(self) -> Iterator[Finding]:
@@ -115,19 +120,15 @@ class Preflight:
         )
         if not partitions:
             return
-        bounds, start = self._transport.watermarks(partitions), self._settings.input.start
-        committed = self._transport.committed(self._settings.group, partitions)
-        if isinstance(start, datetime):
-            firsts = self._transport.offsets_at(partitions, epoch_ms(start))
-        else:
-            firsts = {
-                partition: ends.start if start == "earliest" else ends.end
-                for partition, ends in bounds.items()
-            }
-        firsts |= {
-            partition: max(mark.offset, bounds[partition].start) for partition, mark in committed.items()
-        }
-        backlog = sum(max(0, bounds[partition].end - first) for partition, first in firsts.items())
+        names, start = self._names, self._settings.input.start
+        rules = dict.fromkeys(names.inputs, epoch_ms(start) if isinstance(start, datetime) else start)
+        group = Group(self._settings.group, names.inputs, (names.feedback, names.join), rules)
+        starts, ends = (
+            self._transport.start_offsets(group, partitions),
+            self._transport.watermarks(partitions),
+        )
+        backlog = sum(max(0, ends[partition].end - first.offset) for partition, first in starts.items())
+        committed = self._transport.committed(group.name, partitions)
         if committed:
             yield Finding(
                 "ok", "backlog", f"{backlog:,} messages after group {self._settings.group}'s offsets"
@@ -142,6 +143,7 @@ class Preflight:
     def _messages(self, topic: str) -> Iterator[Finding]:
         if not (records := self._newest(topic)):
             return
+        yield from self._loops(topic, records)
         decoder = MessageDecoder(self._settings)
         messages = decoder.decode(RecordBatch(records))
         for id_, item in list(zip(messages.ids, messages.items, strict=True))[-_SAMPLES_SHOWN:]:
@@ -165,6 +167,7 @@ class Preflight:
     def _feedback(self) -> Iterator[Finding]:
         topic, decoder = self._names.feedback, FeedbackDecoder(self._settings)
         records = self._newest(topic)
+        yield from self._loops(topic, records)
         reasons = Counter(decoder.decode(records)[1].values())
         good = len(records) - reasons.total()
         if good:
@@ -172,6 +175,32 @@ class Preflight:
         for reason, count in reasons.items():
             detail = f"{count} of the newest {len(records)} would be dead-lettered: {reason}"
             yield Finding("warning" if good else "failed", topic, f"{detail}. Check the feedback settings")
+
+    def _loops(self, topic: str, records: list[Record]) -> Iterator[Finding]:
+        """Look for the fleet's own output among what it reads, where a connector may have copied it."""
+        settings, sample = self._settings, f"of the newest {len(records)}"
+        is_feedback = topic == self._names.feedback
+        fields = FieldMap(
+            settings.feedback if is_feedback else settings.input, settings.registry, "text", [_VERSION]
+        )
+        cells = fields.column(fields.read([record.value for record in records], {})[0], _VERSION)
+        versions = [cell for cell in cells if cell and isinstance(cell, str)]
+        if is_feedback and versions:
+            detail = f"{len(versions)} {sample} have a model_version, as predictions do"
+            remedy = "if predictions are copied here, stop that loop, or the model learns its own mistakes"
+            yield Finding("warning", topic, f"{detail}; {remedy}")
+        # Another fleet's predictions are a fair input, so only this fleet's count.
+        elif own := sum(
+            bool(self._log and one.startswith(f"{self._log.manifest.short_name}-")) for one in versions
+        ):
+            detail = f"{own} {sample} are this fleet's predictions"
+            yield Finding("warning", topic, f"{detail}; if they are copied here, stop that loop")
+        letters = filter(None, map(read_dead_letter, records))
+        if own := sum(letter.original.partition.topic == topic for letter in letters):
+            detail = f"{own} {sample} are this topic's own dead letters"
+            yield Finding(
+                "warning", topic, f"{detail}; stop that loop, and use `streamclf dead-letters replay`"
+            )
 
     def _formats(self) -> Iterator[Finding]:
         settings = self._settings
@@ -187,5 +216,5 @@ class Preflight:
             partition: OffsetRange(max(start, end - _SAMPLES), end)
             for partition, (start, end) in bounds.items()
         }
-        records = chain.from_iterable(scan(self._transport, tails))
-        return sorted(records, key=lambda record: record.timestamp)[-_SAMPLES:]
+        records = chain.from_iterable(scan(self._transport, tails, SMALL_BATCH))
+        return heapq.nlargest(_SAMPLES, records, key=lambda record: (record.timestamp, record.offset))[::-1]
