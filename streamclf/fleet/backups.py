@@ -7,21 +7,22 @@ import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import IO, cast
 
+from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.fleet.session import Plan, Session
 from streamclf.fleet.teaching import Sent, Upload
+from streamclf.limits import MAX_ROW_CHARS
 from streamclf.training.backup import read_backup, write_backup
-from streamclf.training.records import Example, Forget
+from streamclf.training.records import Example, Forget, encode
 from streamclf.training.writer import Refused
 
 File = str | PathLike[str] | IO[bytes]
 
-_ROWS_AT_ONCE = 2000
 _GZIP_FIRST_BYTE = b"\x1f"
 
 
@@ -48,9 +49,9 @@ def export(session: Session, file: File) -> int:
 
 
 def plan_import(session: Session, lines: Iterable[bytes]) -> ImportPlan:
-    upload, rows = Upload(session, "import"), read_backup(lines)
+    upload = Upload(session, "import")
     forgotten: set[int] = set()
-    while batch := list(islice(rows, _ROWS_AT_ONCE)):
+    for batch in batched_by_size(read_backup(lines), lambda row: len(encode(row[1]))):
         forgotten.update(*(row.id_hashes for _, row in batch if isinstance(row, Forget)))
         examples = {number: row for number, row in batch if isinstance(row, Example)}
         try:
@@ -71,9 +72,10 @@ def reading(file: File) -> Iterator[Iterable[bytes]]:
         with Path(file).open("rb") if isinstance(file, str | PathLike) else nullcontext(file) as source:
             buffered = io.BufferedReader(cast(io.RawIOBase, source))
             try:
-                yield (
-                    gzip.GzipFile(fileobj=buffered) if buffered.peek(1)[:1] == _GZIP_FIRST_BYTE else buffered
-                )
+                gzipped = buffered.peek(1).startswith(_GZIP_FIRST_BYTE)
+                stream = gzip.GzipFile(fileobj=buffered) if gzipped else buffered
+                # No export has a longer line, so the piece of one that is read is refused as damaged.
+                yield iter(partial(stream.readline, MAX_ROW_CHARS), b"")
             finally:
                 buffered.detach()
     except (OSError, EOFError, zlib.error) as error:
@@ -98,10 +100,10 @@ def _replacing(path: Path) -> Iterator[Path]:
     """Where to write, so that an earlier backup stays whole until the new one is. A link stays a link."""
     real = path.resolve()
     with tempfile.TemporaryDirectory(dir=real.parent, prefix=".export-") as folder:
-        partial = Path(folder) / path.name
-        partial.touch(mode=0o600)
-        yield partial
-        partial.replace(real)
+        draft = Path(folder) / path.name
+        draft.touch(mode=0o600)
+        yield draft
+        draft.replace(real)
 
 
 def _create(path: Path) -> IO[bytes]:

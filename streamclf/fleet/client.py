@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import Any, Self, Unpack
 
 from streamclf.classifier import Classifier
-from streamclf.classifier.validation import listed
 from streamclf.errors import BadInput
 from streamclf.examples import Item
 from streamclf.fleet import backups, edits, preflight, teaching
@@ -103,7 +102,7 @@ class Fleet:
         self, items: Iterable[Item], labels: Iterable[Any], *, ids: Iterable[Any] | None = None
     ) -> teaching.Sent:
         """Send every example, or raise `BadInput` and send none. A new fleet's topics are created."""
-        return self.teach_rows([teaching.clean_rows(self.settings, items, labels, ids)], "example")
+        return self.teach_rows(teaching.rows_of(self.settings, items, labels, ids), "example")
 
     def teach_rows(self, batches: Iterable[Rows], row_name: str = "row") -> teaching.Sent:
         """Teach a file's rows a batch at a time. An error calls its row `row_name`, with its number."""
@@ -142,7 +141,7 @@ class Fleet:
         return self.plan_forget(ids).apply()
 
     def plan_forget(self, ids: Iterable[Any]) -> edits.ErasurePlan:
-        return edits.plan_forget(self._session(), map(str, listed(ids, "ids")))
+        return edits.plan_forget(self._session(), filter(None, teaching.ids_of(ids)))
 
     def prune(self, before: datetime) -> edits.Erased:
         """Erase for good the examples that were labelled before a time. One with no zone is in UTC."""

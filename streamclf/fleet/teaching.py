@@ -1,16 +1,20 @@
 """Sending examples to the training log. All are checked against the fleet's model before any is sent."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
+from streamclf.batching import batched_by_size
 from streamclf.classifier.validation import InputValidator, listed
 from streamclf.errors import BadInput
-from streamclf.examples import clean_label
+from streamclf.examples import Item, Label, clean_label
 from streamclf.fleet.session import Session
+from streamclf.formats.cells import Faults, clean_ids
 from streamclf.formats.files import Rows
 from streamclf.settings import Settings
 from streamclf.training.records import Origin
@@ -59,22 +63,38 @@ def teach(session: Session, batches: Iterable[Rows], row_name: str) -> Sent:
     return upload.send()
 
 
-def clean_rows(
+def rows_of(
     settings: Settings, items: Iterable[Any], labels: Iterable[Any], ids: Iterable[Any] | None
-) -> Rows:
-    """Check a caller's examples as the library does, and put them in the form that the log stores."""
+) -> Iterator[Rows]:
+    """Check a caller's examples as the library does, and yield them in batches, as a file's reader would."""
     items, labels = listed(items, "items"), listed(labels, "labels")
-    ids = [None] * len(items) if ids is None else listed(ids, "ids")
+    ids = [None] * len(items) if ids is None else ids_of(ids)
     if not len(items) == len(labels) == len(ids):
         raise BadInput(f"there are {len(items)} items, {len(labels)} labels and {len(ids)} ids")
-    rows, validator = Rows([], [], [], list(range(len(items))), 0), InputValidator(settings.model)
-    for index, (id_, item, label) in enumerate(zip(ids, items, labels, strict=True)):
-        try:
-            rows.ids.append(None if id_ is None else str(id_))
-            rows.items.append(validator.clean(item))
-            rows.labels.append(clean_label(label))
-            msgspec.json.encode((rows.ids[-1], rows.items[-1]))
-        except (BadInput, UnicodeEncodeError) as fault:
-            reason = fault if isinstance(fault, BadInput) else "it holds a lone surrogate"
-            raise BadInput(f"example {index}: {reason}; nothing was sent") from None
-    return rows
+    examples = map(partial(_cleaned, InputValidator(settings.model)), range(len(items)), ids, items, labels)
+    for batch in batched_by_size(examples, lambda example: example[-1]):
+        ids, items, labels, indices, _ = map(list, zip(*batch, strict=True))
+        yield Rows(ids, items, labels, indices, unlabelled=0)
+
+
+def ids_of(given: Iterable[Any]) -> list[str | None]:
+    """Return a caller's ids as a record's would be read, so that 7, 7.0 and "7" are one id."""
+    faults: Faults = {}
+    ids = clean_ids(
+        [one.item() if isinstance(one, np.generic) else one for one in listed(given, "ids")], "ids", faults
+    )
+    if faults:
+        raise BadInput(f"{faults[min(faults)]} (at index {min(faults)})")
+    return ids
+
+
+def _cleaned(
+    validator: InputValidator, index: int, id_: str | None, item: object, label: object
+) -> tuple[str | None, Item, Label, int, int]:
+    """Return an example's id, item and label as the log stores them, then its index and its size."""
+    try:
+        example = id_, validator.clean(item), clean_label(label)
+        return *example, index, len(msgspec.json.encode(example))
+    except (BadInput, UnicodeEncodeError) as fault:
+        reason = fault if isinstance(fault, BadInput) else "it holds a lone surrogate"
+        raise BadInput(f"example {index}: {reason}; nothing was sent") from None

@@ -164,3 +164,9 @@ def test_a_prune_erases_no_more_than_it_showed_unless_allowed(fleet):
         plan.apply()
     assert fleet.status().examples == 4
     assert (plan.apply(allow_more=True).erased, fleet.status().examples) == (4, 0)
+
+
+def test_ids_are_read_as_a_records_are(fleet):
+    assert fleet.forget([np.int64(1), 2.0]).erased == 2
+    with pytest.raises(BadInput, match="at index 1"):
+        fleet.teach(["four", "five"], ["a", "a"], ids=["4", float("nan")])

@@ -6,10 +6,13 @@ from typing import IO, Any
 import pyarrow
 import pyarrow.parquet
 
+from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput
 from streamclf.formats.files.documents import block_of
-from streamclf.formats.files.rows import Block, batch_rows, loosely
+from streamclf.formats.files.rows import BATCH_ROWS, Block, loosely
 from streamclf.formats.paths import Cells, parse_path
+
+_ROWS_A_PIECE = 50
 
 
 def read_parquet(stream: IO[bytes]) -> Iterator[tuple[Block, float]]:
@@ -17,17 +20,21 @@ def read_parquet(stream: IO[bytes]) -> Iterator[tuple[Block, float]]:
     try:
         # Without a buffer size, a whole row group is read at once.
         file = pyarrow.parquet.ParquetFile(stream, buffer_size=1 << 20, pre_buffer=False)
-        metadata = file.metadata
-        rows = max(metadata.num_rows, 1)
-        size = sum(metadata.row_group(group).total_byte_size for group in range(metadata.num_row_groups))
-        for batch in file.iter_batches(
-            batch_rows(size / rows + 32 * metadata.num_columns), use_threads=False
-        ):
+        rows = max(file.metadata.num_rows, 1)
+        # The metadata does not tell how large a row is, since rows differ and repeats are stored once.
+        pieces = file.iter_batches(_ROWS_A_PIECE, use_threads=False)
+        for group in batched_by_size(pieces, _size_of, BATCH_ROWS // _ROWS_A_PIECE):
+            batch = pyarrow.Table.from_batches(group)
             numbers = range(read + 1, read + 1 + batch.num_rows)
             read += batch.num_rows
             yield _block_of(numbers, batch), read / rows
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise BadInput(f"the Parquet file cannot be read after row {read}: {_first_line(error)}") from None
+
+
+def _size_of(piece: Any) -> int:
+    """Estimate the bytes that these rows take as Python objects."""
+    return int(piece.get_total_buffer_size() + 32 * piece.num_rows * piece.num_columns)
 
 
 def _block_of(numbers: range, batch: Any) -> Block:

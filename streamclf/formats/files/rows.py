@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from streamclf.batching import BATCH_BYTES
 from streamclf.examples import Item, Label
 from streamclf.formats.paths import Cells
 
 BATCH_ROWS = 2000
-_BATCH_BYTES = 8 << 20
 
 
 class Columns(NamedTuple):
@@ -80,4 +80,4 @@ def loosely(name: str) -> str:
 
 def batch_rows(row_bytes: float) -> int:
     """Wide rows come in smaller batches."""
-    return max(1, min(BATCH_ROWS, int(_BATCH_BYTES / max(row_bytes, 1))))
+    return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))
