@@ -4,6 +4,8 @@
 MAX_RECORD_BYTES = 960 * 1024
 MAX_TEXT_BYTES = MAX_RECORD_BYTES
 MAX_NESTING = 64
+# A few bytes of Avro or Protobuf can stand for many fields. This bounds one value's size in memory.
+MAX_DECODED_BYTES = 256 * 1024 * 1024
 MAX_ID_CHARS = 512
 MAX_LABEL_CHARS = 200
 MAX_LABELS_PER_EXAMPLE = 100
@@ -12,6 +14,8 @@ MAX_FEATURES = 20_000
 MAX_NUMBER = 1e38
 # Both are copied to the prediction, which has to fit its topic.
 MAX_KEY_BYTES = MAX_TRACING_BYTES = 16 * 1024
+# A message's passed-through fields may take this many bytes, plus this many times its own size.
+MAX_PASSTHROUGH_BYTES, MAX_PASSTHROUGH_GROWTH = 32 * 1024, 16
 
 # In a file. Room for the longest text with its escapes, and for columns that are not read.
 MAX_ROW_CHARS = 8 * MAX_RECORD_BYTES

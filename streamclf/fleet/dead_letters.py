@@ -18,9 +18,11 @@ from streamclf.examples import class_key, names_of
 from streamclf.fleet.session import Session
 from streamclf.formats.dead_letters import read_dead_letter, read_receipt, reason_of, record_size
 from streamclf.formats.mapping import FieldMap
+from streamclf.formats.wire import waiting_for_schemas
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import partitions_of
+from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import OffsetRange, Record, TopicPartition
 from streamclf.transport.scan import SMALL_BATCH, scan
 
@@ -70,7 +72,9 @@ class Selector:
             return True
         if not (read and (fields := self._fields.get(read.kind))):
             return False
-        (label,) = fields.labels(fields.read([letter.value], {})[0], {})
+        with waiting_for_schemas():
+            (part,) = fields.read(RecordBatch([read.original]))
+        (label,) = fields.labels(part.documents, {})
         return not self._labels.isdisjoint(map(class_key, names_of(label)))
 
 

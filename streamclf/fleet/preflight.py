@@ -15,6 +15,7 @@ from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.mapping import FieldMap
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
+from streamclf.formats.wire import waiting_for_schemas
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
 from streamclf.topics import (
@@ -59,7 +60,8 @@ class CheckReport(NamedTuple):
 
 def check(settings: Settings, transport: Transport) -> CheckReport:
     connection = Finding("ok", "connection", f"{settings.kafka.bootstrap} with {client_name(settings.kafka)}")
-    findings = [connection, *Preflight(settings, transport).findings()]
+    with waiting_for_schemas():
+        findings = [connection, *Preflight(settings, transport).findings()]
     return CheckReport(findings, owned_topics(settings, transport.broker_count()), permissions(settings))
 
 
@@ -183,7 +185,8 @@ class Preflight:
         fields = FieldMap(
             settings.feedback if is_feedback else settings.input, settings.registry, "text", [_VERSION]
         )
-        cells = fields.column(fields.read([record.value for record in records], {})[0], _VERSION)
+        parts = fields.read(RecordBatch(records))
+        cells = (cell for part in parts for cell in fields.column(part.documents, _VERSION))
         versions = [cell for cell in cells if cell and isinstance(cell, str)]
         if is_feedback and versions:
             detail = f"{len(versions)} {sample} have a model_version, as predictions do"

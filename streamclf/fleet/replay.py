@@ -23,6 +23,7 @@ from streamclf.fleet.dead_letters import (
 from streamclf.fleet.session import Session, StalePlan
 from streamclf.formats.dead_letters import read_dead_letter, send_receipt
 from streamclf.formats.messages import MessageDecoder
+from streamclf.formats.wire import waiting_for_schemas
 from streamclf.ids import id_hash
 from streamclf.labels.intake import FeedbackRepartitioner
 from streamclf.monitoring import catalogue
@@ -157,6 +158,7 @@ class _Replay:
                 raise RetriableError(f"topic {topic} was not handed over; is another replay running?")
             member.poll(1, 0.05)
 
+    @waiting_for_schemas()
     def _retry(self, letters: list[Record]) -> set[int]:
         """Try these dead letters again, and return the offsets of those that are done with."""
         done = {letter.offset for letter in letters}
@@ -184,7 +186,7 @@ class _Replay:
         """
         batch, fields, edits = RecordBatch(list(records.values())), self._fields[kind], self._replica.edits
         # A record that is still bad may well have a good id.
-        ids = fields.ids(fields.read(batch.values, {})[0], batch, {})
+        ids = fields.all_ids(batch)
         if kind != "feedback":
             # A good message that has no id goes by its position.
             messages = self._decoder.decode(batch)

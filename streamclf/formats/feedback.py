@@ -6,7 +6,7 @@ from typing import NamedTuple
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
 from streamclf.formats.cells import Faults, kind_of
-from streamclf.formats.mapping import FieldMap
+from streamclf.formats.mapping import DecodedSlice, FieldMap
 from streamclf.limits import MAX_ID_CHARS
 from streamclf.settings import Settings
 from streamclf.transport.driver import RecordBatch
@@ -34,23 +34,27 @@ class FeedbackDecoder:
 
         Raises Unavailable while the registry is down.
         """
-        faults: Faults = {}
-        batch = RecordBatch(list(records))
-        documents, skipped = self._fields.read(batch.values, faults)
+        good: dict[int, Feedback] = {}
+        bad: Faults = {}
+        for part in self._fields.read(RecordBatch(list(records))):
+            self._decode_slice(part, good, bad)
+        return good, bad
+
+    def _decode_slice(self, part: DecodedSlice, good: dict[int, Feedback], bad: Faults) -> None:
+        start, batch, documents, faults, skipped = part
         ids = self._fields.ids(documents, batch, faults)
         retracts = self._fields.column(documents, self._settings.retract_field)
         # The other fields of a retraction may hold anything.
         documents = [{} if retract else one for one, retract in zip(documents, retracts, strict=True)]
         labels, items = self._fields.labels(documents, faults), self._fields.items(documents, faults)
         versions = self._fields.column(documents, "model_version")
-        good = {}
         for index, (id_, retract, label, item) in enumerate(zip(ids, retracts, labels, items, strict=True)):
             if index not in faults and index not in skipped:
                 try:
-                    good[index] = self._checked(id_, retract, label, item, versions[index])
+                    good[start + index] = self._checked(id_, retract, label, item, versions[index])
                 except BadInput as fault:
                     faults[index] = str(fault)
-        return good, {index: faults[index] for index in sorted(faults.keys() - skipped)}
+        bad.update((start + index, faults[index]) for index in sorted(faults.keys() - skipped))
 
     def _checked(
         self, id_: str | None, retract: object, label: Label | None, item: Item | None, version: object

@@ -1,21 +1,50 @@
 """Finds the id, the item and the label in a batch of records, where the settings say that they are."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
 from streamclf.formats.cells import Faults, clean_features, clean_ids, clean_labels, clean_texts, each
 from streamclf.formats.extras import needs_extra
 from streamclf.formats.paths import Cells, Document, Wanted, either, follow, is_empty, parse_path, wanted_by
-from streamclf.formats.wire import Codec, TextCodec, utf8
+from streamclf.formats.wire import Codec, TextCodec, utf8, waiting_for_schemas
 from streamclf.formats.wire.json import JsonCodec
 from streamclf.limits import MAX_RECORD_BYTES
 from streamclf.settings.records import RecordSettings, RegistrySettings
-from streamclf.transport.protocol import Batch, Headers
+from streamclf.transport.driver import RecordBatch
+from streamclf.transport.protocol import Batch, Headers, Record
 
 # Debezium's deletes, truncations and logical messages have no row.
 _ROWLESS = ("d", "t", "m")
+
+
+class DecodedSlice(NamedTuple):
+    """Consecutive records of a batch, decoded. Indices count from the slice's first record."""
+
+    # This is the index of that first record in the whole batch.
+    start: int
+    batch: Batch
+    documents: Cells
+    faults: Faults
+    # Null values and Debezium deletes have no document.
+    skipped: set[int]
+
+
+class _BatchSlice:
+    def __init__(self, batch: Batch, rows: slice) -> None:
+        self._batch, self._rows = batch, rows
+        self.keys, self.values = batch.keys[rows], batch.values[rows]
+
+    def topics(self) -> list[str]:
+        return self._batch.topics()[self._rows]
+
+    def headers(self) -> list[Headers | None]:
+        return self._batch.headers()[self._rows]
+
+    def record(self, index: int) -> Record:
+        return self._batch.record(self._rows.start + index)
 
 
 class FieldMap:
@@ -46,40 +75,50 @@ class FieldMap:
         if self._id.startswith("@key."):
             self._key_path = parse_path(self._id)[1:]
             in_key = wanted_by([self._key_path, ("payload", *self._key_path)])
-            self._key_codec = self._codec_for(in_key, in_key)
+            self._key_codec = self._codec_for(in_key, in_key, "key")
         # Labels are checked when they are cleaned, so that a bad one does not spoil its text.
         checked = (self._id, *self.item_fields, *also)
         self._paths = {name: parse_path(name) for name in (*checked, *self._labels, *unchecked)}
         self._codec = self._codec_for(self._in_value(self._paths), self._in_value(checked))
 
-    def read(self, values: Sequence[bytes | None], faults: Faults) -> tuple[Cells, set[int]]:
-        """The documents, and the indices of the records that have none: null values and deletes."""
-        skipped: set[int] = set()
+    def read(self, batch: Batch) -> Iterator[DecodedSlice]:
+        """Decode a batch in slices, so that the documents in memory are bounded in bytes."""
+        values: Cells = batch.values
+        oversized: Faults = {}
         try:
-            usable = max(map(len, values), default=0) <= MAX_RECORD_BYTES  # type: ignore[arg-type]
+            usable = max(map(len, values), default=0) <= MAX_RECORD_BYTES
         except TypeError:
             usable = False
-        if usable:
-            documents: Cells = self._codec.decode(values, faults)  # type: ignore[arg-type]
-        else:
-            skipped = {index for index, value in enumerate(values) if value is None}
-            documents = _decode_present(
-                self._codec, each(_within_limit, list(values), "value", faults), faults
-            )
-        if self._fields.envelope == "debezium":
-            changes = _unwrapped(documents)
-            documents = follow(changes, ("after",))
-            skipped.update(index for index, op in enumerate(follow(changes, ("op",))) if op in _ROWLESS)
-        return documents, skipped
+        if not usable:
+            values = [value or b"" for value in each(_within_limit, values, "value", oversized)]
+        start = 0
+        for documents, faults in self._codec.decode(values, batch.topics):
+            rows = range(start, start + len(documents))
+            part = batch if len(rows) == len(values) else _BatchSlice(batch, slice(rows.start, rows.stop))
+            skipped: set[int] = set()
+            if not usable:
+                skipped = {index for index, value in enumerate(part.values) if value is None}
+                faults |= {index - start: reason for index, reason in oversized.items() if index in rows}
+            if self._fields.envelope == "debezium":
+                changes = _unwrapped(documents)
+                documents = follow(changes, ("after",))
+                skipped.update(index for index, op in enumerate(follow(changes, ("op",))) if op in _ROWLESS)
+            yield DecodedSlice(start, part, documents, faults, skipped)
+            start = rows.stop
 
-    def whole(self, value: bytes) -> Document:
+    def whole(self, record: Record) -> Document:
         """All of a value's fields, from where paths start. Empty if it does not decode."""
-        documents: Cells = self._whole_codec.decode([value], {})
+        with waiting_for_schemas():
+            ((documents, _),) = self._whole_codec.decode([record.value or b""], RecordBatch([record]).topics)
         if self._fields.envelope == "debezium":
             (row,) = follow(_unwrapped(documents), ("after",))
             if isinstance(row, dict):
                 return row
         return dict(documents[0])
+
+    def all_ids(self, batch: Batch) -> list[str | None]:
+        """Return each record's id, even where the rest of the record is bad."""
+        return [id_ for part in self.read(batch) for id_ in self.ids(part.documents, part.batch, {})]
 
     def column(self, documents: Cells, name: str) -> Cells:
         return follow(documents, self._paths[name])
@@ -91,11 +130,7 @@ class FieldMap:
         elif self._id == "@key:int":
             cells = each(_big_endian, batch.keys, "key", faults)
         elif self._id.startswith("@key."):
-            key_faults: Faults = {}
-            keys = _decode_present(self._key_codec, batch.keys, key_faults)
-            for index, reason in key_faults.items():
-                faults.setdefault(index, f"key: {reason}")
-            cells = either(follow(keys, self._key_path), follow(keys, ("payload", *self._key_path)))
+            return self._ids_in_keys(batch, place, faults)
         elif self._id.startswith("@header:"):
             name = self._id.removeprefix("@header:").lower()
             cells = each(utf8, [_header(headers, name) for headers in batch.headers()], place, faults)
@@ -128,6 +163,18 @@ class FieldMap:
             one = either(one, several)
         return one
 
+    def _ids_in_keys(self, batch: Batch, place: str, faults: Faults) -> list[str | None]:
+        ids: list[str | None] = []
+        for keys, key_faults in self._key_codec.decode([key or b"" for key in batch.keys], batch.topics):
+            reasons = {index: f"key: {reason}" for index, reason in key_faults.items()}
+            cells = either(follow(keys, self._key_path), follow(keys, ("payload", *self._key_path)))
+            start = len(ids)
+            ids += clean_ids(cells, place, reasons)
+            for index, reason in reasons.items():
+                if batch.keys[start + index] is not None:
+                    faults.setdefault(start + index, reason)
+        return ids
+
     def _in_value(self, names: Iterable[str]) -> Wanted:
         """Return where these fields are in a value, its envelope included."""
         paths = list(map(parse_path, names))
@@ -140,7 +187,7 @@ class FieldMap:
     def _whole_codec(self) -> Codec:
         return self._codec_for(None, None)
 
-    def _codec_for(self, wanted: Wanted | None, checked: Wanted | None) -> Codec:
+    def _codec_for(self, wanted: Wanted | None, checked: Wanted | None, part: str = "value") -> Codec:
         match self._fields.format:
             case "json":
                 return JsonCodec(wanted, checked)
@@ -149,26 +196,17 @@ class FieldMap:
             case "avro":
                 with needs_extra("avro", "Avro"):
                     from streamclf.formats.wire.avro import avro_codec
-                return avro_codec(self._registry)
+                return avro_codec(self._registry, part)
             case "protobuf":
                 with needs_extra("protobuf", "Protobuf"):
                     from streamclf.formats.wire.protobuf import protobuf_codec
-                return protobuf_codec(self._registry, wanted)
+                return protobuf_codec(self._registry, wanted, part)
 
 
 def _within_limit(value: bytes) -> bytes:
     if len(value) > MAX_RECORD_BYTES:
         raise BadInput(f"it has {len(value)} bytes; the limit is {MAX_RECORD_BYTES}")
     return value
-
-
-def _decode_present(codec: Codec, values: Sequence[bytes | None], faults: Faults) -> Cells:
-    present = {index: value for index, value in enumerate(values) if value is not None}
-    indices = list(present)
-    found: Faults = {}
-    documents = dict(zip(indices, codec.decode(list(present.values()), found), strict=True))
-    faults.update((indices[position], reason) for position, reason in found.items())
-    return [documents.get(index, {}) for index in range(len(values))]
 
 
 def _unwrapped(documents: Cells) -> Cells:

@@ -8,9 +8,10 @@ import msgspec
 
 from streamclf.examples import Item, Label
 from streamclf.formats.cells import Faults
-from streamclf.formats.mapping import FieldMap
+from streamclf.formats.mapping import DecodedSlice, FieldMap
 from streamclf.formats.paths import Cells, is_empty, paths_in
-from streamclf.limits import MAX_KEY_BYTES, MAX_RECORD_BYTES
+from streamclf.formats.wire import SCHEMA_ERROR
+from streamclf.limits import MAX_KEY_BYTES, MAX_PASSTHROUGH_BYTES, MAX_PASSTHROUGH_GROWTH, MAX_RECORD_BYTES
 from streamclf.settings import Settings
 from streamclf.transport.protocol import Batch, Record
 
@@ -36,6 +37,11 @@ class Messages(NamedTuple):
     # The index in the batch, and the reason, of each usable record whose inline label is unusable.
     bad_labels: list[tuple[int, str]]
 
+    @property
+    def decodable_bad(self) -> list[tuple[int, str]]:
+        """Return the bad records, but for those whose schema the registry did not give."""
+        return [(index, reason) for index, reason in self.bad if not reason.startswith(SCHEMA_ERROR)]
+
 
 class MessageDecoder:
     def __init__(self, settings: Settings) -> None:
@@ -48,8 +54,18 @@ class MessageDecoder:
 
     def decode(self, batch: Batch) -> Messages:
         """Raises Unavailable while the registry is down. A bad record raises nothing."""
-        faults: Faults = {}
-        documents, skipped = self._fields.read(batch.values, faults)
+        parts = [
+            (part.start, self._decode_slice(part, compact=part.batch is not batch))
+            for part in self._fields.read(batch)
+        ]
+        return parts[0][1] if len(parts) == 1 else _concatenated(parts)
+
+    def fields_of(self, record: Record) -> list[str]:
+        """The field paths that a record does have."""
+        return paths_in(self._fields.whole(record))
+
+    def _decode_slice(self, part: DecodedSlice, *, compact: bool) -> Messages:
+        _, batch, documents, faults, skipped = part
         items: Cells = self._fields.items(documents, faults)
         textless = [] if all(items) else [i for i, item in enumerate(items) if item is None]
         for index in textless:
@@ -57,7 +73,7 @@ class MessageDecoder:
         ids: Cells = self._fields.ids(documents, batch, faults)
         label_faults: Faults = {}
         labels = self._inline_labels(documents, batch, label_faults)
-        passed = self._passed(documents, faults)
+        passed = self._passed(part, compact)
 
         if max(map(len, filter(None, batch.keys)), default=0) > MAX_KEY_BYTES:
             long_keys = (index for index, key in enumerate(batch.keys) if key and len(key) > MAX_KEY_BYTES)
@@ -76,10 +92,6 @@ class MessageDecoder:
         return Messages(
             rows, ids, items, inline, passed, bad, len(skipped), len(set(textless) - skipped), bad_labels
         )
-
-    def fields_of(self, record: Record) -> list[str]:
-        """The field paths that a record does have."""
-        return [] if record.value is None else paths_in(self._fields.whole(record.value))
 
     def _inline_labels(self, documents: Cells, batch: Batch, faults: Faults) -> Cells:
         if not self._fields.has_label_field(documents):
@@ -107,20 +119,44 @@ class MessageDecoder:
                 "to learn from it, set input.label_field"
             )
 
-    def _passed(self, documents: Cells, faults: Faults) -> list[dict[str, Any]] | None:
+    def _passed(self, part: DecodedSlice, compact: bool) -> list[dict[str, Any]] | None:
         if not self._passthrough:
             return None
+        documents, faults = part.documents, part.faults
         passed: list[dict[str, Any]] = [{} for _ in documents]
         for name in self._passthrough:
             for fields, cell in zip(passed, self._fields.column(documents, name), strict=True):
                 fields[name] = cell
-        # Escapes and overlapping paths can make them larger than their record, and too large to publish.
+        # Escapes, overlapping paths and unset fields can make them far larger than their record.
         for index, size in enumerate(map(len, map(msgspec.json.encode, passed))):
-            if size > MAX_RECORD_BYTES:
-                faults.setdefault(
-                    index, f"output.passthrough takes {size} bytes; the limit is {MAX_RECORD_BYTES}"
-                )
+            if size > MAX_PASSTHROUGH_BYTES:
+                grown = MAX_PASSTHROUGH_BYTES + MAX_PASSTHROUGH_GROWTH * len(part.batch.values[index] or b"")
+                if size > (limit := min(grown, MAX_RECORD_BYTES)):
+                    faults.setdefault(index, f"output.passthrough takes {size} bytes; the limit is {limit}")
+        if compact:
+            # Lists and objects take far more memory than their JSON, and these outlive their slice.
+            for index, fields in enumerate(passed):
+                for name, cell in fields.items():
+                    if isinstance(cell, list | dict) and index not in faults:
+                        fields[name] = msgspec.Raw(msgspec.json.encode(cell))
         return passed
+
+
+def _concatenated(parts: list[tuple[int, Messages]]) -> Messages:
+    """Join the messages of slices, each given with the index of its first record in the batch."""
+    rows: list[int] = []
+    whole = Messages(rows, [], [], {}, None if parts[0][1].passed is None else [], [], 0, 0, [])
+    for start, part in parts:
+        whole.labels.update((len(rows) + position, label) for position, label in part.labels.items())
+        rows += map(start.__add__, part.rows)
+        whole.ids.extend(part.ids)
+        whole.items.extend(part.items)
+        if whole.passed is not None:
+            whole.passed.extend(part.passed or ())
+        whole.bad.extend((start + index, reason) for index, reason in part.bad)
+        whole.bad_labels.extend((start + index, reason) for index, reason in part.bad_labels)
+    skipped, textless = sum(part.skipped for _, part in parts), sum(part.textless for _, part in parts)
+    return whole._replace(skipped=skipped, textless=textless)
 
 
 def _position(record: Record) -> str:

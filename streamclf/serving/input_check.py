@@ -37,7 +37,9 @@ class StartupInputCheck:
         if self._over:
             return
         first_good = messages.rows[0] if messages.rows else len(batch.values)
-        leading = [(index, reason) for index, reason in messages.bad[:_RECORDS] if index < first_good]
+        leading = [
+            (index, reason) for index, reason in messages.decodable_bad[:_RECORDS] if index < first_good
+        ]
         self._bad += len(leading)
         for index, _ in leading:
             self._fields |= dict.fromkeys(self._fields_of(batch.record(index)))

@@ -37,6 +37,7 @@ def _registry_url(url: str) -> str:
 
 
 FieldPath = Annotated[str, AfterValidator(_path)]
+HeaderValue = Annotated[str, Field(pattern=r"^[!-~]+$")]
 FieldPaths = Annotated[Names, AfterValidator(_paths)]
 
 
@@ -131,10 +132,14 @@ class RegistrySettings(Section):
     """A bearer token."""
     token_file: Path | None = None
     """A file that holds the bearer token. It is read for each request."""
+    logical_cluster: HeaderValue | None = None
+    """For OAuth on Confluent Cloud, the registry's cluster id, such as `lsrc-123`."""
+    identity_pool: HeaderValue | None = None
+    """For OAuth on Confluent Cloud, the identity pool's id, such as `pool-abc`."""
     ca_file: Path | None = None
     """The certificates to trust, in PEM. By default the system's."""
     timeout: Annotated[Duration, Field(gt=0)] = 2
-    """How long to wait for an answer before trying again."""
+    """How long a request may take, to the end of its answer, before it is tried again."""
 
     @model_validator(mode="after")
     def _one_credential(self) -> Self:

@@ -30,6 +30,7 @@ from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.files import Columns, read_rows
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
+from streamclf.formats.wire import waiting_for_schemas
 from tests.formats import tables
 from tests.formats.confluent import write_protobuf
 from tests.formats.mutations import spoil_bytes, spoil_value
@@ -114,6 +115,7 @@ class MessageCheck:
         self._encoder = PredictionEncoder(settings, "out")
         (self._item,) = self._decoder.decode(ListBatch([self._neighbour])).items
 
+    @waiting_for_schemas()
     def __call__(self, record):
         found = self._decoder.decode(ListBatch([self._neighbour, record, self._neighbour]))
         assert len(found.rows) + len(found.bad) + found.skipped == 3

@@ -17,6 +17,7 @@ from google.type import money_pb2
 from streamclf.errors import BadInput
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import MessageDecoder
+from streamclf.formats.wire import waiting_for_schemas
 from streamclf.settings import Settings
 from streamclf.transport.protocol import Record, TopicPartition
 
@@ -52,11 +53,13 @@ def settings_of(registry=None, **sections):
     )
 
 
+@waiting_for_schemas()
 def messages_of(*values, registry=None, passthrough=(), **fields):
     settings = settings_of(registry, input=fields, output={"passthrough": passthrough})
     return MessageDecoder(settings).decode(ListBatch(values))
 
 
+@waiting_for_schemas()
 def feedback_of(value, registry=None, **fields):
     record = value if isinstance(value, Record) else record_of(value)
     good, bad = FeedbackDecoder(settings_of(registry, feedback=fields)).decode([record])
@@ -132,3 +135,25 @@ def _protobuf_classes(*names):
 
 
 Ticket, Chat, ChatLine = _protobuf_classes("shop.Ticket", "shop.Chat", "shop.Chat.Line")
+
+
+_TICKET_SOURCE = """syntax = "proto3"; package shop;
+import "shop/customer.proto"; import "google/protobuf/timestamp.proto"; import "google/type/money.proto";
+import "confluent/type/decimal.proto";
+message Ticket {
+  string text = 2 [(confluent.field_meta) = { tags: "PII" }];
+  Customer customer = 5;
+  google.protobuf.Timestamp opened = 7;
+  google.type.Money price = 10;
+  repeated FeaturesEntry features = 11;
+  confluent.type.Decimal total = 20;
+  message FeaturesEntry { option map_entry = true; string key = 1; double value = 2; }
+}"""
+CUSTOMER_SOURCE = 'syntax = "proto3"; package shop; message Customer { int64 account_id = 1; }'
+
+
+def register_ticket_source(registry, customer=CUSTOMER_SOURCE, name="shop/customer.proto"):
+    """Register some of `Ticket`'s fields as source text, as Java producers do, and return the frame."""
+    registry.register("customer", customer, "PROTOBUF")
+    references = [{"name": name, "subject": "customer", "version": 1}]
+    return b"\0" + registry.register("ticket", _TICKET_SOURCE, "PROTOBUF", references).to_bytes(4) + b"\0"

@@ -8,6 +8,8 @@ with MockRegistry() as registry:
 import io
 import json
 import threading
+import time
+from contextlib import suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -24,9 +26,16 @@ class MockRegistry:
         self.authorization = None
         # A status to answer everything with, such as 503.
         self.failure = None
+        # A status to answer some schema ids with, or "drip" for an answer that never ends.
+        self.failing_ids = {}
+        self.retry_after = None
+        # Headers to demand, beside Authorization.
+        self.headers = {}
+        # For each context but the default one, another MockRegistry that holds its schemas.
+        self.contexts = {}
         self.read_only = False
         self._lock = threading.Lock()
-        self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
+        self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.registry = self
         if tls:
             self._server.socket = tls.wrap_socket(self._server.socket, server_side=True)
@@ -41,7 +50,7 @@ class MockRegistry:
         self._server.server_close()
 
     def register(self, subject, schema, kind="AVRO", references=()):
-        """The schema's id. Protobuf is a descriptor in base64, as confluent-kafka sends it."""
+        """The schema's id. Protobuf is source text, or a descriptor in base64 as confluent-kafka sends it."""
         entry = _entry(schema, kind, references)
         with self._lock:
             if entry not in self.schemas:
@@ -59,8 +68,17 @@ class MockRegistry:
         return value.getvalue()
 
     def answer(self, method, path, query, body):
+        for name, context in self.contexts.items():
+            subject = query.get("subject", [None])[0]
+            if path[0] == "subjects" and path[1].startswith(f":.{name}:"):
+                return context.answer(method, [path[0], path[1].split(":")[2], *path[2:]], query, body)
+            if subject in context.subjects and subject not in self.subjects:
+                status, answer = context.answer(method, path, query, body)
+                return status, {**answer, "subject": f":.{name}:{subject}"}
         match method, path:
             case "GET", ["schemas", "ids", number]:
+                if failure := self.failing_ids.get(int(number)):
+                    return (200, None) if failure == "drip" else _refusal(failure * 100 + 1)
                 if not 1 <= int(number) <= len(self.schemas):
                     return _refusal(40403)
                 return 200, self._shown(int(number), query)
@@ -84,7 +102,8 @@ class MockRegistry:
 
     def _shown(self, schema_id, query):
         entry = self.schemas[schema_id - 1]
-        if entry.get("schemaType") == "PROTOBUF" and query.get("format") != ["serialized"]:
+        is_descriptor = entry.get("schemaType") == "PROTOBUF" and ";" not in entry["schema"]
+        if is_descriptor and query.get("format") != ["serialized"]:
             return {**entry, "schema": 'syntax = "proto3";'}
         return entry
 
@@ -106,15 +125,20 @@ def _refusal(code):
     return code // 100, {"error_code": code, "message": "refused"}
 
 
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 64
+
+
 class _Handler(BaseHTTPRequestHandler):
     def _serve(self):
         registry = self.server.registry
         registry.requests.append(f"{self.command} {self.path}")
         url = urlsplit(self.path)
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        demanded = {"Authorization": registry.authorization, **registry.headers}
         if registry.failure:
             status, answer = _refusal(registry.failure * 100 + 1)
-        elif registry.authorization and self.headers["Authorization"] != registry.authorization:
+        elif any(value and self.headers[name] != value for name, value in demanded.items()):
             status, answer = _refusal(40101)
         else:
             path = [unquote(part) for part in url.path.strip("/").split("/")]
@@ -123,10 +147,22 @@ class _Handler(BaseHTTPRequestHandler):
             )
         content = json.dumps(answer).encode()
         self.send_response(status)
+        if answer is None:
+            self._drip()
+            return
+        if registry.retry_after and status != 200:
+            self.send_header("Retry-After", registry.retry_after)
         self.send_header("Content-Type", "application/vnd.schemaregistry.v1+json")
         self.send_header("Content-Length", str(len(content)))
         self.end_headers()
         self.wfile.write(content)
+
+    def _drip(self):
+        self.flush_headers()
+        with suppress(OSError):
+            while True:
+                self.wfile.write(b"x")
+                time.sleep(0.02)
 
     do_GET = do_POST = _serve  # noqa: N815
 

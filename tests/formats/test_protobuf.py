@@ -5,7 +5,17 @@ from google.protobuf import descriptor_pb2, text_format
 
 from streamclf.formats.messages import MessageDecoder
 from tests.formats.confluent import write_protobuf
-from tests.formats.records import Chat, ChatLine, Ticket, feedback_of, messages_of, record_of, settings_of
+from tests.formats.records import (
+    CUSTOMER_SOURCE,
+    Chat,
+    ChatLine,
+    Ticket,
+    feedback_of,
+    messages_of,
+    record_of,
+    register_ticket_source,
+    settings_of,
+)
 
 
 def decoded(registry, *messages, **fields):
@@ -74,6 +84,35 @@ def test_another_version_whose_type_names_are_relative(registry):
     )
     messages = messages_of(*values, registry=registry, format="protobuf", text_field="text,mail.text")
     assert messages.items == ["new", "old"]
+
+
+_CUSTOMER_DESCRIPTOR = base64.b64encode(Ticket().customer.DESCRIPTOR.file.serialized_pb).decode()
+
+
+@pytest.mark.parametrize("customer", [CUSTOMER_SOURCE, _CUSTOMER_DESCRIPTOR], ids=["source", "descriptor"])
+def test_source_text_with_references_and_built_in_imports(registry, customer):
+    ticket = Ticket(customer={"account_id": 7}, opened={"seconds": 1}, price={"units": 5}, features={"a": 2})
+    value = register_ticket_source(registry, customer) + ticket.SerializeToString()
+    fields = {"id_field": "customer.account_id", "passthrough": "opened"}
+    messages = messages_of(value, registry=registry, format="protobuf", **fields)
+    assert (messages.ids, messages.items) == (["7"], [{"a": 2.0}])
+    assert messages.passed == [{"opened": "1970-01-01T00:00:01Z"}]
+
+
+@pytest.mark.parametrize(
+    ("given", "reason"),
+    [
+        ({"customer": "message Customer { oops; }"}, "does not compile: shop/customer.proto:1:"),
+        ({"name": "other.proto"}, "does not compile: shop/customer.proto: File not found"),
+        ({"name": "../customer.proto"}, "not a relative path"),
+        ({"name": "--version"}, "not a relative path"),
+    ],
+)
+def test_source_that_cannot_be_compiled_costs_only_its_records(registry, given, reason):
+    values = register_ticket_source(registry, **given), write_protobuf(registry, Ticket(text="a"))
+    messages = messages_of(*values, registry=registry, format="protobuf")
+    assert messages.items == ["a"]
+    assert reason in messages.bad[0][1]
 
 
 def test_fields_of(registry):

@@ -7,7 +7,6 @@ import socket
 import ssl
 import subprocess
 import sys
-import time
 
 import pytest
 from cryptography import x509
@@ -16,12 +15,19 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.formats.messages import MessageDecoder
+from streamclf.formats.wire import waiting_for_schemas
 from streamclf.settings import Settings
 from streamclf.settings.load import load_settings
 from tests.formats.records import AVRO_TICKET, ListBatch
 from tests.formats.registry import MockRegistry
 
 TICKET = {"id": "t1", "text": "hello", "label": None}
+
+
+@pytest.fixture(autouse=True)
+def _as_a_command():
+    with waiting_for_schemas():
+        yield
 
 
 def decoder_for(url, **registry):
@@ -40,18 +46,6 @@ def fatal(decoder, batch):
     return str(raised.value)
 
 
-@pytest.mark.parametrize("status", [429, 500, 503])
-def test_an_outage_is_retried_and_known_schemas_outlast_it(registry, status):
-    decoder, batch = decoder_for(registry.url), batch_from(registry)
-    registry.failure = status
-    with pytest.raises(RetriableError, match=str(status)):
-        decoder.decode(batch)
-    registry.failure = None
-    assert decoder.decode(batch).items == ["hello"]
-    registry.failure = status
-    assert decoder.decode(batch).items == ["hello"]
-
-
 @pytest.mark.parametrize("listening", [False, True], ids=["refuses", "never answers"])
 def test_a_registry_that_is_down(registry, listening):
     with socket.socket() as silent:
@@ -61,28 +55,6 @@ def test_a_registry_that_is_down(registry, listening):
         decoder = decoder_for(f"http://127.0.0.1:{silent.getsockname()[1]}", timeout="50ms")
         with pytest.raises(RetriableError, match="does not answer"):
             decoder.decode(batch_from(registry))
-
-
-def test_an_unknown_schema_id_is_a_bad_record_and_is_asked_about_again_later(registry, monkeypatch):
-    decoder, batch = decoder_for(registry.url), ListBatch([b"\0\0\0\0\1\4t1\2a\0"] * 100)
-    for _ in range(2):
-        assert decoder.decode(batch).bad[99] == (99, "schema id 1: it is not in the registry")
-    assert len(registry.requests) == 1
-    registry.avro(AVRO_TICKET, TICKET)
-    monotonic = time.monotonic
-    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 61)
-    assert decoder.decode(batch).items == ["a"] * 100
-
-
-def test_many_unknown_ids_give_the_loop_its_turn_and_still_get_through(registry, monkeypatch):
-    decoder = decoder_for(registry.url, timeout=100)
-    batch = ListBatch([b"\0" + number.to_bytes(4) for number in range(1, 6)])
-    monotonic = time.monotonic
-    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + 60 * len(registry.requests))
-    for _ in range(2):
-        with pytest.raises(RetriableError):
-            decoder.decode(batch)
-    assert len(decoder.decode(batch).bad) == len(registry.requests) == 5
 
 
 def test_a_wrong_url_is_no_record_s_fault(registry):

@@ -76,7 +76,7 @@ def _read_lines(chunks: Iterator[str]) -> Iterator[Block]:
             numbers = [number for number, line in zip(numbers, lines, strict=True) if not line.isspace()]
             lines = [line for line in lines if not line.isspace()]
         faults: Faults = {}
-        documents = codec.decode([line.encode(errors="surrogateescape") for line in lines], faults)
+        documents = codec.decode_all([line.encode(errors="surrogateescape") for line in lines], faults)
         if faults:
             first = min(faults)
             raise BadInput(f"row {numbers[first]}: {faults[first]}; each line must be one JSON object")

@@ -1,35 +1,83 @@
 """The encodings of a Kafka value. Each turns bytes into documents, for `paths.follow` to read."""
 
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from itertools import pairwise, repeat
 from typing import Protocol
+
+import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.formats.cells import Faults
 from streamclf.formats.paths import Cells, Document
+from streamclf.limits import MAX_DECODED_BYTES
+
+# A reason starts with this if the record's schema could not be had, so that nothing is known of its fields.
+SCHEMA_ERROR = "schema id"
+TOO_MANY_VALUES = f"it holds so many values that decoding could pass the limit of {MAX_DECODED_BYTES} bytes"
+
+waits_for_schemas = ContextVar("waits_for_schemas", default=False)
 
 
 class Codec(Protocol):
-    def decode(self, values: list[bytes], faults: Faults) -> Cells:
-        """One document for each value. A bad value gives an empty one, and its reason goes in `faults`.
+    def decode(self, values: list[bytes], topics: Callable[[], list[str]]) -> Iterator[tuple[Cells, Faults]]:
+        """Yield a document for each value, in slices that are bounded in bytes. There is at least one slice.
 
-        Raises Unavailable if a schema cannot be fetched just now.
+        A bad value gives an empty document, and a reason under its index in the slice. `topics` gives each
+        value's topic. It raises `RetriableError`, before the first slice, if a schema cannot be had just now.
         """
 
 
 class TextCodec:
-    """The whole value is one field, in UTF-8."""
+    """Reads the whole value as one field, in UTF-8."""
 
     def __init__(self, field: str) -> None:
         self._field = field
 
-    def decode(self, values: list[bytes], faults: Faults) -> list[Document]:
-        documents: list[Document] = []
-        for value in values:
-            try:
-                documents.append({self._field: utf8(value)})
-            except BadInput as error:
-                faults.setdefault(len(documents), str(error))
-                documents.append({})
-        return documents
+    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Cells, Faults]]:
+        field = self._field
+        yield read_each(repeat(lambda value: {field: utf8(value)}), values)
+
+
+@contextmanager
+def waiting_for_schemas() -> Iterator[None]:
+    """Make this thread's decoders look up every schema id and wait for the outcome, as a command needs.
+
+    They then raise `RetriableError` only if the whole registry is down.
+    """
+    token = waits_for_schemas.set(True)
+    try:
+        yield
+    finally:
+        waits_for_schemas.reset(token)
+
+
+def read_each(readers: Iterable[Callable[[bytes], Document]], values: list[bytes]) -> tuple[Cells, Faults]:
+    """Read each value with its own reader."""
+    documents: Cells = []
+    faults: Faults = {}
+    for read, value in zip(readers, values, strict=False):
+        try:
+            documents.append(read(value))
+        except BadInput as error:
+            faults[len(documents)] = str(error)
+            documents.append({})
+    return documents, faults
+
+
+def slices(values: list[bytes], expansion: int) -> list[slice]:
+    """Cut a batch so that a slice decodes to a bounded size, if a byte takes `expansion` bytes in memory.
+
+    >>> slices([b"a"] * 5, MAX_DECODED_BYTES // 16)
+    [slice(0, 2, None), slice(2, 4, None), slice(4, 5, None)]
+    """
+    step = max(1, MAX_DECODED_BYTES // 8 // expansion)
+    if sum(map(len, values)) <= step:
+        return [slice(len(values))]
+    lengths = np.fromiter(map(len, values), np.int64, len(values))
+    starts = np.unique((lengths.cumsum() - lengths) // step, return_index=True)[1]
+    return [slice(*bounds) for bounds in pairwise([*starts.tolist(), len(values)])]
 
 
 def utf8(value: bytes) -> str:

@@ -11,7 +11,8 @@ from fastavro import parse_schema, schemaless_writer
 from msgspec import UNSET
 
 from streamclf.formats.wire.framing import frame_of
-from streamclf.formats.wire.registry import Registry
+from streamclf.formats.wire.registry import RegistryClient, Unavailable
+from streamclf.runtime import Backoff
 from streamclf.settings.records import RegistrySettings
 
 if TYPE_CHECKING:
@@ -56,14 +57,26 @@ _pack_confidence = struct.Struct("<Bd").pack
 
 class AvroWriter:
     def __init__(self, settings: RegistrySettings, topic: str) -> None:
-        self._registry = Registry(settings)
+        self._registry = RegistryClient(settings, "AVRO")
         self._subject = f"{topic}-value"
         self._frame = b""
+        self._backoff = Backoff()
+        self._last_error = ""
 
     def write(self, records: "list[Prediction]") -> list[bytes]:
         if not self._frame:
-            self._frame = frame_of(self._registry.register(self._subject, json.dumps(SCHEMA)))
+            self._register()
         return list(map(self._write, records))
+
+    def _register(self) -> None:
+        if self._backoff.remaining:
+            raise Unavailable(self._last_error)
+        try:
+            self._frame = frame_of(self._registry.register(self._subject, json.dumps(SCHEMA)))
+        except Unavailable as error:
+            self._backoff.failed(error.retry_after)
+            self._last_error = str(error)
+            raise
 
     def _write(self, record: "Prediction") -> bytes:
         id_ = record.id.encode()
@@ -96,7 +109,7 @@ def _usual_others(label: object, model_version: str, guess: object, reason: obje
 
 
 def _any_others(record: "Prediction") -> bytes:
-    others = msgspec.to_builtins(record)
+    others = msgspec.to_builtins(record, enc_hook=lambda raw_json: bytes(raw_json).decode())
     if isinstance(others.get("guess"), list):
         others["guesses"] = others.pop("guess")
     if "fields" in others:

@@ -3,6 +3,7 @@
 import codecs
 import json
 import re
+from collections.abc import Iterator
 from itertools import accumulate
 
 import msgspec
@@ -11,10 +12,13 @@ import numpy as np
 from streamclf.errors import BadInput
 from streamclf.formats.cells import Faults, kind_of
 from streamclf.formats.paths import Cells, Document, Wanted, shape_of
+from streamclf.formats.wire import slices
 from streamclf.limits import MAX_NESTING
 
 TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
 
+# The costliest JSON is lists within lists, at two bytes each.
+_EXPANSION = 48
 _NOT_BRACKETS = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|[^"\[\]{}]++', re.DOTALL)
 _loads = json.JSONDecoder(strict=False).decode
 
@@ -25,7 +29,12 @@ class JsonCodec:
         self._checked = checked
         self._decode = msgspec.json.Decoder(dict if wanted is None else shape_of(wanted)).decode
 
-    def decode(self, values: list[bytes], faults: Faults) -> Cells:
+    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Cells, Faults]]:
+        for rows in slices(values, _EXPANSION):
+            faults: Faults = {}
+            yield self.decode_all(values[rows], faults), faults
+
+    def decode_all(self, values: list[bytes], faults: Faults) -> Cells:
         if deep := _too_deep(values):
             values = values.copy()
             for index in deep:

@@ -3,18 +3,21 @@
 import base64
 import importlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError, Message
 
 from streamclf.errors import BadInput
 from streamclf.formats.paths import Document, Wanted
-from streamclf.formats.wire.framing import FRAME_BYTES, FramedCodec, Reader
+from streamclf.formats.wire import TOO_MANY_VALUES
+from streamclf.formats.wire.framing import FRAME_BYTES, FramedCodec
+from streamclf.formats.wire.protoc import compile_sources, message_types
 from streamclf.formats.wire.registry import Schema
-from streamclf.limits import MAX_NESTING
+from streamclf.formats.wire.schema_cache import Reader
+from streamclf.limits import MAX_DECODED_BYTES, MAX_NESTING
 from streamclf.settings.records import RegistrySettings
 
 # Producers do not register these. The first come with the protobuf library, and the others do not.
@@ -24,22 +27,34 @@ _WELL_KNOWN = re.compile(
 )
 _NOT_AT_HAND = {"google/type/": "google.type.", "confluent/": "confluent.type."}
 _NOT_AT_HAND_ENUMS = ("google.type.CalendarPeriod", "google.type.DayOfWeek", "google.type.Month")
+_ROOT_FILE = "streamclf/value.proto"
+_STRUCT = "google.protobuf.Struct"
+_BASE64 = re.compile(r"[A-Za-z0-9+/=]*")
+_NO_DESCRIPTOR = "the registry gave no valid Protobuf descriptor for it"
+# These are about the bytes that a converted message takes in memory, and that each of its fields adds.
+_MESSAGE_BYTES, _FIELD_BYTES = 160, 64
 
 
-def protobuf_codec(settings: RegistrySettings, wanted: Wanted | None) -> FramedCodec:
-    return FramedCodec(settings, "Protobuf", partial(_compile, wanted))
+def protobuf_codec(settings: RegistrySettings, wanted: Wanted | None, part: str) -> FramedCodec:
+    return FramedCodec(settings, "Protobuf", partial(_compile, wanted), part)
 
 
 def _compile(wanted: Wanted | None, schema: Schema, referenced: dict[str, Schema]) -> Reader:
     pool = descriptor_pool.DescriptorPool()
     added: set[str] = set()
+    files = _descriptors({name: one.text for name, one in [*referenced.items(), (_ROOT_FILE, schema)]})
+    file = files[-1]
     try:
-        for name, other in [*referenced.items(), ("streamclf/value.proto", schema)]:
-            file = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(other.text, validate=True))
-            file.name = name
-            _add(pool, file, added)
-    except (DecodeError, KeyError, TypeError, ValueError):
-        raise BadInput("the registry gave no valid Protobuf descriptor for it") from None
+        for one in files:
+            _add(pool, one, added)
+    except (KeyError, TypeError, ValueError):
+        raise BadInput(_NO_DESCRIPTOR) from None
+    descriptors = [
+        pool.FindMessageTypeByName(name) for name, _ in message_types(file.package, file.message_type)
+    ]
+    # A nested message takes at least two bytes.
+    expansion = (_MESSAGE_BYTES + _FIELD_BYTES * _most_fields(descriptors, wanted)) // 2
+    safe_length = MAX_DECODED_BYTES // expansion
     # A message's indexes: how to parse it, and how to take its fields.
     types: dict[tuple[int, ...], tuple[Any, Callable[[Any], Document]]] = {}
 
@@ -54,11 +69,71 @@ def _compile(wanted: Wanted | None, schema: Schema, referenced: dict[str, Schema
             )
         parse, fields_of = types[indexes]
         try:
-            return fields_of(parse(value[start:]))
+            message = parse(value[start:])
         except DecodeError:
             raise BadInput("the Protobuf is cut short, too deep, not UTF-8 or unlike its schema") from None
+        if len(value) > safe_length and _decoded_bytes(message, wanted) > MAX_DECODED_BYTES:
+            raise BadInput(TOO_MANY_VALUES)
+        return fields_of(message)
 
-    return read
+    return Reader(read, expansion)
+
+
+def _descriptors(texts: dict[str, str]) -> list[Any]:
+    """Return the files in order. A registry gives each as a descriptor in base64, or as source text."""
+    sources = {name: text for name, text in texts.items() if not _BASE64.fullmatch(text)}
+    files = {}
+    try:
+        for name in texts.keys() - sources.keys():
+            files[name] = descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(texts[name]))
+            files[name].name = name
+    except (DecodeError, ValueError):
+        raise BadInput(_NO_DESCRIPTOR) from None
+    if sources:
+        files |= compile_sources(sources, files.values())
+    return [files[name] for name in texts]
+
+
+def _wanted_fields(descriptor: Any, wanted: Wanted) -> list[tuple[str, Any, Wanted | None]]:
+    """Return each wanted name that the message has, with its field and what is wanted below it."""
+    fields = {**descriptor.fields_by_camelcase_name, **descriptor.fields_by_name}
+    return [(name, fields[name], below) for name, below in wanted.items() if name in fields]
+
+
+def _converted_children(descriptor: Any, wanted: Wanted | None) -> list[tuple[Any, Wanted | None]]:
+    """Return the fields whose messages are converted, and what is wanted of each."""
+    if wanted is None or descriptor.full_name == _STRUCT:
+        return [(field, None) for field in descriptor.fields if field.message_type]
+    chosen = [(field, below) for _, field, below in _wanted_fields(descriptor, wanted) if field.message_type]
+    return [(field, None if field.is_repeated else below) for field, below in chosen]
+
+
+def _most_fields(descriptors: list[Any], wanted: Wanted | None) -> int:
+    """Return the number of fields of the widest message type that is converted whole."""
+    pending = [(descriptor, wanted) for descriptor in descriptors]
+    whole = set()
+    while pending:
+        descriptor, wanted = pending.pop()
+        if wanted is None:
+            if descriptor in whole:
+                continue
+            whole.add(descriptor)
+        pending += [(field.message_type, below) for field, below in _converted_children(descriptor, wanted)]
+    return max((len(descriptor.fields) for descriptor in whole), default=0)
+
+
+def _decoded_bytes(message: Any, wanted: Wanted | None) -> int:
+    """Estimate the memory that converting the message would take. Unset fields take their place too."""
+    size = _MESSAGE_BYTES + _FIELD_BYTES * len(message.DESCRIPTOR.fields)
+    for field, value in message.ListFields():
+        for child_field, below in _converted_children(message.DESCRIPTOR, wanted):
+            if child_field is field:
+                several = value.values() if isinstance(value, Mapping) else value
+                for child in several if field.is_repeated else [value]:
+                    size += _decoded_bytes(child, below) if isinstance(child, Message) else _FIELD_BYTES
+                    if size > MAX_DECODED_BYTES:
+                        return size
+    return size
 
 
 def _add(pool: Any, file: Any, added: set[str]) -> None:
@@ -80,13 +155,12 @@ def _add(pool: Any, file: Any, added: set[str]) -> None:
 
 def _make_opaque(messages: Any) -> None:
     """A field of a type that is not at hand is read as its bytes, which are the same on the wire."""
-    for message in messages:
+    for _, message in message_types("", messages):
         for field in message.field:
             name = field.type_name.lstrip(".")
             if name.startswith(tuple(_NOT_AT_HAND.values())):
                 field.type = field.TYPE_INT32 if name in _NOT_AT_HAND_ENUMS else field.TYPE_BYTES
                 field.ClearField("type_name")
-        _make_opaque(message.nested_type)
 
 
 def _indexes(value: bytes) -> tuple[tuple[int, ...], int]:
@@ -123,10 +197,9 @@ def _name_at(file: Any, indexes: tuple[int, ...]) -> str:
 
 def _reader(descriptor: Any, wanted: Wanted | None) -> Callable[[Any], Document]:
     """Converts only the wanted fields, since converting costs more than parsing."""
-    if wanted is None or descriptor.full_name == "google.protobuf.Struct":
+    if wanted is None or descriptor.full_name == _STRUCT:
         return _as_document
-    fields = {**descriptor.fields_by_camelcase_name, **descriptor.fields_by_name}
-    getters = [(name, _getter(fields[name], below)) for name, below in wanted.items() if name in fields]
+    getters = [(name, _getter(field, below)) for name, field, below in _wanted_fields(descriptor, wanted)]
     return lambda message: {name: get(message) for name, get in getters}
 
 
