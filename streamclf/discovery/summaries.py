@@ -9,7 +9,8 @@ import numpy as np
 
 from streamclf.discovery.records import Cluster, Example
 from streamclf.discovery.vectors import FUNCTION_WORDS, stemmed
-from streamclf.features.text import KIND_BITS, WORD, spelled, tokenize, words
+from streamclf.features.bags import KIND_BITS, WORD
+from streamclf.features.text import spelled, tokenize, words
 from streamclf.kernels.jit import Array
 
 TERMS, EXAMPLES, SIGNATURE_WORDS = 8, 5, 24

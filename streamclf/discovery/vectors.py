@@ -7,7 +7,8 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from streamclf.discovery.records import MAX_CHARS
-from streamclf.features.text import KIND_BITS, WORD, Bags, tokenize
+from streamclf.features.bags import KIND_BITS, WORD, Bags
+from streamclf.features.text import tokenize
 from streamclf.kernels.jit import Array
 
 # Below 1, since rare words say less about a short text's subject than idf credits them with.

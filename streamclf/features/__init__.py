@@ -1,1 +1,1 @@
-"""Texts to sparse vectors."""
+"""Items to sparse vectors. Start at `extractors`, which holds the protocol that every model reads through."""

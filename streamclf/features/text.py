@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint32, uint64
 
+from streamclf.features.bags import FRAGMENT, KIND_BITS, PAIR, SHAPE, STEM, WORD, Bags
 from streamclf.features.characters import (
     DIGIT,
     IDEOGRAPH,
@@ -22,10 +23,6 @@ from streamclf.features.characters import (
 from streamclf.kernels.arithmetic import MULTIPLIER, log, mix64
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel
 
-# A hash's lowest three bits are the kind of token.
-WORD, STEM, PAIR, FRAGMENT, SHAPE = range(5)
-KIND_BITS = 7
-
 # With `detail`, the first words of a text give more tokens, and the earliest of those give the most.
 HEAD_WORDS, _EARLY_WORDS = 64, 24
 # A word's stem is its first characters.
@@ -37,14 +34,6 @@ _ASCII_LETTERS = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(
 _TOKENS_A_BYTE = 3  # at most, with detail
 # Up to this size, the table that finds a text's repeats is kept nearly empty.
 _SPARSE_TABLE = 4096
-
-
-class Bags(NamedTuple):
-    """The distinct tokens of item i, in order of first appearance, are at `indptr[i]:indptr[i + 1]`."""
-
-    indices: Array  # uint64: the hash of each token
-    data: Array  # float32: its count or weight
-    indptr: Array  # int64
 
 
 class Texts(NamedTuple):

@@ -38,6 +38,12 @@ def reserve(vocabulary: Vocabulary, tokens: int) -> Vocabulary:
     return indexed(grown(hashes, rows), grown(doc_freq, rows), counters)
 
 
+def trimmed(vocabulary: Vocabulary) -> Vocabulary:
+    """Return views of the rows that are in use, without the table, which `indexed` makes again."""
+    table, hashes, doc_freq, counters = vocabulary
+    return Vocabulary(table[:0], hashes[: counters[ROWS]], doc_freq[: counters[ROWS]], counters)
+
+
 def indexed(hashes: Array, doc_freq: Array, counters: Array) -> Vocabulary:
     """A vocabulary from all its parts but the table, which is kept under half full."""
     vocabulary = Vocabulary(np.zeros(2 << len(hashes).bit_length(), int32), hashes, doc_freq, counters)

@@ -42,12 +42,6 @@ def exp(x: Any) -> Any:
 
 
 @inlined
-def smooth_idf(doc_freq: Any, examples: Any) -> Any:
-    """Smoothed inverse document frequency."""
-    return log(float32(examples + 1) / float32(doc_freq + 1)) + float32(1)
-
-
-@inlined
 def mix64(bits: Any) -> Any:
     """Spread the influence of each of 64 bits over all of them."""
     bits = (bits ^ (bits >> uint64(32))) * uint64(0xD6E8FEB86659FD93)

@@ -1,11 +1,14 @@
 """Making and growing the arrays that kernels work in."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
 from streamclf.kernels.jit import Array
+
+T = TypeVar("T")
 
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -22,6 +25,25 @@ def grown(array: Array, length: int) -> Array:
     larger = zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
     larger[: len(array)] = array
     return larger
+
+
+def flatten(**parts: Any) -> dict[str, Array]:
+    """Name every array in some nested named tuples by its path, such as `store.vocabulary.hashes`."""
+    state = {}
+    for name, part in parts.items():
+        if isinstance(part, np.ndarray):
+            state[name] = part
+        else:
+            state |= {f"{name}.{path}": array for path, array in flatten(**part._asdict()).items()}
+    return state
+
+
+def unflatten(like: T, state: Mapping[str, Array], name: str) -> T:
+    """Copy the part that `flatten` saved under a name. It has the same structure as `like`."""
+    part: Any = like
+    if isinstance(part, np.ndarray):
+        return cast(T, np.array(state[name]))
+    return cast(T, part._make(unflatten(getattr(part, key), state, f"{name}.{key}") for key in part._fields))
 
 
 def concatenated_ranges(starts: Array, sizes: Array) -> Array:

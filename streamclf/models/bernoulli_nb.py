@@ -1,12 +1,10 @@
 """Bernoulli Naive Bayes."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from streamclf.examples import Item
-from streamclf.features.text import Bags
+from streamclf.features.extractors import PlainFeatures
 from streamclf.kernels.arithmetic import log, logs
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 from streamclf.models.linear.cells import Cells, span
@@ -28,14 +26,13 @@ class BernoulliNaiveBayes(SummarisedModel):
     0.8
     """
 
+    extractor = PlainFeatures("binary")
+    value_type = np.uint16
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         self.alpha = smoothing(settings, 0.01)
         self.summary = np.zeros((0, 1), np.int32)
-
-    def bags(self, items: Sequence[Item]) -> Bags:
-        bags = super().bags(items)
-        return bags._replace(data=np.ones_like(bags.data))
 
     def summarise(self, rows: Array, sign: int) -> None:
         needed = len(self.class_counts), int(self.class_counts.max(initial=0)) + 1

@@ -6,16 +6,15 @@ from typing import cast
 import numpy as np
 
 from streamclf.examples import Features, Item
-from streamclf.features.text import Bags
+from streamclf.features.extractors import PlainFeatures
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels.arithmetic import log
 from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.models.class_stats import ClassStats, ClassStatsModel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.naive_bayes import smoothing
 from streamclf.models.protocol import ModelOutput
-from streamclf.models.stored.class_stats import ClassStats, ClassStatsModel
-from streamclf.models.stored.entries import bags_of
-from streamclf.models.stored.store import looked_up
+from streamclf.models.store import look_up
 
 DEFAULT_ALPHA = 0.1
 
@@ -31,14 +30,12 @@ class CategoricalNaiveBayes(ClassStatsModel):
     """
 
     numeric = False
-
-    def bags(self, items: Sequence[Item]) -> Bags:
-        return bags_of(items, attributes=True, numbers=False)
+    extractor = PlainFeatures(attributes=True, numbers=False)
 
     def log_joint(self, items: Sequence[Item]) -> tuple[Array, Array]:
         """log P(item, class) by item and class, and the items' familiarity."""
-        bags, class_counts = self.bags(items), self.store.class_counts
-        rows, familiarity = looked_up(self.store, bags)
+        bags, class_counts = self.extractor.transform(items), self.store.class_sizes
+        rows, familiarity = look_up(self.store, bags)
         scores = np.empty((len(items), len(class_counts)), np.float32)
         alpha = smoothing(self.settings, DEFAULT_ALPHA)
         _log_joint(self.stats, class_counts / max(1, class_counts.sum()), alpha, bags.indptr, rows, scores)
@@ -54,7 +51,7 @@ class CategoricalNaiveBayes(ClassStatsModel):
         features = cast(Features, item)
         scores, _ = self.log_joint([{}, *({name: value} for name, value in features.items())])
         likelihoods = scores[1:] - scores[0]
-        contributions = likelihoods[:, winner] - likelihoods[:, self.store.class_counts > 0].mean(axis=1)
+        contributions = likelihoods[:, winner] - likelihoods[:, self.store.class_sizes > 0].mean(axis=1)
         return dict(zip(features, contributions.tolist(), strict=True))
 
 

@@ -8,13 +8,12 @@ from typing import NamedTuple, cast
 import numpy as np
 
 from streamclf.examples import Features, Item
-from streamclf.features.text import Bags
+from streamclf.features.bags import Bags
 from streamclf.kernels.jit import Array, kernel
+from streamclf.models.class_stats import SQUARES, SUM, ClassStatsModel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.protocol import ModelOutput
-from streamclf.models.stored.class_stats import SQUARES, SUM, ClassStatsModel
-from streamclf.models.stored.entries import bags_of
-from streamclf.models.stored.store import Changes, looked_up
+from streamclf.models.store import Changes, look_up
 
 
 class Moments(NamedTuple):
@@ -54,7 +53,7 @@ class Centroid(ClassStatsModel):
         known = moments.counts.any(axis=1)
         variance = math.fsum(moments.within.tolist()) or math.fsum(moments.overall.tolist())
         weight = known.sum() / variance if variance else 0.0
-        return Centroids(moments.means, np.where(known, weight, 0), np.zeros(len(self.store.class_counts)))
+        return Centroids(moments.means, np.where(known, weight, 0), np.zeros(len(self.store.class_sizes)))
 
     @cached_property
     def centroids(self) -> Centroids:
@@ -69,28 +68,25 @@ class Centroid(ClassStatsModel):
             Moments(counts, means, centre, within / np.maximum(examples - classes, 1), overall / examples)
         )
 
-    def bags(self, items: Sequence[Item]) -> Bags:
-        return bags_of(items)
-
-    def change(self, changes: Changes) -> None:
-        super().change(changes)
+    def apply(self, changes: Changes) -> None:
+        super().apply(changes)
         vars(self).pop("centroids", None)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
-        bags = self.bags(items)
-        rows, familiarity = looked_up(self.store, bags)
-        probabilities = np.zeros((len(items), len(self.store.class_counts)), np.float32)
-        if self.store.class_counts.any():
-            biases = np.where(self.store.class_counts > 0, self.centroids.biases, -np.inf)
+        bags = self.extractor.transform(items)
+        rows, familiarity = look_up(self.store, bags)
+        probabilities = np.zeros((len(items), len(self.store.class_sizes)), np.float32)
+        if self.store.class_sizes.any():
+            biases = np.where(self.store.class_sizes > 0, self.centroids.biases, -np.inf)
             _score(self.centroids._replace(biases=biases), bags, rows, probabilities)
         return ModelOutput(probabilities, familiarity)
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How much nearer each feature is to the winner than to the average class."""
-        bags = self.bags([item])
-        rows, _ = looked_up(self.store, bags)
+        bags = self.extractor.transform([item])
+        rows, _ = look_up(self.store, bags)
         costs = self.centroids.weights[rows, None] * (bags.data[:, None] - self.centroids.means[rows]) ** 2
-        contributions = (costs[:, self.store.class_counts > 0] - costs[:, [winner]]).mean(axis=1)
+        contributions = (costs[:, self.store.class_sizes > 0] - costs[:, [winner]]).mean(axis=1)
         return dict(zip(cast(Features, item), contributions.tolist(), strict=True))
 
 

@@ -7,15 +7,15 @@ from itertools import compress, repeat
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.text import KIND_BITS, Bags, words
+from streamclf.features.bags import KIND_BITS, NUMBER, Bags
+from streamclf.features.extractors import PlainFeatures
 from streamclf.features.vocabulary import ROWS
-from streamclf.kernels.arithmetic import logs, smooth_idf
-from streamclf.kernels.jit import Array, kernel, lean_kernel
+from streamclf.kernels.arrays import flatten
+from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.models import store as stores
+from streamclf.models.neighbours import Neighbours, by_cosine, by_difference, no_neighbours
 from streamclf.models.protocol import Model, ModelOutput, TrainBatch
-from streamclf.models.stored import store as stores
-from streamclf.models.stored.entries import NUMBER, bags_of
-from streamclf.models.stored.neighbours import Neighbours, by_cosine, by_difference, no_neighbours
-from streamclf.models.stored.store import CLASS, FIRST, LENGTH, VACANT, Changes, looked_up
+from streamclf.models.store import CLASS, FIRST, LENGTH, VACANT, Changes, ExampleStore, idfs_of, look_up
 from streamclf.settings.model import ModelSettings
 
 
@@ -32,90 +32,69 @@ class NearestNeighbours(Model):
     0.6667
     """
 
+    extractor = PlainFeatures("sublinear")
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
         # A text is no neighbour of a record, so each type of item has its own store.
-        self._stores: dict[type, stores.Store] = {str: stores.empty_store(), dict: stores.empty_store()}
+        self._stores: dict[type, ExampleStore] = {
+            kind: stores.empty_store(settings.max_classes) for kind in (str, dict)
+        }
 
     def partial_fit(self, batch: TrainBatch) -> None:
+        changes = self.changes_for(batch)
         for kind, store in self._stores.items():
             belongs = np.fromiter(map(isinstance, batch.items, repeat(kind)), bool)
             if belongs.any() or len(store.slots):
-                bags = _bags([item if isinstance(item, kind) else kind() for item in batch.items])
-                classes = np.where(belongs, batch.classes[:, 0], VACANT)
-                self._stores[kind] = stores.changed(store, Changes(bags, classes, batch.slots))
+                classes = np.where(belongs[:, None], batch.classes, VACANT)
+                self._stores[kind] = stores.changed(store, changes._replace(classes=classes))
 
-    def unlearn(self, slots: Array) -> None:
-        for kind, store in self._stores.items():
-            self._stores[kind] = stores.changed(store, stores.removals(slots))
+    def apply(self, changes: Changes) -> None:
+        self._stores = {kind: stores.changed(store, changes) for kind, store in self._stores.items()}
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
-        classes = max(len(store.class_counts) for store in self._stores.values())
+        classes = max(len(store.class_sizes) for store in self._stores.values())
         output = ModelOutput(np.zeros((len(items), classes), np.float32), np.zeros(len(items), np.float32))
         for kind, store in self._stores.items():
             belongs = np.fromiter(map(isinstance, items, repeat(kind)), bool)
             if queries := list(compress(items, belongs)):
-                bags = _bags(queries)
-                rows, output.familiarity[belongs] = looked_up(store, bags)
+                bags = self.extractor.transform(queries)
+                rows, output.familiarity[belongs] = look_up(store, bags)
                 votes = np.zeros((len(queries), classes), np.float32)
                 found = self._search(kind, bags, rows)
                 _vote(store.slots, found, bags, self.settings.votes == "equal", votes)
                 output.probabilities[belongs] = votes
         if (lonely := ~output.probabilities.any(axis=1)).any():
-            output.probabilities[lonely], output.familiarity[lonely] = self._shares(classes), 0
+            sizes = sum(store.class_counts[:classes] for store in self._stores.values())
+            output.probabilities[lonely], output.familiarity[lonely] = sizes / max(1, np.sum(sizes)), 0
         return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How many of the neighbours that voted for the winner have each word or feature, times its idf."""
-        store, bags = self._stores[type(item)], _bags([item])
-        rows, _ = looked_up(store, bags)
+        store, bags = self._stores[type(item)], self.extractor.transform([item])
+        rows, _ = look_up(store, bags)
         found = self._search(type(item), bags, rows)
         voters: Counter[int] = Counter()
         for slot in store.slots[found.slots[np.isfinite(found.distances)]]:
             if slot[CLASS] == winner:
                 voters.update(store.rows[slot[FIRST] : slot[FIRST] + slot[LENGTH]].tolist())
-        names, idf = words(item).values() if isinstance(item, str) else item, _idf(store)
-        return {name: voters[row] * float(idf[row]) for name, row in zip(names, rows.tolist(), strict=True)}
+        names, idfs = self.extractor.feature_names(item), idfs_of(store, rows).tolist()
+        return {name: voters[row] * idf for name, row, idf in zip(names, rows.tolist(), idfs, strict=True)}
 
     def state(self) -> dict[str, Array]:
-        return {
-            f"{kind.__name__}.{name}": array
-            for kind, store in self._stores.items()
-            for name, array in stores.state_of(store).items()
-        }
+        return flatten(**{kind.__name__: stores.trimmed(store) for kind, store in self._stores.items()})
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        for kind, store in self._stores.items():
-            names = stores.state_of(store)
-            self._stores[kind] = stores.restored({name: state[f"{kind.__name__}.{name}"] for name in names})
+        self._stores = {kind: stores.restored(state, kind.__name__) for kind in self._stores}
 
     def _search(self, kind: type, bags: Bags, rows: Array) -> Neighbours:
         store = self._stores[kind]
-        found = no_neighbours(len(bags.indptr) - 1, self.settings.k, len(store.class_counts))
+        found = no_neighbours(len(bags.indptr) - 1, self.settings.k, len(store.class_sizes))
         if kind is str:
-            by_cosine(store, _idf(store), bags, rows, found)
+            by_cosine(store, idfs_of(store, slice(store.vocabulary.counters[ROWS])), bags, rows, found)
         else:
             by_difference(store, bags, rows, found)
         return found
-
-    def _shares(self, classes: int) -> Array:
-        class_counts = np.zeros(classes)
-        for store in self._stores.values():
-            class_counts[: len(store.class_counts)] += store.class_counts
-        return class_counts / max(1, class_counts.sum())
-
-
-def _bags(items: Sequence[Item]) -> Bags:
-    bags = bags_of(items)
-    return bags._replace(data=1 + logs(bags.data)) if isinstance(items[0], str) else bags
-
-
-@kernel
-def _idf(store: stores.Store) -> Array:
-    idf, examples = np.empty(store.vocabulary.counters[ROWS], np.float32), store.class_counts.sum()
-    for row in range(len(idf)):
-        idf[row] = smooth_idf(store.vocabulary.doc_freq[row], examples)
-    return idf
 
 
 @lean_kernel

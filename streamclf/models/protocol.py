@@ -8,7 +8,9 @@ import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item
+from streamclf.features.extractors import FeatureExtractor, PlainFeatures
 from streamclf.kernels.jit import Array
+from streamclf.models.store import Changes, removals
 from streamclf.settings.model import ModelSettings
 
 
@@ -26,15 +28,7 @@ class TrainBatch(NamedTuple):
     multi_label: bool
 
     def part(self, start: int, stop: int) -> "TrainBatch":
-        rows = slice(start, stop)
-        return TrainBatch(
-            self.items[rows],
-            self.classes[rows],
-            self.slots[rows],
-            self.corrections[rows],
-            self.guessed[rows],
-            self.multi_label,
-        )
+        return self._replace(**{name: getattr(self, name)[start:stop] for name in self._fields[:-1]})
 
 
 class ModelOutput(NamedTuple):
@@ -57,17 +51,14 @@ class Model(ABC):
 
     # The threshold where no precision is asked for. Only a calibrated confidence can be held to one.
     least_confidence = 0.0
+    extractor: FeatureExtractor = PlainFeatures()
 
     def __init__(self, settings: ModelSettings) -> None:
         self.settings = settings
 
     @abstractmethod
-    def partial_fit(self, batch: TrainBatch) -> None:
-        """For each example in turn, subtract what its slot holds, if anything, and add the example."""
-
-    @abstractmethod
-    def unlearn(self, slots: Array) -> None:
-        """Subtract the examples in these slots, which are distinct and in use."""
+    def apply(self, changes: Changes) -> None:
+        """For each change in turn, subtract what its slot holds, if anything, and add the new example."""
 
     @abstractmethod
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
@@ -80,6 +71,16 @@ class Model(ABC):
     @abstractmethod
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take up a `state` in a new model. The arrays remain the caller's, so copy them."""
+
+    def partial_fit(self, batch: TrainBatch) -> None:
+        self.apply(self.changes_for(batch))
+
+    def unlearn(self, slots: Array) -> None:
+        """Subtract the examples in these slots, which are distinct and in use."""
+        self.apply(removals(slots))
+
+    def changes_for(self, batch: TrainBatch) -> Changes:
+        return Changes(self.extractor.transform(batch.items), batch.classes, batch.slots)
 
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         """Learn, and return what was believed of each item just before."""

@@ -1,18 +1,14 @@
 """Rocchio's classifier."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from streamclf.examples import Item
-from streamclf.features.text import Bags
+from streamclf.features.extractors import PlainFeatures
 from streamclf.kernels.arithmetic import log, logs
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells, span
-from streamclf.models.linear.counts import EXAMPLES
 from streamclf.models.linear.model import SummarisedModel
-from streamclf.models.linear.scoring import EQUAL_WEIGHTS, to_unit_length
 from streamclf.models.linear.weight_cache import WeightCache
+from streamclf.models.store import N_EXAMPLES
 from streamclf.settings.model import ModelSettings
 
 # Probabilities are a softmax of the cosines times this.
@@ -33,6 +29,8 @@ class Rocchio(SummarisedModel):
     ['lost']
     """
 
+    extractor = PlainFeatures("unit")
+    value_type = np.uint16
     tf_idf = True
 
     def __init__(self, settings: ModelSettings) -> None:
@@ -40,17 +38,12 @@ class Rocchio(SummarisedModel):
         self.summary = np.zeros((settings.max_classes, 3))
         self._scales = np.zeros(0)
 
-    def bags(self, items: Sequence[Item]) -> Bags:
-        bags = super().bags(items)
-        to_unit_length(bags, EQUAL_WEIGHTS, True)
-        return bags
-
     def summarise(self, rows: Array, sign: int) -> None:
-        doc_freq = self.counts.vocabulary.doc_freq
+        doc_freq = self.store.vocabulary.doc_freq
         _summarise(self.counts.cells, rows, doc_freq, len(self.class_counts), sign, self.summary)
 
     def class_terms(self) -> tuple[Array, Array]:
-        a = 1 + float(logs(self.counts.counters[[EXAMPLES]] + 1)[0])
+        a = 1 + float(logs(self.store.counters[[N_EXAMPLES]] + 1)[0])
         plain, once, twice = self.summary[: len(self.class_counts)].T
         self._scales = _SHARPNESS / np.sqrt(np.maximum(a * a * plain - 2 * a * once + twice, 1))
         return np.zeros_like(plain), np.zeros_like(plain)

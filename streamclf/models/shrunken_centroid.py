@@ -32,8 +32,6 @@ class ShrunkenCentroid(Centroid):
         scales = np.where(scales > 0, scales, np.sqrt(moments.overall))
         errors = np.sqrt(1 / np.maximum(counts, 1) - 1 / np.maximum(examples, 1)[:, None]) * scales[:, None]
         offsets = np.sign(means - centre) * np.maximum(np.abs(means - centre) - delta * errors, 0)
-        surviving = (scales > 0) & offsets[:, self.store.class_counts > 0].any(axis=1)
+        surviving = (scales > 0) & offsets[:, self.store.class_sizes > 0].any(axis=1)
         weights = np.divide(1, scales**2, out=np.zeros_like(scales), where=surviving)
-        return Centroids(
-            centre + offsets, weights, logs(np.maximum(self.store.class_counts, 1)).astype(float)
-        )
+        return Centroids(centre + offsets, weights, logs(np.maximum(self.store.class_sizes, 1)).astype(float))

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamclf.examples import class_key
-from streamclf.models.stored.entries import bags_of
+from streamclf.features.extractors import PlainFeatures
 from tests.classics.tables import trained
 from tests.classics.weather import CLASSES, DAYS
 from tests.models.generated import answers
@@ -25,16 +25,16 @@ def test_case_spaces_and_order_of_features_change_nothing(model):
 )
 def test_a_token_depends_on_its_values_key_and_not_on_the_batch(values):
     items = [{"a": value} for value in values]
-    tokens = bags_of(items).indices.tolist()
-    assert tokens == [bags_of([item]).indices[0] for item in items]
+    tokens = PlainFeatures().transform(items).indices.tolist()
+    assert tokens == [PlainFeatures().transform([item]).indices[0] for item in items]
     keys = [class_key(value) if isinstance(value, str) else value for value in values]
     assert len(set(tokens)) == len(set(keys)) == len(set(zip(tokens, keys, strict=True)))
 
 
 @given(st.lists(st.dictionaries(st.sampled_from(["r", "R", " r", "kg", "cm"]), st.just(1.0)), min_size=1))
 def test_the_names_of_other_records_change_no_token(items):
-    alone = [token for item in items for token in bags_of([item]).indices.tolist()]
-    assert bags_of(items).indices.tolist() == alone
+    alone = [token for item in items for token in PlainFeatures().transform([item]).indices.tolist()]
+    assert PlainFeatures().transform(items).indices.tolist() == alone
 
 
 @pytest.mark.parametrize("model", ["centroid", "knn", "tree"])

@@ -9,7 +9,7 @@ from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.tree import DecisionTreeClassifier
 
 from streamclf import Classifier
-from streamclf.models.stored.entries import bags_of
+from streamclf.features.extractors import PlainFeatures
 from streamclf.models.tree.branching import score_all
 from streamclf.models.tree.impurity import CRITERIA
 from streamclf.models.tree.names import names_in
@@ -177,7 +177,7 @@ def test_rules_keep_the_first_spelling():
 
 @given(st.lists(st.text() | st.text("a 信用カー\u0301\u200dΣ😀"), min_size=1))
 def test_every_word_of_a_batch_has_a_name(items):
-    assert names_in(items).keys() == set(bags_of(items).indices.tolist())
+    assert names_in(items).keys() == set(PlainFeatures().transform(items).indices.tolist())
 
 
 def test_words_give_readable_rules_that_survive_a_snapshot():

@@ -9,19 +9,9 @@ import pytest
 from hypothesis import given, strategies
 
 from streamclf.features import characters
+from streamclf.features.bags import FRAGMENT, KIND_BITS, PAIR, SHAPE, STEM, WORD
 from streamclf.features.characters import DIGIT, IDEOGRAPH, INVISIBLE, LETTER, MARK, SIGN, SPACE, UNSPACED
-from streamclf.features.text import (
-    FRAGMENT,
-    HEAD_WORDS,
-    KIND_BITS,
-    PAIR,
-    SHAPE,
-    STEM,
-    WORD,
-    spelled,
-    tokenize,
-    words,
-)
+from streamclf.features.text import HEAD_WORDS, spelled, tokenize, words
 
 EARLY_WORDS = 24
 

@@ -14,15 +14,16 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32, uint64
 
+from streamclf.features.tfidf import UNIT, smooth_idf
 from streamclf.features.vocabulary import TOKENS, UNKNOWN
-from streamclf.kernels.arithmetic import log, smooth_idf
+from streamclf.kernels.arithmetic import log
 from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.kernels.simd import SIMD_WIDTH, squared_length
 from streamclf.models.linear.cells import DENSE, Cells, span
-from streamclf.models.linear.counts import EXAMPLES, N_CLASSES, Counts
+from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import list_cells, unpack
-from streamclf.models.linear.scoring import UNIT
 from streamclf.models.linear.weight_cache import WeightCache
+from streamclf.models.store import N_CLASSES, N_EXAMPLES
 
 N_LEARNERS = 6
 SVM, BAYES, COMPLEMENT, ROCCHIO, PRIOR, CONSTANT = range(N_LEARNERS)
@@ -37,23 +38,20 @@ class MixParameters(NamedTuple):
     scales: Array  # float32 by class: ROCCHIO's, times its mix
 
 
-@subroutine
+@lean_kernel
 def class_terms(counts: Counts, alpha: Any, terms: Array) -> None:
     """By member and class: the slopes of BAYES and COMPLEMENT, ROCCHIO's scale, and the PRIOR."""
-    n_classes, tokens = counts.counters[N_CLASSES], counts.vocabulary.counters[TOKENS] + 1
-    feature_totals, total = counts.feature_totals, 0.0
+    store, feature_totals, total = counts.store, counts.feature_totals, 0.0
+    n_classes, tokens = store.counters[N_CLASSES], store.vocabulary.counters[TOKENS] + 1
     for label in range(n_classes):
         total += feature_totals[label]
     smoothed, whole = float(alpha) * tokens, total + float(_BETA) * tokens
+    mean, n_examples = float32(total / n_classes + smoothed), float32(store.counters[N_EXAMPLES] + 1)
     for label in range(n_classes):
-        terms[BAYES, label] = log(
-            float32(total / n_classes + smoothed) / float32(feature_totals[label] + smoothed)
-        )
+        terms[BAYES, label] = log(mean / float32(feature_totals[label] + smoothed))
         terms[COMPLEMENT, label] = log(float32(whole - feature_totals[label]) / float32(whole))
         terms[ROCCHIO, label] = float32(1 / 3) / np.sqrt(max(float32(counts.squares[label]), float32(1)))
-        terms[PRIOR, label] = log(
-            float32(counts.class_counts[label] + 1) / float32(counts.counters[EXAMPLES] + 1)
-        )
+        terms[PRIOR, label] = log(float32(store.class_counts[label] + 1) / n_examples)
 
 
 @inlined
@@ -62,19 +60,19 @@ def _cell_terms(cells: Cells, cell: Any, total: float, alpha: Any) -> tuple[Any,
     n = cells.sums[cell]
     bayes = log(float32(1) + float32(n) * (float32(1) / alpha))
     complement = log((float32(total) + _BETA) / (float32(total - n) + _BETA))
-    return cells.learned[0, cell], bayes, complement, float32(n)
+    return cells.learned[cell], bayes, complement, float32(n)
 
 
 @subroutine
 def tf_idf_norm(counts: Counts, rows: Array, amounts: Array) -> Any:
     """Write an example's idf and tf-idf to the scratch space, and return the length of the latter."""
-    idfs, x, examples = counts.scratch.idfs, counts.scratch.x, counts.counters[EXAMPLES]
+    idfs, x, examples = counts.scratch.idfs, counts.scratch.x, counts.store.counters[N_EXAMPLES]
     for j in range(len(rows)):
-        idfs[j] = counts.vocabulary.doc_freq[uint32(rows[j])]
+        idfs[j] = counts.store.vocabulary.doc_freq[uint32(rows[j])]
     for j in range(len(rows)):
         idfs[j] = smooth_idf(idfs[j], examples)
     for j in range(len(rows)):
-        x[j] = amounts[j] * idfs[j]
+        x[j] = float32(amounts[j]) * idfs[j]
     return np.sqrt(squared_length(x[: len(rows)]))
 
 
@@ -83,12 +81,8 @@ def score_learners(
     counts: Counts, rows: Array, amounts: Array, alpha: Any, terms: Array, scores: Array
 ) -> None:
     """Write each member's score for each class."""
-    cells, n_classes, x, idfs = (
-        counts.cells,
-        counts.counters[N_CLASSES],
-        counts.scratch.x,
-        counts.scratch.idfs,
-    )
+    cells, n_classes = counts.cells, counts.store.counters[N_CLASSES]
+    x, idfs = counts.scratch.x, counts.scratch.idfs
     for learner in range(PRIOR):
         for label in range(n_classes + SIMD_WIDTH):
             scores[learner, label] = 0

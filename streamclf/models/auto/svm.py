@@ -18,8 +18,9 @@ from streamclf.kernels.jit import Array, inlined, integer, subroutine
 from streamclf.kernels.simd import SIMD_WIDTH
 from streamclf.models.auto.learners import tf_idf_norm
 from streamclf.models.linear.cells import Cells
-from streamclf.models.linear.counts import FIRST, N_CLASSES, SLOTS, Counts, example
+from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import CellList, list_cells, multiply, unpack
+from streamclf.models.store import FIRST, N_CLASSES, N_SLOTS, example
 
 # The most classes that one example has dual variables for, and the most that one visit moves.
 _DUALS, _STEPS = 16, 3
@@ -44,17 +45,14 @@ def empty_svm(max_classes: int) -> OnlineSVM:
 
 
 def reserve(svm: OnlineSVM, slots: int) -> OnlineSVM:
-    if slots <= len(svm.ring):
-        return svm
-    return OnlineSVM(
-        grown(svm.dual_classes, slots), grown(svm.duals, slots), grown(svm.ring, slots), svm.next_visit
-    )
+    by_slot = (grown(array, slots) for array in svm[:3])
+    return OnlineSVM._make([*by_slot, svm.next_visit])
 
 
 @subroutine
 def add_example(svm: OnlineSVM, counts: Counts, slot: int) -> None:
     """Put an example that was just counted last in line in its class."""
-    labels, ring = example(counts.examples, slot)[2], svm.ring
+    labels, ring = example(counts.store, slot)[2], svm.ring
     if len(labels):
         following = svm.next_visit[labels[0]]
         if following < 0:
@@ -67,17 +65,16 @@ def add_example(svm: OnlineSVM, counts: Counts, slot: int) -> None:
 @subroutine
 def unlearn_example(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, changes: Array) -> None:
     """Take an example whose label was wrong out of the weights, and then `detach_example` it."""
-    rows, amounts, labels = example(counts.examples, slot)
-    n_classes = counts.counters[N_CLASSES]
+    rows, amounts, labels = example(counts.store, slot)
+    n_classes = counts.store.counters[N_CLASSES]
     for label in range(n_classes + SIMD_WIDTH):
         changes[label] = 0
     for k in range(_DUALS):
         changes[svm.dual_classes[slot, k]] -= svm.duals[slot, k]
         if not multi_label:
             changes[labels[0]] += svm.duals[slot, k]
-    _push(
-        counts.cells, list_cells(counts.cells, rows, n_classes, counts.scratch), amounts, changes, n_classes
-    )
+    cell_list = list_cells(counts.cells, rows, n_classes, counts.scratch)
+    _push(counts.cells, cell_list, amounts, changes, n_classes)
     detach_example(svm, counts, slot)
 
 
@@ -88,7 +85,7 @@ def detach_example(svm: OnlineSVM, counts: Counts, slot: int) -> None:
     What it taught stays until later examples overrule it: taking it out would unbalance the weights
     faster than rehearsal mends them.
     """
-    labels = example(counts.examples, slot)[2]
+    labels = example(counts.store, slot)[2]
     for k in range(_DUALS):
         svm.duals[slot, k] = 0
     if len(labels):
@@ -113,22 +110,22 @@ def train(
             svm.next_visit[rival] = svm.ring[old, _NEXT]
         else:
             chance = mix64(mix64(uint64(seed)) + uint64(turn))
-            old = int32(chance % uint64(max(counts.counters[SLOTS], 1)))
-        if counts.examples.slots[old, FIRST]:
+            old = int32(chance % uint64(max(counts.store.counters[N_SLOTS], 1)))
+        if counts.store.slots[old, FIRST]:
             _visit(svm, counts, integer(old), multi_label, scores)
 
 
 @subroutine
 def _visit(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, work: Array) -> int:
     """Step on the dual variables that are furthest from optimal. Return the strongest rival, or -1."""
-    rows, amounts, labels = example(counts.examples, slot)
-    cells, scratch, n_classes = counts.cells, counts.scratch, counts.counters[N_CLASSES]
+    rows, amounts, labels = example(counts.store, slot)
+    cells, scratch, n_classes = counts.cells, counts.scratch, counts.store.counters[N_CLASSES]
     length, cell_list = tf_idf_norm(counts, rows, amounts), list_cells(cells, rows, n_classes, scratch)
     if not length:
         return -1
     for j in range(len(rows)):
         scratch.x[j] *= scratch.idfs[j] / length
-    multiply(cells, cell_list, scratch.x, cells.learned[0], n_classes, work[0])
+    multiply(cells, cell_list, scratch.x, cells.learned, n_classes, work[0])
     scores, changes = work[0, :n_classes], work[1]
     for label in range(n_classes + SIMD_WIDTH):
         changes[label] = 0
@@ -136,7 +133,7 @@ def _visit(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, work: A
     # From here on, `scores` holds by how much each class should move, if its dual variable were 0.
     goal = float32(0) if multi_label else scores[labels[0]] - float32(1)
     for label in range(len(scores)):
-        scores[label] = goal - scores[label] if counts.class_counts[label] else _NEVER
+        scores[label] = goal - scores[label] if counts.store.class_counts[label] else _NEVER
     for label in labels:
         scores[label] = scores[label] + float32(1) if multi_label else _NEVER
     strongest, own_step, moved = -1, float32(0), False
@@ -204,12 +201,12 @@ def _has_dual(label: int, dual_classes: Array, duals: Array) -> bool:
 @inlined
 def _push(cells: Cells, cell_list: CellList, amounts: Array, changes: Array, n_classes: int) -> None:
     """Add an example's amounts, times each class's change, to the weights."""
-    weights = cells.learned[0]
+    weights = cells.learned
     for entry in cell_list.short:
         j, cell = unpack(entry)
-        weights[cell] += changes[uint32(cells.classes[cell])] * amounts[j]
+        weights[cell] += changes[uint32(cells.classes[cell])] * float32(amounts[j])
     for label in range(n_classes):
         if changes[label]:
             for entry in cell_list.long:
                 j, start = unpack(entry)
-                weights[uint32(start + label)] += changes[label] * amounts[j]
+                weights[uint32(start + label)] += changes[label] * float32(amounts[j])

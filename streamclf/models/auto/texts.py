@@ -5,17 +5,18 @@ Their tokens then never leave the CPU's nearest cache, and a worker's other thre
 
 import numpy as np
 
-from streamclf.features.text import Bags, Texts, TokenBuffers, buffers_for, tokenize_into
+from streamclf.features.bags import Bags
+from streamclf.features.extractors import WEIGHTS_BY_KIND
+from streamclf.features.text import Texts, TokenBuffers, buffers_for, tokenize_into
+from streamclf.features.tfidf import to_unit_length
 from streamclf.features.vocabulary import find_into
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.auto.learners import MixParameters, materialize
-from streamclf.models.linear.counts import EXAMPLES, Counts
-from streamclf.models.linear.scoring import ClassTerms, empty_output, score, to_unit_length
+from streamclf.models.linear.counts import Counts
+from streamclf.models.linear.scoring import ClassTerms, empty_output, score
 from streamclf.models.linear.weight_cache import WeightCache, collect_stale
 from streamclf.models.protocol import ModelOutput
 
-# WORD, STEM, PAIR, FRAGMENT, SHAPE
-WEIGHTS_BY_KIND = np.array([1, 1, 0.65, 0.45, 0.65], np.float32)
 # A handful ends at this many texts, or with the one that takes it past this many bytes.
 _CHUNK_TEXTS, _CHUNK_BYTES = 16, 512
 
@@ -24,16 +25,8 @@ def predict_texts(
     texts: Texts, counts: Counts, cache: WeightCache, terms: ClassTerms, parameters: MixParameters
 ) -> ModelOutput:
     buffers, output = buffers_for(texts, _CHUNK_TEXTS, _CHUNK_BYTES), empty_output(len(texts.lengths), terms)
-    _predict_texts(
-        texts,
-        buffers,
-        np.empty(len(buffers.bags.indices), np.int32),
-        counts,
-        cache,
-        terms,
-        parameters,
-        output,
-    )
+    rows = np.empty(len(buffers.bags.indices), np.int32)
+    _predict_texts(texts, buffers, rows, counts, cache, terms, parameters, output)
     return output
 
 
@@ -58,9 +51,9 @@ def _predict_texts(
         bags = Bags(buffers.bags.indices[: indptr[-1]], buffers.bags.data[: indptr[-1]], indptr)
         to_unit_length(bags, WEIGHTS_BY_KIND, True)
         rows = all_rows[: indptr[-1]]
-        find_into(counts.vocabulary, bags.indices, rows)
-        stale = collect_stale(cache, rows, counts.vocabulary.doc_freq, counts.counters[EXAMPLES])
+        find_into(counts.store.vocabulary, bags.indices, rows)
+        stale = collect_stale(cache, rows, counts.store)
         materialize(counts.cells, cache.fresh[stale : cache.counters[0]], parameters, cache)
         part = ModelOutput(output.probabilities[first:stop], output.familiarity[first:stop])
-        score(counts.cells, counts.scratch, cache, terms, bags, rows, part)
+        score(counts, cache, terms, bags, rows, part)
         first, offset = stop, offset + size

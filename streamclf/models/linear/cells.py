@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.kernels.arrays import grown, zeros
+from streamclf.kernels.arrays import grown
 from streamclf.kernels.jit import Array, inlined, subroutine
 from streamclf.kernels.simd import SIMD_WIDTH
 from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free, order_for
@@ -21,30 +21,24 @@ class Cells(NamedTuple):
     totals: Array  # float64 by row: the total of its sums
     classes: Array  # int32 by cell
     sums: Array  # float64 by cell: whole numbers, so that they add and subtract exactly
-    learned: Array  # float32 (planes, cells): whatever else a model keeps; 0 in a new cell
+    learned: Array  # float32 by cell: the SVM's weight, which is 0 in a new cell
     free_lists: Array
 
 
-def empty_cells(planes: int) -> Cells:
-    learned = np.zeros((planes, 0), np.float32)
-    return Cells(
-        np.zeros((1, 4), np.int32),
-        np.zeros(1),
-        np.zeros(0, np.int32),
-        np.zeros(0),
-        learned,
-        empty_free_lists(),
-    )
+def empty_cells() -> Cells:
+    by_cell = np.zeros(0, np.int32), np.zeros(0), np.zeros(0, np.float32)
+    return Cells(np.zeros((1, 4), np.int32), np.zeros(1), *by_cell, empty_free_lists())
 
 
 def reserve(cells: Cells, rows: int, more_cells: int) -> Cells:
-    length = int(cells.free_lists[USED]) + more_cells
-    classes, learned = grown(cells.classes, length), cells.learned
-    if classes is not cells.classes:
-        learned = zeros((len(learned), len(classes)), np.float32)
-        learned[:, : len(cells.classes)] = cells.learned
-    by_row = grown(cells.rows, rows), grown(cells.totals, rows)
-    return Cells(*by_row, classes, grown(cells.sums, length), learned, cells.free_lists)
+    by_cell = (grown(array, int(cells.free_lists[USED]) + more_cells) for array in cells[2:5])
+    return Cells._make([grown(cells.rows, rows), grown(cells.totals, rows), *by_cell, cells.free_lists])
+
+
+def trimmed(cells: Cells, rows: int) -> Cells:
+    """Return views of the parts that are in use, to be saved."""
+    by_cell = (array[: cells.free_lists[USED]] for array in cells[2:5])
+    return Cells._make([cells.rows[:rows], cells.totals[:rows], *by_cell, cells.free_lists])
 
 
 @inlined
@@ -66,7 +60,7 @@ def locate(cells: Cells, row: int, label: int) -> Any:
 
 
 @inlined
-def add(cells: Cells, row: int, label: int, amount: float, n_classes: int) -> Any:
+def add(cells: Cells, row: int, label: int, amount: Any, n_classes: int) -> Any:
     """Return how much the square of the cell's sum grows."""
     cell = locate(cells, row, label)
     if not cell:
@@ -77,7 +71,7 @@ def add(cells: Cells, row: int, label: int, amount: float, n_classes: int) -> An
 
 
 @inlined
-def subtract(cells: Cells, row: int, label: int, amount: float) -> Any:
+def subtract(cells: Cells, row: int, label: int, amount: Any) -> Any:
     """Return how much the square of the cell's sum shrinks."""
     cell = locate(cells, row, label)
     cells.sums[cell] -= amount
@@ -138,16 +132,13 @@ def _move(cells: Cells, row: int, n_classes: int) -> None:
 
 @inlined
 def _clear(cells: Cells, cell: int, label: int) -> None:
-    cells.classes[cell], cells.sums[cell] = label, 0
-    for plane in range(len(cells.learned)):
-        cells.learned[plane, cell] = 0
+    cells.classes[cell], cells.sums[cell], cells.learned[cell] = label, 0, 0
 
 
 @inlined
 def _copy(cells: Cells, source: int, target: int) -> None:
     cells.classes[target], cells.sums[target] = cells.classes[source], cells.sums[source]
-    for plane in range(len(cells.learned)):
-        cells.learned[plane, target] = cells.learned[plane, source]
+    cells.learned[target] = cells.learned[source]
 
 
 @inlined

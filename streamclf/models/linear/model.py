@@ -3,33 +3,34 @@
 from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import cast
 
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.text import KIND_BITS, WORD, Bags, spelled, tokenize
+from streamclf.features.bags import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import TOKENS, distinct_rows, find
 from streamclf.kernels.arrays import concatenated_ranges, zeros
 from streamclf.kernels.jit import Array
 from streamclf.kernels.simd import SIMD_WIDTH
 from streamclf.models.linear import counts as counting
 from streamclf.models.linear.cells import SIZE, START
-from streamclf.models.linear.counts import EXAMPLES, FIRST, LENGTH, N_CLASSES
 from streamclf.models.linear.scoring import IMPOSSIBLE, ClassTerms, empty_output, score
 from streamclf.models.linear.weight_cache import collect_stale, empty_cache, invalidated
-from streamclf.models.protocol import Model, ModelOutput, TrainBatch
+from streamclf.models.protocol import Model, ModelOutput
+from streamclf.models.store import FIRST, LENGTH, N_CLASSES, Changes, ExampleStore
 from streamclf.settings.model import ModelSettings
 
 
 class LinearModel(Model):
-    planes = 0  # of `Cells.learned`
+    """Its extractor must give whole numbers, so that the sums are exact. The Classifier's lock guards it."""
+
+    value_type: type = np.float32  # what holds the extractor's numbers in the store
     tf_idf = False
     multi_label = False
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self.counts = counting.empty_counts(settings.max_classes, self.planes)
+        self.counts = counting.empty_counts(settings.max_classes, self.value_type)
         self.cache = empty_cache()
         self._sums = zeros((settings.max_classes + SIMD_WIDTH,), np.float32)
         self._terms: ClassTerms | None = None
@@ -40,67 +41,48 @@ class LinearModel(Model):
 
     @abstractmethod
     def materialize(self, rows: Array) -> None:
-        """Write the weights of these rows' cells to `self.folded`."""
+        """Write the weights of these rows' cells to `self.cache`."""
 
     def mean_margin(self) -> float:
         """See `scoring.familiarity`. With 0, a text's familiarity is just the share of it that is known."""
         return 0.0
 
-    def bags(self, items: Sequence[Item]) -> Bags:
-        """The items' tokens, and what each adds to the sums: a whole number, at least 1."""
-        return tokenize(cast(Sequence[str], items))
-
-    def spelled(self, item: Item) -> list[str]:
-        """For each token of an item's bag, the word or feature that it came from."""
-        return spelled(cast(str, item))[1]
+    @property
+    def store(self) -> ExampleStore:
+        return self.counts.store
 
     @property
     def class_counts(self) -> Array:
-        return self.counts.class_counts[: self.counts.counters[N_CLASSES]]
+        return self.store.class_sizes
 
     @property
     def feature_totals(self) -> Array:
-        return self.counts.feature_totals[: self.counts.counters[N_CLASSES]]
+        return self.counts.feature_totals[: self.store.counters[N_CLASSES]]
 
     @property
     def tokens(self) -> int:
-        return max(1, int(self.counts.vocabulary.counters[TOKENS]))
+        return max(1, int(self.store.vocabulary.counters[TOKENS]))
 
-    def partial_fit(self, batch: TrainBatch) -> None:
-        self.add(batch, self.bags(batch.items))
-
-    def add(self, batch: TrainBatch, bags: Bags) -> None:
-        self.counts = counting.fit_batch(self.counts, batch, bags, counting.learn_from)
-        self._terms = None
-
-    def unlearn(self, slots: Array) -> None:
-        counting.forget(self.counts, slots)
-        self._terms = None
+    def apply(self, changes: Changes) -> None:
+        self.counts, self._terms = counting.changed(self.counts, changes, counting.apply_from), None
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
-        bags = self.bags(items)
+        bags = self.extractor.transform(items)
         terms, rows = self.terms(), self._materialized_rows(bags)
         output = empty_output(len(items), terms)
-        score(self.counts.cells, self.counts.scratch, self.cache, terms, bags, rows, output)
+        score(self.counts, self.cache, terms, bags, rows, output)
         return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """A token's weight in the winner above its mean weight, credited to the word that it came from."""
-        bags, sources = self.bags([item]), self.spelled(item)
+        bags, sources = self.extractor.transform([item]), self.extractor.feature_names(item)
         terms, rows = self.terms(), self._materialized_rows(bags)
-        cells, n_classes = self.counts.cells, len(terms.biases)
-        sizes = cells.rows[rows, SIZE]
-        owners, places = (
-            np.repeat(np.arange(len(rows)), sizes),
-            concatenated_ranges(cells.rows[rows, START], sizes),
-        )
-        classes = cells.classes[places]
-        shares = np.where(
-            classes < n_classes, self.cache.weights[places] * ((classes == winner) - 1 / n_classes), 0
-        )
-        contributions = np.bincount(owners, shares, len(rows)) + (rows > 0) * (
-            terms.slopes[winner] - terms.slopes.mean()
-        )
+        cells, n_classes, sizes = self.counts.cells, len(terms.biases), self.counts.cells.rows[rows, SIZE]
+        places = concatenated_ranges(cells.rows[rows, START], sizes)
+        classes, weights = cells.classes[places], self.cache.weights[places]
+        shares = np.where(classes < n_classes, weights * ((classes == winner) - 1 / n_classes), 0)
+        slopes = (rows > 0) * (terms.slopes[winner] - terms.slopes.mean())
+        contributions = np.bincount(np.repeat(np.arange(len(rows)), sizes), shares, len(rows)) + slopes
         contributions *= bags.data * self.cache.idfs[rows] if self.tf_idf else bags.data
         evidence: dict[str, float] = defaultdict(float)
         for source, contribution in zip(sources, contributions.tolist(), strict=True):
@@ -126,9 +108,8 @@ class LinearModel(Model):
         return self._terms
 
     def _materialized_rows(self, bags: Bags) -> Array:
-        vocabulary, cache = self.counts.vocabulary, self.cache
-        rows = find(vocabulary, bags.indices)
-        first = collect_stale(cache, rows, vocabulary.doc_freq, self.counts.counters[EXAMPLES])
+        rows, cache = find(self.store.vocabulary, bags.indices), self.cache
+        first = collect_stale(cache, rows, self.store)
         if first < cache.counters[0]:
             self.materialize(cache.fresh[first : cache.counters[0]])
         return rows
@@ -143,17 +124,14 @@ class SummarisedModel(LinearModel):
     def summarise(self, rows: Array, sign: int) -> None:
         """Add these rows' terms to the summary, or subtract them. The terms must be whole numbers."""
 
-    def add(self, batch: TrainBatch, bags: Bags) -> None:
-        touched = np.concatenate([bags.indices, self._tokens_in(batch.slots)])
-        self.summarise(distinct_rows(self.counts.vocabulary, touched), -1)
-        super().add(batch, bags)
-        self.summarise(distinct_rows(self.counts.vocabulary, touched), 1)
-
-    def unlearn(self, slots: Array) -> None:
-        touched = self._tokens_in(slots)
-        self.summarise(distinct_rows(self.counts.vocabulary, touched), -1)
-        super().unlearn(slots)
-        self.summarise(distinct_rows(self.counts.vocabulary, touched), 1)
+    def apply(self, changes: Changes) -> None:
+        store = self.store
+        replaced = store.slots[changes.slots[changes.slots < len(store.slots)]]
+        old_rows = store.rows[concatenated_ranges(replaced[:, FIRST], replaced[:, LENGTH])]
+        touched = np.concatenate([changes.bags.indices, store.vocabulary.hashes[old_rows]])
+        self.summarise(distinct_rows(store.vocabulary, touched), -1)
+        super().apply(changes)
+        self.summarise(distinct_rows(self.store.vocabulary, touched), 1)
 
     def state(self) -> dict[str, Array]:
         return super().state() | {"summary": self.summary}
@@ -161,11 +139,3 @@ class SummarisedModel(LinearModel):
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
         self.summary = np.array(state["summary"])
-
-    def _tokens_in(self, slots: Array) -> Array:
-        examples = self.counts.examples
-        used = examples.slots[slots[slots < len(examples.slots)]]
-        tokens: Array = self.counts.vocabulary.hashes[
-            examples.entries[concatenated_ranges(used[:, FIRST], used[:, LENGTH])]
-        ]
-        return tokens

@@ -22,6 +22,7 @@ class Scratch(NamedTuple):
 
     short: Array  # int64
     long: Array  # int64
+    rows: Array  # int32
     idfs: Array  # float32
     x: Array  # float32
 
@@ -36,11 +37,8 @@ class CellList(NamedTuple):
 def scratch_for(cells: Cells) -> Scratch:
     """It is as large as the table, but the system provides only the pages that are used."""
     rows = len(cells.rows) + 1
-    return Scratch(
-        np.empty(len(cells.sums) + _RUN, np.int64),
-        np.empty(2 * rows, np.int64),
-        *np.empty((2, rows), float32),
-    )
+    short, long = np.empty(len(cells.sums) + _RUN, np.int64), np.empty(2 * rows, np.int64)
+    return Scratch(short, long, np.empty(rows, np.int32), *np.empty((2, rows), float32))
 
 
 @inlined

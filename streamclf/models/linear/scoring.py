@@ -3,25 +3,23 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numpy import float32, uint32, uint64
+from numpy import float32, uint32
 
-from streamclf.features.text import KIND_BITS, WORD, Bags
+from streamclf.features.bags import Bags
+from streamclf.features.tfidf import count_known
 from streamclf.features.vocabulary import UNKNOWN
-from streamclf.kernels.arithmetic import exp, log
+from streamclf.kernels.arithmetic import exp
 from streamclf.kernels.jit import Array, inlined, lean_kernel
-from streamclf.kernels.simd import largest, squared_length, total
-from streamclf.models.linear.cells import Cells
-from streamclf.models.linear.products import Scratch, list_cells, multiply
+from streamclf.kernels.simd import largest, total
+from streamclf.models.linear.counts import Counts
+from streamclf.models.linear.products import list_cells, multiply
 from streamclf.models.linear.weight_cache import WeightCache
 from streamclf.models.protocol import ModelOutput
 
 # The bias of a class that has no examples.
 IMPOSSIBLE = -1e30
-# The length of an example's vector, whose entries are rounded up to whole numbers.
-UNIT = 1024
 # The share of the usual lead that any text gets by chance.
 _CHANCE_MARGIN = 0.1
-EQUAL_WEIGHTS = np.ones(KIND_BITS + 1, float32)
 
 
 class ClassTerms(NamedTuple):
@@ -35,51 +33,27 @@ class ClassTerms(NamedTuple):
     mean_margin: float  # see `familiarity`
 
 
-@lean_kernel
-def to_unit_length(bags: Bags, weights_by_kind: Array, dampen: bool) -> None:
-    """Weigh each count, or if dampened 1 + its log, by its kind. Then scale each bag to length UNIT."""
-    counts = bags.data
-    for j in range(len(counts) if dampen else 0):
-        counts[j] = float32(1) + log(counts[j])
-    for j in range(len(counts)):
-        counts[j] *= weights_by_kind[bags.indices[j] & uint64(KIND_BITS)]
-    for i in range(len(bags.indptr) - 1):
-        own = counts[bags.indptr[i] : bags.indptr[i + 1]]
-        scale = float32(UNIT) / np.sqrt(squared_length(own))
-        for j in range(len(own)):
-            own[j] = np.ceil(own[j] * scale)
-
-
 def empty_output(items: int, terms: ClassTerms) -> ModelOutput:
     return ModelOutput(np.empty((items, len(terms.biases)), float32), np.empty(items, float32))
 
 
 @lean_kernel
 def score(
-    cells: Cells,
-    scratch: Scratch,
-    cache: WeightCache,
-    terms: ClassTerms,
-    bags: Bags,
-    rows: Array,
-    output: ModelOutput,
+    counts: Counts, cache: WeightCache, terms: ClassTerms, bags: Bags, rows: Array, output: ModelOutput
 ) -> None:
     """Write each text's probabilities, and its familiarity. The bags' counts become x."""
-    n_classes = len(terms.biases)
+    cells, n_classes = counts.cells, len(terms.biases)
     for i in range(len(output.familiarity)):
         start, end = bags.indptr[i], bags.indptr[i + 1]
         own, hashes, x = rows[start:end], bags.indices[start:end], bags.data[start:end]
-        cell_list = list_cells(cells, own, n_classes, scratch)
+        cell_list = list_cells(cells, own, n_classes, counts.scratch)
         mass = square = known = words = float32(0)
         for j, row in enumerate(own):
             idf = cache.idfs[uint32(row)]
             value = x[j] = x[j] * idf if terms.tf_idf else x[j]
-            word = idf if hashes[j] & uint64(KIND_BITS) == WORD else float32(0)
+            known, words = count_known(known, words, hashes[j], row, idf)
             square += value * value
-            words += word
-            if row != UNKNOWN:
-                mass += value
-                known += word
+            mass += value if row != UNKNOWN else float32(0)
         multiply(cells, cell_list, x, cache.weights, n_classes, terms.sums)
         scale = float32(1) / np.sqrt(square) if terms.tf_idf and square else float32(1)
         scores = output.probabilities[i]

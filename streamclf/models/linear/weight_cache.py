@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy import float32, uint32
 
-from streamclf.kernels.arithmetic import smooth_idf
+from streamclf.features.tfidf import smooth_idf
 from streamclf.kernels.arrays import grown
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells
+from streamclf.models.store import N_EXAMPLES, ExampleStore
 
 
 class WeightCache(NamedTuple):
@@ -19,9 +20,7 @@ class WeightCache(NamedTuple):
 
 
 def empty_cache() -> WeightCache:
-    return WeightCache(
-        np.zeros(0, float32), np.zeros(0, float32), np.zeros(0, np.int32), np.zeros(1, np.int64)
-    )
+    return WeightCache(np.zeros(0, float32), np.zeros(0, float32), np.zeros(0, np.int32), np.zeros(1, int))
 
 
 def invalidated(cache: WeightCache, cells: Cells) -> WeightCache:
@@ -33,12 +32,13 @@ def invalidated(cache: WeightCache, cells: Cells) -> WeightCache:
 
 
 @lean_kernel
-def collect_stale(cache: WeightCache, rows: Array, doc_freq: Array, examples: int) -> int:
-    """Append the stale ones of these rows to `fresh`, for the caller to fold. Return where they begin."""
-    first = end = cache.counters[0]
+def collect_stale(cache: WeightCache, rows: Array, store: ExampleStore) -> int:
+    """Append the stale ones of these rows to `fresh`, to be materialized. Return where they begin."""
+    first: int = cache.counters[0]
+    end, doc_freq, n_examples = first, store.vocabulary.doc_freq, store.counters[N_EXAMPLES]
     for row in rows:
         if not cache.idfs[uint32(row)]:
-            cache.idfs[row], cache.fresh[end] = smooth_idf(doc_freq[row], examples), row
+            cache.idfs[row], cache.fresh[end] = smooth_idf(doc_freq[row], n_examples), row
             end += 1
     cache.counters[0] = end
-    return first  # type: ignore[no-any-return]
+    return first

@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from streamclf.features.bags import ATTRIBUTE
 from streamclf.kernels.jit import Array, kernel
-from streamclf.models.stored.entries import ATTRIBUTE
-from streamclf.models.stored.store import Store
+from streamclf.models.store import ExampleStore
 from streamclf.models.tree.branching import branch_out, score_all
 from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, TrainingSet, is_mixed
 from streamclf.models.tree.nodes import NODE, Nodes
@@ -17,7 +17,7 @@ from streamclf.settings.model import ModelSettings
 _PESSIMISM = 0.6745
 
 
-def grow(store: Store, settings: ModelSettings) -> Nodes:
+def grow(store: ExampleStore, settings: ModelSettings) -> Nodes:
     """ID3 has a branch for each value of an attribute, and CART two. C4.5 is grown both ways.
 
     Many branches read well, but can scatter the examples too thinly. The tree that should err less is kept.

@@ -7,16 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.text import Bags
+from streamclf.features.bags import ATTRIBUTE, WORD, Bags, kinds, vstack
 from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
-from streamclf.kernels.arrays import grown
+from streamclf.kernels.arrays import flatten, grown, unflatten
 from streamclf.kernels.jit import Array
+from streamclf.models import store as stores
 from streamclf.models.protocol import Model, ModelOutput, TrainBatch
-from streamclf.models.stored import store as stores
-from streamclf.models.stored.entries import bags_of, joined
-from streamclf.models.stored.store import Changes, looked_up
+from streamclf.models.store import Changes, look_up
 from streamclf.models.tree.growth import grow
-from streamclf.models.tree.names import names_in, new_names
+from streamclf.models.tree.names import NAMED_FEATURES, names_in, new_names
 from streamclf.models.tree.nodes import Nodes, descend, rules
 from streamclf.settings.model import ModelSettings
 
@@ -39,9 +38,11 @@ class Tree(Model):
     ['if kg <= 15 then cat (2 of 2)', 'if kg > 15 then dog (2 of 2)']
     """
 
+    extractor = NAMED_FEATURES
+
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self.store = stores.empty_store()
+        self.store = stores.empty_store(settings.max_classes)
         self._waiting = [stores.removals(np.zeros(0, np.int32))]
         self._names: dict[int, str] = {}  # by token
         self._classes = np.zeros(0, np.int32)  # by slot, waiting changes included: the class plus 1, or 0
@@ -58,13 +59,8 @@ class Tree(Model):
         return np.bincount(self._classes, minlength=self._classes_seen + 1)[None, 1:]
 
     def partial_fit(self, batch: TrainBatch) -> None:
-        bags = bags_of(batch.items, attributes=True)
-        lengths, is_text = np.diff(bags.indptr), [isinstance(item, str) for item in batch.items]
-        self._change(stores.additions(batch, bags), np.where(is_text, 2 * lengths, lengths // 2))
-        self._names |= new_names(self._names, batch.items, bags)
-
-    def unlearn(self, slots: Array) -> None:
-        self._change(stores.removals(slots), np.zeros(len(slots), np.int64))
+        self.apply(changes := self.changes_for(batch))
+        self._names |= new_names(self._names, batch.items, changes.bags)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         return self._descend(items, self.class_counts)[0]
@@ -94,27 +90,21 @@ class Tree(Model):
         return list(rules(self.nodes, self.store.vocabulary.hashes, self._names, class_names))
 
     def state(self) -> dict[str, Array]:
-        bags, classes, slots = self._all_waiting()
-        names = json.dumps(sorted(self._names_in_use().items())).encode()
-        return stores.state_of(self.store) | {
-            **{f"waiting.{i}": array for i, array in enumerate((*bags, classes, slots))},
-            "names": np.frombuffer(names, np.uint8),
-            "classes": self._classes[: self._slots_seen],
-            "progress": np.array([self._work_seen, self._slots_seen, self._classes_seen, self._due]),
-        }
+        names = np.frombuffer(json.dumps(sorted(self._names_in_use().items())).encode(), np.uint8)
+        progress = np.array([self._work_seen, self._slots_seen, self._classes_seen, self._due])
+        arrays = {"names": names, "classes": self._classes[: self._slots_seen], "progress": progress}
+        return flatten(store=stores.trimmed(self.store), waiting=self._all_waiting(), **arrays)
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self.store = stores.restored(state)
-        *bags, classes, slots = (np.array(state[f"waiting.{i}"]) for i in range(5))
-        self._waiting = [Changes(Bags(*bags), classes, slots)]
+        self.store, self._waiting = stores.restored(state), [unflatten(self._waiting[0], state, "waiting")]
         self._names = dict(json.loads(state["names"].tobytes()))
         self._classes = np.array(state["classes"])
         self._work_seen, self._slots_seen, self._classes_seen, self._due = state["progress"].tolist()
         self._expire("nodes", "class_counts")
 
     def _descend(self, items: Sequence[Item], class_counts: Array) -> tuple[ModelOutput, Array]:
-        bags = bags_of(items, attributes=True)
-        rows, familiarity = looked_up(self.store, bags)
+        bags = self.extractor.transform(items)
+        rows, familiarity = look_up(self.store, bags)
         priors = class_counts / np.maximum(1, class_counts.sum(axis=1, keepdims=True))
         probabilities, ends = descend(self.nodes, priors, bags, rows, len(self.store.vocabulary.hashes))
         return ModelOutput(probabilities, familiarity), ends
@@ -122,9 +112,8 @@ class Tree(Model):
     def _class_counts_before(self, batch: TrainBatch) -> Array:
         """What `class_counts` will be as each example arrives."""
         held = grown(self._classes, int(batch.slots.max()) + 1).copy()
-        steps = np.zeros(
-            (len(batch.slots) + 1, max(self._classes_seen, batch.classes.max() + 1) + 1), np.int64
-        )
+        n_classes = max(self._classes_seen, batch.classes.max() + 1)
+        steps = np.zeros((len(batch.slots) + 1, n_classes + 1), np.int64)
         steps[0, 1 : self._classes_seen + 1] = self.class_counts
         for step, slot, label in zip(steps[1:], batch.slots, batch.classes[:, 0] + 1, strict=True):
             step[held[slot]] -= 1
@@ -132,9 +121,8 @@ class Tree(Model):
             held[slot] = label
         return steps.cumsum(axis=0)[:-1, 1:]
 
-    def _change(self, changes: Changes, costs: Array) -> None:
-        """`costs` is what each counts towards ALWAYS_CURRENT."""
-        if due := self._last_refit(changes, costs):
+    def apply(self, changes: Changes) -> None:
+        if due := self._last_refit(changes):
             for part in (self._all_waiting(), _part(changes, 0, due)):
                 self.store = stores.changed(self.store, part)
             self._waiting = [_part(changes, due, len(changes.slots))]
@@ -144,13 +132,15 @@ class Tree(Model):
         else:
             self._waiting.append(changes)
         self._classes = grown(self._classes, self._slots_seen)
-        self._classes[changes.slots] = changes.classes + 1
+        self._classes[changes.slots] = np.maximum(changes.classes[:, 0] + 1, 0)
         self._classes_seen = max(self._classes_seen, int(changes.classes.max()) + 1)
         self._expire("class_counts")
 
-    def _last_refit(self, changes: Changes, costs: Array) -> int:
+    def _last_refit(self, changes: Changes) -> int:
         """Count these changes, and return after how many of them the last refit falls, or 0."""
-        work = self._work_seen + costs.cumsum()
+        kind = kinds(changes.bags.indices)
+        costs = np.append(0, 2 * (kind == WORD) + (kind == ATTRIBUTE)).cumsum()
+        work = self._work_seen + costs[changes.bags.indptr[1:]]
         slots = np.maximum.accumulate(np.maximum(changes.slots + 1, self._slots_seen))
         periods = np.where(work <= ALWAYS_CURRENT, 1, np.maximum(1, slots // REFIT_FRACTION)).tolist()
         last, due = 0, self._due
@@ -161,13 +151,11 @@ class Tree(Model):
 
     def _all_waiting(self) -> Changes:
         bags, classes, slots = zip(*self._waiting, strict=True)
-        return Changes(joined(bags), np.concatenate(classes), np.concatenate(slots))
+        return Changes(vstack(bags), np.concatenate(classes), np.concatenate(slots))
 
     def _names_in_use(self) -> dict[int, str]:
-        tokens, waiting = (
-            np.fromiter(self._names, np.uint64, len(self._names)),
-            self._all_waiting().bags.indices,
-        )
+        tokens = np.fromiter(self._names, np.uint64, len(self._names))
+        waiting = self._all_waiting().bags.indices
         used = (find(self.store.vocabulary, tokens) != UNKNOWN) | np.isin(tokens, waiting)
         return {token: self._names[token] for token in tokens[used].tolist()}
 

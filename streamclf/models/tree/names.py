@@ -6,9 +6,12 @@ from itertools import chain, filterfalse
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.text import Bags, words
+from streamclf.features.bags import Bags
+from streamclf.features.extractors import PlainFeatures
+from streamclf.features.text import words
 from streamclf.kernels.jit import Array, kernel
-from streamclf.models.stored.entries import bags_of
+
+NAMED_FEATURES = PlainFeatures(attributes=True)
 
 
 def names_in(items: Sequence[Item]) -> dict[int, str]:
@@ -19,7 +22,7 @@ def names_in(items: Sequence[Item]) -> dict[int, str]:
     if records := [item for item in items if not isinstance(item, str)]:
         features = chain.from_iterable(map(dict.items, records))
         pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
-        tokens = bags_of(records, attributes=True).indices.tolist()
+        tokens = NAMED_FEATURES.transform(records).indices.tolist()
         for token, name in zip(tokens, chain.from_iterable(pairs), strict=True):
             names.setdefault(token, name)
     return names

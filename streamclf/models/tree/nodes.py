@@ -5,9 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.features.text import KIND_BITS, Bags
+from streamclf.features.bags import ATTRIBUTE, KIND_BITS, NUMBER, Bags
 from streamclf.kernels.jit import Array, inlined, kernel
-from streamclf.models.stored.entries import ATTRIBUTE, NUMBER
 from streamclf.models.tree.splits import EQUALITY, PRESENCE, THRESHOLD
 
 # `value` is the threshold, or the vocabulary row of the category, on the way from the parent. The node's own

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from streamclf.features.text import KIND_BITS
+from streamclf.features.bags import ATTRIBUTE, CATEGORY, KIND_BITS, NUMBER, kinds
 from streamclf.features.vocabulary import ROWS
 from streamclf.kernels.jit import Array, lean_kernel
-from streamclf.models.stored.entries import ATTRIBUTE, CATEGORY, NUMBER, kinds
-from streamclf.models.stored.store import CLASS, FIRST, Store, example
+from streamclf.models.store import CLASS, FIRST, ExampleStore, example
 from streamclf.models.tree.impurity import CRITERIA, GINI, TrainingSet, bits_up_to
 from streamclf.models.tree.splits import ENTRY, NodeData
 from streamclf.models.tree.words import TermClassCounts, empty_term_counts
@@ -16,12 +15,12 @@ from streamclf.settings.model import ModelSettings
 _FEW_VALUES = 20
 
 
-def root_of(store: Store, settings: ModelSettings) -> tuple[TrainingSet, TermClassCounts, NodeData]:
+def root_of(store: ExampleStore, settings: ModelSettings) -> tuple[TrainingSet, TermClassCounts, NodeData]:
     slots = np.flatnonzero(store.slots[:, FIRST])
     slots = slots[np.argsort(store.slots[slots, CLASS], kind="stable")]
     kind_of = kinds(store.vocabulary.hashes[: store.vocabulary.counters[ROWS]])
     doc_freq = store.vocabulary.doc_freq[: len(kind_of)]
-    count, classes, uses = len(slots), len(store.class_counts), doc_freq[kind_of < NUMBER].sum()
+    count, classes, uses = len(slots), len(store.class_sizes), doc_freq[kind_of < NUMBER].sum()
     term_counts = empty_term_counts(
         np.empty(uses, np.uint32), np.zeros(count + 1, np.int64), len(kind_of), classes
     )
@@ -51,12 +50,17 @@ def root_of(store: Store, settings: ModelSettings) -> tuple[TrainingSet, TermCla
     )
     examples = np.zeros(count, ENTRY)
     examples["example"] = np.arange(count)
-    return sample, term_counts, NodeData(examples, np.ones(count), entries, store.class_counts.astype(float))
+    return sample, term_counts, NodeData(examples, np.ones(count), entries, store.class_sizes.copy())
 
 
 @lean_kernel
 def _gather(
-    store: Store, slots: Array, term_counts: TermClassCounts, keys: Array, cursors: Array, owners: Array
+    store: ExampleStore,
+    slots: Array,
+    term_counts: TermClassCounts,
+    keys: Array,
+    cursors: Array,
+    owners: Array,
 ) -> None:
     """Words go to the census. A feature goes to its row's cursor, as a key that sorts by value and example.
 
@@ -64,7 +68,7 @@ def _gather(
     """
     words = 0
     for i, slot in enumerate(slots):
-        rows, values = example(store, slot)
+        rows, values, _ = example(store, slot)
         for j, row in enumerate(rows):
             kind, value = store.vocabulary.hashes[row] & KIND_BITS, values[j]
             if kind < NUMBER:

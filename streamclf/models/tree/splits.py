@@ -4,9 +4,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from streamclf.features.bags import NUMBER
 from streamclf.kernels.arithmetic import log
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.models.stored.entries import NUMBER
 from streamclf.models.tree.impurity import (
     BITS_PER_NAT,
     GAIN_RATIO,

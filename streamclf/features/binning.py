@@ -12,10 +12,10 @@ import numpy as np
 from numpy import float32, uint64
 
 from streamclf.examples import Features
-from streamclf.features.text import FRAGMENT, KIND_BITS, PAIR, WORD, Bags
+from streamclf.features.bags import FRAGMENT, KIND_BITS, NUMBER, PAIR, WORD, Bags
+from streamclf.features.records import record_bags
 from streamclf.kernels.arithmetic import log, mix64
 from streamclf.kernels.jit import Array, inlined, lean_kernel
-from streamclf.models.stored.entries import NUMBER, bags_of
 
 # A range is a number's float32 bits without this many: from a factor of 16 wide to one part in 256.
 _DROPPED_BITS = (25, 23, 22, 21, 20, 18, 15)
@@ -26,9 +26,9 @@ _MOST_PAIRED = 24
 _SIGN_WEIGHT, _CATEGORY_WEIGHT, _PAIR_WEIGHT = 2.0, 2.0, 1.3
 
 
-def record_bags(records: Sequence[Features]) -> tuple[Bags, Array]:
+def binned_bags(records: Sequence[Features]) -> tuple[Bags, Array]:
     """The tokens with their weights, and for each the position in its record of the feature behind it."""
-    features = bags_of(records)
+    features = record_bags(records)
     capacity = len(features.indices) * (1 + max(len(_DROPPED_BITS), _MOST_PAIRED // 2))
     bags = Bags(np.empty(capacity, uint64), np.empty(capacity, float32), np.zeros_like(features.indptr))
     sources = np.empty(capacity, np.int32)

@@ -1,61 +1,28 @@
-"""Texts and records in one form: bags of tokens, each with a value."""
+"""Records to bags, with a token and a value for each feature."""
 
 import struct
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, compress, repeat
-from typing import Any, cast
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from numpy import float32, uint64
 from xxhash import xxh3_64_intdigest
 
-from streamclf.examples import Features, Item, class_key
-from streamclf.features.text import KIND_BITS, Bags, tokenize
+from streamclf.examples import Features, class_key
+from streamclf.features.bags import ATTRIBUTE, CATEGORY, KIND_BITS, NUMBER, Bags
 from streamclf.kernels.arithmetic import MULTIPLIER, mix64
-from streamclf.kernels.arrays import concatenated_ranges
 from streamclf.kernels.jit import Array, inlined, lean_kernel
-
-# Kinds of token, after those of text. A NUMBER is a feature's name, and its value is the number. A CATEGORY
-# is a name with one of its values. An ATTRIBUTE is the name alone, and follows either.
-NUMBER, CATEGORY, ATTRIBUTE = 5, 6, 7
 
 _IS_BLANK = np.array([code < 0x80 and chr(code).isspace() for code in range(256)])
 
 
-def bags_of(items: Sequence[Item], *, attributes: bool = False, numbers: bool = True) -> Bags:
-    """With `attributes`, each feature gives two tokens. Without `numbers`, a number is a category.
-
-    >>> bags_of([{"age": 31.0, "plan": "free"}, "to be or not to be"]).data.tolist()
-    [31.0, 1.0, 2.0, 2.0, 1.0, 1.0]
-    """
-    is_text = list(map(isinstance, items, repeat(str)))
-    if all(is_text):
-        return tokenize(cast(Sequence[str], items))
-    if not any(is_text):
-        return _record_bags(cast(Sequence[Features], items), attributes, numbers)
-    records = _record_bags([item for item in items if not isinstance(item, str)], attributes, numbers)
-    both = joined([records, tokenize(cast(list[str], list(compress(items, is_text))))])
-    order = np.argsort(np.argsort(is_text, kind="stable"))
-    lengths = np.diff(both.indptr)[order]
-    entries = concatenated_ranges(both.indptr[order], lengths)
-    return Bags(both.indices[entries], both.data[entries], np.append(0, lengths.cumsum()))
-
-
-def kinds(hashes: Array) -> Array:
-    return hashes.astype(np.uint8) & KIND_BITS
-
-
-def joined(parts: Sequence[Bags]) -> Bags:
-    hashes, counts, indptr = zip(*parts, strict=True)
-    lengths = np.concatenate([[0], *map(np.diff, indptr)])
-    return Bags(np.concatenate(hashes), np.concatenate(counts), lengths.cumsum())
-
-
-def _record_bags(records: Sequence[Features], attributes: bool, numbers: bool) -> Bags:
-    """Each pass over the values is one call into C, since those passes are most of the time."""
+def record_bags(records: Sequence[Features], attributes: bool = False, numbers: bool = True) -> Bags:
+    """With `attributes`, each feature gives two tokens. Without `numbers`, a number is a category."""
+    # Each pass over the values is one call into C, since those passes are most of the time.
     values = list(chain.from_iterable(map(dict.values, records)))
     indptr = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1).cumsum()
     step = 2 if attributes else 1

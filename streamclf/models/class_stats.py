@@ -1,19 +1,17 @@
 """The base of the models that need only totals by token and class."""
 
-from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from streamclf.examples import Item
-from streamclf.features.text import KIND_BITS, Bags
+from streamclf.features.bags import CATEGORY, KIND_BITS
 from streamclf.features.vocabulary import ROWS
-from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
-from streamclf.models.protocol import Model, TrainBatch
-from streamclf.models.stored import store as stores
-from streamclf.models.stored.entries import CATEGORY
-from streamclf.models.stored.store import CLASS, Changes, Store, example, fits, replace
+from streamclf.kernels.arrays import flatten, unflatten
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
+from streamclf.models import store as stores
+from streamclf.models.protocol import Model
+from streamclf.models.store import CLASS, Changes, ExampleStore, example, fits, insert, remove
 from streamclf.settings.model import ModelSettings
 
 # Each total is followed by its rounding error. So an outlier that is subtracted takes no digits with it.
@@ -27,44 +25,36 @@ class ClassStats(NamedTuple):
 
 
 class ClassStatsModel(Model):
+    """Its extractor gives only NUMBER tokens, or only CATEGORY tokens with their ATTRIBUTE after each."""
+
     numeric: bool
 
     def __init__(self, settings: ModelSettings) -> None:
         super().__init__(settings)
-        self.store = stores.empty_store()
+        self.store = stores.empty_store(settings.max_classes)
         totals = np.zeros((1, 0, 4 if self.numeric else 0))
         self.stats = ClassStats(np.zeros((1, 0), np.int32), totals, np.zeros(1, np.int32))
-
-    @abstractmethod
-    def bags(self, items: Sequence[Item]) -> Bags:
-        """Only NUMBER tokens, or only CATEGORY tokens that are each followed by their ATTRIBUTE."""
 
     @property
     def used(self) -> ClassStats:
         """The tallies, without the room to spare."""
         return ClassStats(*(array[: self.store.vocabulary.counters[ROWS]] for array in self.stats))
 
-    def partial_fit(self, batch: TrainBatch) -> None:
-        self.change(stores.additions(batch, self.bags(batch.items)))
-
-    def unlearn(self, slots: Array) -> None:
-        self.change(stores.removals(slots))
-
-    def change(self, changes: Changes) -> None:
-        done = 0
+    def apply(self, changes: Changes) -> None:
+        stores.close_gaps(self.store)
+        done, n_classes = 0, max(len(self.store.class_sizes), int(changes.classes.max()) + 1)
         while done < len(changes.slots):
             self.store = stores.reserve(self.store, changes, done)
-            shape = len(self.store.vocabulary.hashes), len(self.store.class_counts)
+            shape = len(self.store.vocabulary.hashes), n_classes
             if shape != self.stats.counts.shape:
                 self.stats = ClassStats(*(_padded(array, shape) for array in self.used))
             done = _apply(self.store, changes, self.stats, done)
 
     def state(self) -> dict[str, Array]:
-        return stores.state_of(self.store) | self.used._asdict()
+        return flatten(store=stores.trimmed(self.store), stats=self.used)
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self.store = stores.restored(state)
-        self.stats = ClassStats(*(np.array(state[name]) for name in ClassStats._fields))
+        self.store, self.stats = stores.restored(state), unflatten(self.stats, state, "stats")
 
 
 def _padded(array: Array, shape: tuple[int, int]) -> Array:
@@ -74,18 +64,19 @@ def _padded(array: Array, shape: tuple[int, int]) -> Array:
 
 
 @lean_kernel
-def _apply(store: Store, changes: Changes, stats: ClassStats, i: int) -> int:
+def _apply(store: ExampleStore, changes: Changes, stats: ClassStats, i: int) -> int:
     while fits(store, changes, i):
         _update_stats(store, changes.slots[i], -1, stats)
-        replace(store, changes, i)
+        remove(store, integer(changes.slots[i]))
+        insert(store, changes, i)
         _update_stats(store, changes.slots[i], 1, stats)
         i += 1
     return i
 
 
 @subroutine
-def _update_stats(store: Store, slot: int, sign: int, stats: ClassStats) -> None:
-    rows, values = example(store, slot)
+def _update_stats(store: ExampleStore, slot: int, sign: int, stats: ClassStats) -> None:
+    rows, values, _ = example(store, slot)
     label = store.slots[slot, CLASS]
     for j, row in enumerate(rows):
         stats.counts[row, label] += sign

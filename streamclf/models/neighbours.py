@@ -10,14 +10,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, uint32
 
-from streamclf.features.text import Bags
+from streamclf.features.bags import CATEGORY, Bags, kinds
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels import simd
 from streamclf.kernels.arrays import zeros
 from streamclf.kernels.jit import Array, inlined, kernel, lean_kernel
 from streamclf.kernels.simd import SIMD_WIDTH, load, splat
-from streamclf.models.stored.entries import CATEGORY, kinds
-from streamclf.models.stored.store import CLASS, FIRST, Store, example
+from streamclf.models.store import CLASS, FIRST, ExampleStore, example
 
 _BLOCK = 4 * SIMD_WIDTH
 # A cosine distance under this is rounding.
@@ -44,7 +43,7 @@ def no_neighbours(queries: int, k: int, classes: int) -> Neighbours:
     )
 
 
-def by_cosine(store: Store, idf: Array, bags: Bags, rows: Array, found: Neighbours) -> None:
+def by_cosine(store: ExampleStore, idf: Array, bags: Bags, rows: Array, found: Neighbours) -> None:
     """1 - cosine of tf-idf vectors. An example that shares no token with a query is not its neighbour."""
     weights = bags.data * idf[rows] * (rows != UNKNOWN)
     for start in range(0, len(found.slots), _BLOCK):
@@ -53,7 +52,7 @@ def by_cosine(store: Store, idf: Array, bags: Bags, rows: Array, found: Neighbou
         _search_texts(store, idf, index, Bags(rows, weights, indptr), found, start)
 
 
-def by_difference(store: Store, bags: Bags, rows: Array, found: Neighbours) -> None:
+def by_difference(store: ExampleStore, bags: Bags, rows: Array, found: Neighbours) -> None:
     """Σ (query - example)² over the query's tokens, where a category is 1 and what an example lacks is 0."""
     index = _index_for(store, rows)
     # An unknown category differs from every example's, and an unknown number has no say.
@@ -62,7 +61,7 @@ def by_difference(store: Store, bags: Bags, rows: Array, found: Neighbours) -> N
     _search_records(store, slots, index, Bags(index.places[rows], values, bags.indptr), found)
 
 
-def _index_for(store: Store, rows: Array) -> QueryIndex:
+def _index_for(store: ExampleStore, rows: Array) -> QueryIndex:
     places = np.zeros(len(store.vocabulary.hashes), uint32)
     return QueryIndex(places, zeros((_number(rows, places), _BLOCK), float32), zeros((_BLOCK,), float32))
 
@@ -80,7 +79,7 @@ def _number(rows: Array, places: Array) -> int:
 
 @kernel
 def _search_texts(
-    store: Store, idf: Array, index: QueryIndex, block: Bags, found: Neighbours, start: int
+    store: ExampleStore, idf: Array, index: QueryIndex, block: Bags, found: Neighbours, start: int
 ) -> None:
     """`block` has rows for tokens, and is the queries from `start` on."""
     (rows, weights, indptr), limits = block, np.full(_BLOCK, -1.0)
@@ -104,7 +103,9 @@ def _search_texts(
 
 
 @lean_kernel
-def _search_records(store: Store, slots: Array, index: QueryIndex, queries: Bags, found: Neighbours) -> None:
+def _search_records(
+    store: ExampleStore, slots: Array, index: QueryIndex, queries: Bags, found: Neighbours
+) -> None:
     """`queries` have places for tokens. Sums in float32 rule out most examples; float64 ranks the rest."""
     for start in range(0, len(slots), _BLOCK):
         block = slots[start : start + _BLOCK]
@@ -128,10 +129,10 @@ def _search_records(store: Store, slots: Array, index: QueryIndex, queries: Bags
 
 @inlined
 def _pick_words(
-    store: Store, slot: int, idf: Array, places: Array, picks: Array, factors: Array
+    store: ExampleStore, slot: int, idf: Array, places: Array, picks: Array, factors: Array
 ) -> tuple[int, Any]:
     """List the lines of an example's words, with its weights. Return how many, and its vector's length."""
-    rows, values = example(store, slot)
+    rows, values, _ = example(store, slot)
     count, square = 0, float32(0)
     for j in range(len(rows)):
         weight, place = values[j] * idf[uint32(rows[j])], places[uint32(rows[j])]
@@ -142,12 +143,12 @@ def _pick_words(
 
 
 @inlined
-def _lay_out(store: Store, slots: Array, index: QueryIndex) -> None:
+def _lay_out(store: ExampleStore, slots: Array, index: QueryIndex) -> None:
     """Write each example's values down its column."""
     for place in range(1, len(index.lines)):
         _clear(index.lines[place])
     for column, slot in enumerate(slots):
-        rows, values = example(store, slot)
+        rows, values, _ = example(store, slot)
         for j in range(len(rows)):
             index.lines[index.places[uint32(rows[j])], column] = values[j]
     _clear(index.lines[0])
@@ -186,7 +187,7 @@ def _with_rounding(distance: float) -> Any:
 
 
 @inlined
-def _offer(store: Store, found: Neighbours, query: int, slot: int, distance: float) -> float:
+def _offer(store: ExampleStore, found: Neighbours, query: int, slot: int, distance: float) -> float:
     """Take in an example no farther than the query's last neighbour, and return how far the last now is."""
     distances, slots, tied = found.distances[query], found.slots[query], found.tied[query]
     for place in range(len(slots)):

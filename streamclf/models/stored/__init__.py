@@ -1,1 +1,0 @@
-"""Examples' own values, for the models that keep them or read structured features."""
