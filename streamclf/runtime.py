@@ -20,7 +20,7 @@ class Runtime(NamedTuple):
 
 
 class Job(Generic[T]):
-    """One call at a time in the background. Nothing here blocks."""
+    """Runs one call at a time in the background. One thread uses it, and no method blocks."""
 
     def __init__(self, runtime: Runtime) -> None:
         self._spawn = runtime.spawn
@@ -34,7 +34,7 @@ class Job(Generic[T]):
         self._future = self._spawn(call)
 
     def take(self) -> Future[T] | None:
-        """The call's outcome once it has ended, which leaves the job idle."""
+        """Return the call's outcome once it has ended, which leaves the job idle."""
         if self._future is None or not self._future.done():
             return None
         ended, self._future = self._future, None
@@ -48,7 +48,7 @@ class Timer:
         self._set_at = float("-inf") if due_at_once else self._clock()
 
     def due(self) -> bool:
-        """True once a period. A clock that steps back rings it early, never late."""
+        """Return True once a period. A clock that steps back makes it early, and never late."""
         if 0 <= self._clock() - self._set_at < self._period:
             return False
         self.restart()
@@ -56,6 +56,9 @@ class Timer:
 
     def restart(self) -> None:
         self._set_at = self._clock()
+
+    def expire(self) -> None:
+        self._set_at = float("-inf")
 
 
 class Backoff:

@@ -15,15 +15,13 @@ from streamclf.discovery.topic import Subjects, publish
 from streamclf.errors import BadInput, RetriableError
 from streamclf.labels.recent_messages import newest_messages
 from streamclf.monitoring import catalogue
-from streamclf.monitoring.metrics import Metrics, Reading
-from streamclf.monitoring.offsets import ClusterOffsets
-from streamclf.runtime import Job, Runtime
-from streamclf.settings import Settings
+from streamclf.monitoring.metrics import Reading
+from streamclf.runtime import Job
+from streamclf.stage import StageContext
 from streamclf.topics import TopicNames
-from streamclf.training.log import TrainingLog
 from streamclf.training.recent import recent_texts
 from streamclf.training.replica import Replica
-from streamclf.transport.protocol import Sender, TopicPartition, Transport
+from streamclf.transport.protocol import TopicPartition
 
 logger = logging.getLogger(__name__)
 
@@ -38,26 +36,22 @@ class _Traffic(NamedTuple):
 
 
 class Discovery:
-    def __init__(
-        self,
-        settings: Settings,
-        transport: Transport,
-        sender: Sender,
-        log: TrainingLog,
-        metrics: Metrics,
-        runtime: Runtime,
-    ) -> None:
+    """The stage that clusters recent traffic on the leader. The loop's thread steps it."""
+
+    def __init__(self, context: StageContext) -> None:
+        settings, log, runtime = context.settings, context.log, context.runtime
         names = TopicNames.of(settings)
+        self._context = context
         self.subjects = Subjects()
         self._settings = settings
         self._topic = names.clusters
         self._partitions = [
             TopicPartition(names.join, number) for number in range(log.manifest.join_partitions)
         ]
-        self._transport = transport
-        self._sender = sender
+        self._transport = context.transport
+        self._sender = context.member
         self._log = log
-        self._metrics = metrics
+        self._metrics = context.metrics
         self._runtime = runtime
         self._refreshing = Job[Subjects](runtime)
         self._refreshed_to = 0
@@ -67,15 +61,18 @@ class Discovery:
         self._started_at = runtime.now_ms()
         self._tried_at = 0
         self._clustered: object = None
-        metrics.gauges.append(self._readings)
 
-    def turn(self, replica: Replica, survey: ClusterOffsets, *, leading: bool) -> None:
-        self._follow_topic(survey)
-        if not leading or replica.stale or replica.edits.last_offset != self._last_edit:
+    def step(self) -> bool:
+        self._follow_topic()
+        self._advance_run(self._context.follower.replica, self._context.is_leader())
+        return False
+
+    def _advance_run(self, replica: Replica, leading: bool) -> None:
+        if not leading or replica.state.stale or replica.state.edits.last_offset != self._last_edit:
             # A run that began before an edit may hold text that has been forgotten since.
             self.close()
-        if self._run is None and leading and not replica.stale and self._due():
-            self._tried_at, self._last_edit = self._runtime.now_ms(), replica.edits.last_offset
+        if self._run is None and leading and not replica.state.stale and self._due():
+            self._tried_at, self._last_edit = self._runtime.now_ms(), replica.state.edits.last_offset
             self._run = self._steps(replica)
         if self._run is None:
             return
@@ -139,7 +136,7 @@ class Discovery:
 
     def _overtaken(self, replica: Replica, previous: Subjects) -> bool:
         """Say whether the log has an edit that the replica has not reached, or another run has published."""
-        edits = self._log.edits(self._log.end(), start=replica.position)
+        edits = self._log.edits(self._log.end(), start=replica.state.position)
         return edits.last_offset > self._last_edit or self._refreshed().run != previous.run
 
     def _count(self, found: list[Found], messages: int) -> None:
@@ -165,7 +162,7 @@ class Discovery:
         texts = {
             one.id: one.text
             for one in messages
-            if one.timestamp >= oldest and not one.erased_by(replica.edits)
+            if one.timestamp >= oldest and not one.erased_by(replica.state.edits)
         }
         stretches = [(read[partition].start, read[partition].end) for partition in self._partitions]
         return _Traffic(dict(list(texts.items())[-size:]), stretches)
@@ -173,18 +170,18 @@ class Discovery:
     def _refreshed(self) -> Subjects:
         return self.subjects.refreshed(self._transport, self._topic)
 
-    def _follow_topic(self, survey: ClusterOffsets) -> None:
+    def _follow_topic(self) -> None:
         if ended := self._refreshing.take():
             try:
                 self.subjects = ended.result()
             except RetriableError:
                 self._refreshed_to = 0
-        end = survey.bounds[TopicPartition(self._topic, 0)].end
+        _, end = self._context.offsets.latest.watermarks.get(TopicPartition(self._topic, 0), (0, 0))
         if self._refreshing.idle and end != self._refreshed_to:
             self._refreshed_to = end
             self._refreshing.start(self._refreshed)
 
-    def _readings(self) -> Iterator[Reading]:
+    def readings(self) -> Iterator[Reading]:
         subjects = self.subjects
         yield Reading(catalogue.CLUSTERS, len(subjects.newest))
         yield Reading(catalogue.NOVEL_CLUSTERS, sum(subject.cluster.novel for subject in subjects.newest))

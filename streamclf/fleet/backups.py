@@ -17,8 +17,8 @@ from streamclf.errors import BadInput, StreamclfError
 from streamclf.fleet.session import Plan, Session
 from streamclf.fleet.teaching import Sent, Upload
 from streamclf.limits import MAX_ROW_CHARS
-from streamclf.training.backup import read_backup, write_backup
-from streamclf.training.records import Example, Forget, encode
+from streamclf.training.export import read_export, write_export
+from streamclf.training.records import Example, Forget
 from streamclf.training.writer import Refused
 
 File = str | PathLike[str] | IO[bytes]
@@ -45,23 +45,25 @@ class ImportPlan(Plan):
 
 def export(session: Session, file: File) -> int:
     with _writing(Path(file)) if isinstance(file, str | PathLike) else nullcontext(file) as output:
-        return write_backup(session.log, session.settings, output)
+        return write_export(session.log, session.settings, output)
 
 
 def plan_import(session: Session, lines: Iterable[bytes]) -> ImportPlan:
     upload = Upload(session, "import")
     forgotten: set[int] = set()
-    for batch in batched_by_size(read_backup(lines), lambda row: len(encode(row[1]))):
+    for batch in batched_by_size(read_export(lines), lambda row: len(session.log.encode(row[1]))):
         forgotten.update(*(row.id_hashes for _, row in batch if isinstance(row, Forget)))
         examples = {number: row for number, row in batch if isinstance(row, Example)}
         try:
-            upload.writer.add(list(examples.values()))
+            upload.writer.add_exported(list(examples.values()))
         except Refused as refused:
             raise BadInput(f"row {list(examples)[refused.index]}: {refused}") from None
     replica = upload.replica
-    forgotten -= replica.edits.forgotten
-    erases = sum(replica.ledger.get(hashed_id) is not None for hashed_id in forgotten)
-    return ImportPlan(session, replica.position, upload, sorted(forgotten), upload.writer.accepted, erases)
+    forgotten -= replica.state.edits.forgotten
+    erases = sum(replica.state.labels.newest(hashed_id) is not None for hashed_id in forgotten)
+    return ImportPlan(
+        session, replica.state.position, upload, sorted(forgotten), upload.writer.accepted, erases
+    )
 
 
 @contextmanager

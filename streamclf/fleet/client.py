@@ -99,17 +99,29 @@ class Fleet:
         return replica.classifier, replica.version
 
     def teach(
-        self, items: Iterable[Item], labels: Iterable[Any], *, ids: Iterable[Any] | None = None
+        self,
+        items: Iterable[Item],
+        labels: Iterable[Any],
+        *,
+        ids: Iterable[Any] | None = None,
+        replace: bool = False,
     ) -> teaching.Sent:
-        """Send every example, or raise `BadInput` and send none. A new fleet's topics are created."""
-        return self.teach_rows(teaching.rows_of(self.settings, items, labels, ids), "example")
+        """Send every example, or raise `BadInput` and send none. A new fleet's topics are created.
 
-    def teach_rows(self, batches: Iterable[Rows], row_name: str = "row") -> teaching.Sent:
+        An id that the fleet has for another text is refused, unless that example is to be `replace`d.
+        """
+        return self.teach_rows(
+            teaching.rows_of(self.settings, items, labels, ids), "example", replace=replace
+        )
+
+    def teach_rows(
+        self, batches: Iterable[Rows], row_name: str = "row", *, replace: bool = False
+    ) -> teaching.Sent:
         """Teach a file's rows a batch at a time. An error calls its row `row_name`, with its number."""
         batches = iter(batches)
         # The first batch is read before connecting, so that a wrong column or encoding creates no topics.
         first = list(islice(batches, 1))
-        return teaching.teach(self._session(create=True), chain(first, batches), row_name)
+        return teaching.teach(self._session(create=True), chain(first, batches), row_name, replace=replace)
 
     def clusters(self) -> Clusters:
         """Return what the newest run of discovery found."""

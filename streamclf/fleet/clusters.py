@@ -44,7 +44,7 @@ def list_clusters(session: Session) -> Clusters:
 
 def plan_promote(session: Session, cluster_id: int | str, label: str) -> PromotionPlan:
     label, upload = clean_name(label), Upload(session, "promote")
-    transport, join_topic, edits = session.transport, session.topics.join, upload.replica.edits
+    transport, join_topic, edits = session.transport, session.topics.join, upload.replica.state.edits
     newest = Subjects().refreshed(transport, session.topics.clusters).newest
     newest = without_erased(transport, join_topic, newest, edits)
     subject = next((subject for subject in newest if str(subject.cluster.id) == str(cluster_id)), None)
@@ -57,5 +57,5 @@ def plan_promote(session: Session, cluster_id: int | str, label: str) -> Promoti
         raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")
     for batch in member_batches(transport, join_topic, subject, edits):
         upload.writer.add_class(label, batch)
-    end, accepted = upload.replica.position, upload.writer.accepted
+    end, accepted = upload.replica.state.position, upload.writer.accepted
     return PromotionPlan(session, end, upload, subject.cluster, label, list(texts.values()), accepted)

@@ -1,6 +1,5 @@
 """Rename, rollback, forget and prune. Each appends an edit to the training log, and the workers rebuild."""
 
-import re
 import time
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -15,6 +14,7 @@ from streamclf.times import epoch_ms, iso_time
 from streamclf.topics import NoDeadline, erasure_seconds, owned_topics
 from streamclf.training.edits import Edits
 from streamclf.training.records import Forget, Prune, Rename, Rollback
+from streamclf.training.version import ModelVersion
 
 # Twice a broker's default log.retention.check.interval.ms, which also leaves its cleaner time to run.
 _BROKER_SECONDS = 600
@@ -55,7 +55,7 @@ class RenamePlan(Plan):
             class_key(self.old)
         }:
             raise StalePlan(f"a class {self.new} to merge with was learned")
-        self._session.log.append([Rename(self.old, self.new)])
+        self._session.log.append([Rename(self.old, self.new, issued=epoch_ms(datetime.now(UTC)))])
         return Renamed(self.old, self.new, self.examples, self.merges_with > 0)
 
     def _classes_labelled_since(self) -> set[str]:
@@ -72,7 +72,7 @@ class RollbackPlan(Plan):
 
     def apply(self) -> RolledBack:
         self._require_no_edit()
-        self._session.log.append([Rollback(self.offset)])
+        self._session.log.append([Rollback(self.offset, until=self.log_end)])
         return RolledBack(self.undone)
 
 
@@ -111,15 +111,15 @@ def plan_rename(session: Session, old: str, new: str) -> RenamePlan:
         raise StreamclfError(f"there is no class {old}; `streamclf model status` lists the classes")
     old, examples = classes.pop(key)
     new, merges_with = classes.get(class_key(new), (new, 0))
-    return RenamePlan(session, replica.position, old, new, examples, merges_with)
+    return RenamePlan(session, replica.state.position, old, new, examples, merges_with)
 
 
 def plan_rollback(session: Session, version: str) -> RollbackPlan:
     log, end = session.log, session.log.end()
-    parts = re.fullmatch(r"([0-9a-f]+)-[0-9a-f]+-([0-9]{1,18})(-frozen)?", version.strip())
-    if parts is None or parts[1] != log.manifest.short_name or int(parts[2]) >= end:
+    parsed = ModelVersion.parse(version)
+    if parsed is None or parsed.log != log.manifest.short_name or parsed.offset >= end:
         raise StreamclfError(f"{version} is not a version of this fleet; `streamclf model status` lists some")
-    offset = int(parts[2])
+    offset = parsed.offset
     undone = sum(example is not None for _, example in log.examples(offset + 1, end))
     return RollbackPlan(session, end, offset, undone)
 

@@ -28,6 +28,7 @@ from streamclf.topics import (
     topic_faults,
 )
 from streamclf.training.log import TrainingLog
+from streamclf.training.replay import catch_up
 from streamclf.transport import client_name
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.protocol import Group, OffsetRange, Record, Topic, Transport
@@ -115,6 +116,9 @@ class Preflight:
         if any(self._newest(self._names.training)):
             log = self._log = TrainingLog(self._transport, self._settings)
             yield Finding("ok", "training log", f"{log.manifest.short_name}, {log.end():,} offsets")
+            # This fails if the model cannot learn the log's kind of example.
+            if frozen := catch_up(log, self._settings).state.frozen:
+                yield Finding("warning", "training log", f"learning is frozen {frozen}")
 
     def _backlog(self) -> Iterator[Finding]:
         partitions = partitions_of(

@@ -25,7 +25,7 @@ from streamclf.formats.dead_letters import read_dead_letter, send_receipt
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.wire import waiting_for_schemas
 from streamclf.ids import id_hash
-from streamclf.labels.intake import FeedbackRepartitioner
+from streamclf.labels.intake import LabelIntake
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics
 from streamclf.runtime import Runtime
@@ -104,9 +104,7 @@ class _Replay:
             else None,
         )
         with closing(self._session.transport.member(group, self)) as member:
-            self._labels = FeedbackRepartitioner(
-                settings, member, self._session.log, self._metrics, Runtime()
-            )
+            self._labels = LabelIntake(settings, member, self._session.log, self._metrics, Runtime())
             self._publisher = PredictionPublisher(settings, member, self._labels, self._metrics, Runtime())
             while not self._replay_until_rebalance(member):
                 pass
@@ -169,7 +167,7 @@ class _Replay:
             else:
                 self._counts["truncated"] += 1
         for kind, records in originals.items():
-            if self._replica.edits.any_erasure:
+            if self._replica.state.edits.any_erasure:
                 for offset, outcome in self._held_back(kind, records).items():
                     del records[offset]
                     self._counts[outcome] += 1
@@ -184,7 +182,11 @@ class _Replay:
 
         A record whose id cannot be read may be a forgotten one. It is left to wait where it is.
         """
-        batch, fields, edits = RecordBatch(list(records.values())), self._fields[kind], self._replica.edits
+        batch, fields, edits = (
+            RecordBatch(list(records.values())),
+            self._fields[kind],
+            self._replica.state.edits,
+        )
         # A record that is still bad may well have a good id.
         ids = fields.all_ids(batch)
         if kind != "feedback":
@@ -205,8 +207,8 @@ class _Replay:
         batch, options = RecordBatch(records), self._session.settings.output
         if kind == "message":
             messages = self._decoder.decode(batch)
-            answers = self._replica.answer(messages.items, top_k=options.top_k, explain=options.explain)
-            self._publisher.classified(batch, messages, answers)
+            answers = self._replica.view.predict(messages.items, top_k=options.top_k, explain=options.explain)
+            self._publisher.publish(batch, messages, answers)
             return
         invalid = self._metrics.counts(catalogue.FEEDBACK)["invalid"]
         if kind == "feedback":
@@ -214,6 +216,6 @@ class _Replay:
         else:
             messages = self._decoder.decode(batch)
             self._labels.inline_labels(
-                batch, messages._replace(bad_labels=messages.bad_labels + messages.bad)
+                batch, messages._replace(bad_labels=messages.bad_labels + messages.bad), {}
             )
         self._counts["labels"] += len(records) + invalid - self._metrics.counts(catalogue.FEEDBACK)["invalid"]

@@ -3,16 +3,14 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
-from itertools import chain
 
 from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
 from streamclf.training.log import TrainingLog
-from streamclf.training.records import edit_in
 from streamclf.training.replay import catch_up
 from streamclf.training.replica import Replica
-from streamclf.training.shared_settings import with_fleets_recipe
+from streamclf.training.shared_settings import with_shared_settings
 from streamclf.training.snapshots import Snapshots
 from streamclf.transport.protocol import Transport
 
@@ -51,7 +49,7 @@ class Session:
         self.transport = transport
         self.progress = progress
         self.log = TrainingLog(transport, settings, create=create)
-        self.settings = with_fleets_recipe(settings, transport)
+        self.settings = with_shared_settings(settings, transport, self.log)
         self.topics = TopicNames.of(settings)
         # This is whatever closes the transport when it is collected.
         self.owner: object = None
@@ -60,8 +58,8 @@ class Session:
         """Build the model that a worker would hold now."""
         with self.progress.reading_log():
             replica = catch_up(self.log, self.settings)
-        if replica.frozen:
-            self.progress.frozen(replica.frozen)
+        if replica.state.frozen:
+            self.progress.frozen(replica.state.frozen)
         return replica
 
     def erase(self) -> None:
@@ -85,5 +83,5 @@ class Plan:
     def _require_no_edit(self) -> None:
         self._session.require_same_log()
         log = self._session.log
-        if any(map(edit_in, chain.from_iterable(log.read(self.log_end, log.end())))):
+        if log.edits(log.end(), start=self.log_end).records:
             raise StalePlan("another edit was made")

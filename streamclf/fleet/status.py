@@ -40,9 +40,9 @@ def read_status(session: Session) -> Status:
         replica.classifier.examples,
         dict(sorted(replica.classifier.classes.items(), key=lambda entry: (-entry[1], entry[0]))),
         [
-            Version(f"{replica.lineage}-{step.offset}", iso_time(step.ended), step.cause, step.changes)
-            for step in replica.history.steps
+            Version(replica.live.version.at(step.offset), iso_time(step.ended), step.cause, step.changes)
+            for step in replica.state.history.entries
         ],
         LogSize(*session.log.size()),
-        replica.frozen,
+        replica.state.frozen,
     )

@@ -37,11 +37,11 @@ class Sent(NamedTuple):
 class Upload:
     """Examples that wait to be sent. Their temporary file lasts as long as this object does."""
 
-    def __init__(self, session: Session, origin: Origin) -> None:
+    def __init__(self, session: Session, origin: Origin, *, replace: bool = False) -> None:
         self._session = session
         self.replica = session.replica()
         stack = ExitStack()
-        self.writer = stack.enter_context(ExampleWriter(session.log, self.replica, origin))
+        self.writer = stack.enter_context(ExampleWriter(session.log, self.replica, origin, replace=replace))
         weakref.finalize(self, stack.close)
 
     def send(self) -> Sent:
@@ -52,11 +52,11 @@ class Upload:
         return Sent(writer.accepted, writer.replaced, *left_out, writer.pushed_out(cap), cap)
 
 
-def teach(session: Session, batches: Iterable[Rows], row_name: str) -> Sent:
-    upload = Upload(session, "teach")
+def teach(session: Session, batches: Iterable[Rows], row_name: str, *, replace: bool) -> Sent:
+    upload = Upload(session, "teach", replace=replace)
     for rows in batches:
         try:
-            upload.writer.add_labelled(rows.ids, rows.items, rows.labels)
+            upload.writer.add_labelled(rows.ids, rows.items, rows.labels, rows.guessed)
         except Refused as refused:
             raise BadInput(f"{row_name} {rows.numbers[refused.index]}: {refused}; nothing was sent") from None
     session.require_same_log()

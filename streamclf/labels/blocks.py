@@ -17,11 +17,12 @@ import numpy as np
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
 from streamclf.ids import Hashes, id_hashes
+from streamclf.training.label_index import text_digest
 from streamclf.training.records import Published, Stamp
-from streamclf.transport.protocol import Record
+from streamclf.transport.protocol import Record, TopicPartition
 
-FORMAT = 1
-# Leaves room for LZ4's worst case under 64 KB. A single larger entry has a block to itself.
+FORMAT = 2
+# This leaves room for LZ4's worst case under 64 KB. A single larger entry has a block to itself.
 _BLOCK_BYTES = 60_000
 _HEADER = struct.Struct("<2sBBI")
 _MAGIC = b"SJ"
@@ -29,14 +30,28 @@ _MAGIC = b"SJ"
 T = TypeVar("T")
 
 
+class NewerFormat(BadInput):
+    """A later release wrote the block."""
+
+
 class Kind(IntEnum):
     MESSAGES = 1
-    CLAIMS = 2
-    # Claims routed before its time have had every chance to meet their message.
+    LABELS = 2
+    # Labels that were routed before its time have had every chance to meet their message.
     FENCE = 3
 
 
-class Classified(msgspec.Struct, array_like=True, gc=False):
+class Message(NamedTuple):
+    """One message of the join log, with the position and the time of its block."""
+
+    item: Item | None
+    digest: int
+    published: Published
+    position: tuple[TopicPartition, int]
+    time: int
+
+
+class ClassifiedMessages(msgspec.Struct, array_like=True, gc=False):
     """Classified messages, as columns. `audited` lists the ids that were flagged."""
 
     ids: Sequence[str]
@@ -45,12 +60,20 @@ class Classified(msgspec.Struct, array_like=True, gc=False):
     model_offset: int
     audited: Sequence[str]
 
-    def find(self, id_: str) -> tuple[Item, Published] | None:
-        """None where another id has the same hash."""
-        if id_ not in self.ids:
+    def find(
+        self, id_: str, position: tuple[TopicPartition, int], time: int
+    ) -> tuple[Message, Message] | None:
+        """Return the id's first and last message in this block, or None if only its hash is the same."""
+
+        def message(row: int) -> Message:
+            published = Published(self.published[row], self.model_offset, id_ in self.audited)
+            return Message(self.items[row], text_digest(self.items[row]), published, position, time)
+
+        count = self.ids.count(id_)
+        if not count:
             return None
-        row = self.ids.index(id_)
-        return self.items[row], Published(self.published[row], self.model_offset, id_ in self.audited)
+        first = message(self.ids.index(id_))
+        return first, first if count == 1 else message(-1 - self.ids[::-1].index(id_))
 
 
 class LabelEvent(msgspec.Struct, array_like=True, gc=False):
@@ -61,8 +84,12 @@ class LabelEvent(msgspec.Struct, array_like=True, gc=False):
     item: Item | None
     stamp: Stamp
     routed_at: int
-    # Kept for its dead letter.
+    # The record is kept for its dead letter.
     source: Record
+    # An inline label has the prediction for its own message.
+    published: Published | None = None
+    # Feedback has this if it may be a copy of a prediction.
+    model_version: str | None = None
 
 
 class Block(NamedTuple):
@@ -70,11 +97,11 @@ class Block(NamedTuple):
     hashes: Hashes
     body: memoryview
 
-    def messages(self) -> Classified:
+    def messages(self) -> ClassifiedMessages:
         return self._open(_decode_messages)
 
-    def claims(self) -> list[LabelEvent]:
-        return self._open(_decode_claims)
+    def labels(self) -> list[LabelEvent]:
+        return self._open(_decode_labels)
 
     def fence_time(self) -> int:
         return self._open(_decode_time)
@@ -86,20 +113,20 @@ class Block(NamedTuple):
             raise BadInput(f"a block of the join log is damaged ({type(error).__name__})") from None
 
 
-_decode_messages = msgspec.msgpack.Decoder(Classified).decode
-_decode_claims = msgspec.msgpack.Decoder(list[LabelEvent]).decode
+_decode_messages = msgspec.msgpack.Decoder(ClassifiedMessages).decode
+_decode_labels = msgspec.msgpack.Decoder(list[LabelEvent]).decode
 _decode_time = msgspec.msgpack.Decoder(int).decode
 _encode = msgspec.msgpack.Encoder().encode
 
 
 def read_block(value: bytes | None) -> Block:
-    """Raises BadInput for a record that this release cannot read."""
+    """Raise BadInput for a record that this release cannot read."""
     if value is None or len(value) < _HEADER.size or not value.startswith(_MAGIC):
         raise BadInput("a record of the join log is not a block")
     _, format_, kind, count = _HEADER.unpack_from(value)
-    if format_ != FORMAT:
-        raise BadInput(
-            f"a block of the join log is in format {format_}, and this release reads format {FORMAT}"
+    if format_ > FORMAT:
+        raise NewerFormat(
+            f"a block of the join log is in format {format_}, and this release reads 1 to {FORMAT}"
         )
     try:
         hashes = np.frombuffer(value, "<u8", count, _HEADER.size)
@@ -108,25 +135,27 @@ def read_block(value: bytes | None) -> Block:
         raise BadInput("a block of the join log has a damaged header") from None
 
 
-def pack_messages(messages: Classified, hashes: Hashes, partitions: int) -> Iterator[tuple[int, list[bytes]]]:
-    """Each join partition that has some of these messages, with its blocks."""
-    arrange, hashes, stretches = _by_partition(hashes, partitions)
+def pack_messages(
+    messages: ClassifiedMessages, hashes: Hashes, partitions: int
+) -> Iterator[tuple[int, list[bytes]]]:
+    """Yield each join partition that has some of these messages, with its blocks."""
+    arrange, hashes, slices = _by_partition(hashes, partitions)
     ids, items, published = arrange(messages.ids), arrange(messages.items), arrange(messages.published)
     audited = set(messages.audited)
 
-    def body(rows: slice) -> Classified:
+    def body(rows: slice) -> ClassifiedMessages:
         flagged = sorted(audited.intersection(ids[rows])) if audited else []
-        return Classified(ids[rows], items[rows], published[rows], messages.model_offset, flagged)
+        return ClassifiedMessages(ids[rows], items[rows], published[rows], messages.model_offset, flagged)
 
-    for partition, rows in stretches:
+    for partition, rows in slices:
         yield partition, list(_pack(Kind.MESSAGES, hashes, body, rows))
 
 
-def pack_claims(claims: Sequence[LabelEvent], partitions: int) -> Iterator[tuple[int, list[bytes]]]:
-    arrange, hashes, stretches = _by_partition(id_hashes([claim.id for claim in claims]), partitions)
-    arranged = arrange(claims)
-    for partition, rows in stretches:
-        yield partition, list(_pack(Kind.CLAIMS, hashes, arranged.__getitem__, rows))
+def pack_labels(events: Sequence[LabelEvent], partitions: int) -> Iterator[tuple[int, list[bytes]]]:
+    arrange, hashes, slices = _by_partition(id_hashes([event.id for event in events]), partitions)
+    arranged = arrange(events)
+    for partition, rows in slices:
+        yield partition, list(_pack(Kind.LABELS, hashes, arranged.__getitem__, rows))
 
 
 def pack_fence(time: int) -> bytes:
@@ -136,16 +165,16 @@ def pack_fence(time: int) -> bytes:
 def _by_partition(
     hashes: Hashes, partitions: int
 ) -> tuple[Callable[[Sequence[T]], Sequence[T]], Hashes, list[tuple[int, slice]]]:
-    """A function that sorts a column by partition, the hashes so sorted, and each partition's rows."""
+    """Return a function that sorts a column by partition, the hashes so sorted, and each partition's rows."""
     places = (hashes % partitions).astype(np.uint16)
     order = places.argsort(kind="stable")
     counts = np.bincount(places)
-    stretches = [
+    slices = [
         (partition, slice(end - count, end))
         for partition, (count, end) in enumerate(zip(counts.tolist(), counts.cumsum().tolist(), strict=True))
         if count
     ]
-    return itemgetter(*order.tolist()) if len(order) > 1 else tuple, hashes[order], stretches
+    return itemgetter(*order.tolist()) if len(order) > 1 else tuple, hashes[order], slices
 
 
 def _pack(kind: Kind, hashes: Hashes, body: Callable[[slice], object], rows: slice) -> Iterator[bytes]:
@@ -162,5 +191,6 @@ def _pack(kind: Kind, hashes: Hashes, body: Callable[[slice], object], rows: sli
 
 
 def _block(kind: Kind, hashes: Hashes, body: bytes) -> bytes:
-    header = _HEADER.pack(_MAGIC, FORMAT, kind, len(hashes))
+    # Only blocks of labels changed in format 2.
+    header = _HEADER.pack(_MAGIC, FORMAT if kind is Kind.LABELS else 1, kind, len(hashes))
     return b"".join((header, hashes.astype("<u8", copy=False).tobytes(), lz4.block.compress(body)))

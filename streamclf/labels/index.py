@@ -1,4 +1,4 @@
-"""From an id's hash to the block that holds its first message, for one partition of the join log."""
+"""From an id's hash to the blocks that hold its messages, for one partition of the join log."""
 
 from collections import deque
 from dataclasses import dataclass
@@ -14,12 +14,12 @@ _UNSORTED_ENTRIES = 32_768
 _UNSORTED_BLOCKS = 1024
 # No merge takes more than a few milliseconds.
 _LARGEST_RUN = 262_144
-# The horizon moves in steps of this fraction of the age or of the capacity.
-_STEPS = 500
+# The horizon moves a segment at a time, which is this fraction of the age or of the capacity.
+_SEGMENTS = 500
 
 
 class _Run(NamedTuple):
-    """Sorted by hash, then by offset."""
+    """Entries that are sorted by hash, and then by offset."""
 
     hashes: Hashes
     offsets: NDArray[np.int64]
@@ -33,7 +33,7 @@ class _Run(NamedTuple):
 
 
 @dataclass(slots=True)
-class _Step:
+class _Segment:
     first_offset: int
     last_offset: int
     oldest: int
@@ -41,8 +41,8 @@ class _Step:
     entries: int
 
 
-class Index:
-    """Sorted runs of 17 bytes an entry, oldest first. Each is merged into the one before as it catches up."""
+class JoinIndex:
+    """Keeps sorted runs of 17 bytes an entry, and merges each into the one before as it catches up."""
 
     def __init__(self, max_entries: int, max_age_ms: int) -> None:
         self._max_entries = max_entries
@@ -50,67 +50,71 @@ class Index:
         self._runs: list[_Run] = []
         self._unsorted: list[tuple[Hashes, int]] = []
         self._unsorted_entries = 0
-        self._steps: deque[_Step] = deque()
+        self._segments: deque[_Segment] = deque()
         self.entries = 0
+        # The offset after the last block that was added.
+        self.next_offset = 0
 
     @property
     def first_offset(self) -> int | None:
-        return self._steps[0].first_offset if self._steps else None
+        return self._segments[0].first_offset if self._segments else None
 
     @property
     def full(self) -> bool:
         """Whether its capacity, not its age, sets how far back it reaches."""
         return self.entries > 0.9 * self._max_entries
 
-    def reach(self, now_ms: int) -> int:
-        """The age of its oldest block."""
-        return max(0, now_ms - self._steps[0].oldest) if self._steps else 0
+    def age(self, now_ms: int) -> int:
+        """Return the age of the oldest block."""
+        return max(0, now_ms - self._segments[0].oldest) if self._segments else 0
 
     @property
     def labelled(self) -> int:
         return sum(int(np.count_nonzero(run.labelled)) for run in self._runs)
 
     def add(self, hashes: Hashes, offset: int, timestamp: int) -> None:
-        step = self._steps[-1] if self._steps else None
+        segment = self._segments[-1] if self._segments else None
         if (
-            step is None
-            or step.entries * _STEPS >= self._max_entries
-            or (timestamp - step.oldest) * _STEPS >= self._max_age_ms
+            segment is None
+            or segment.entries * _SEGMENTS >= self._max_entries
+            or (timestamp - segment.oldest) * _SEGMENTS >= self._max_age_ms
         ):
-            self._steps.append(step := _Step(offset, offset, timestamp, timestamp, 0))
-        step.last_offset, step.newest = offset, max(step.newest, timestamp)
-        step.entries += len(hashes)
+            self._segments.append(segment := _Segment(offset, offset, timestamp, timestamp, 0))
+        segment.last_offset, segment.newest = offset, max(segment.newest, timestamp)
+        segment.entries += len(hashes)
         self.entries += len(hashes)
-        # A copy, or the view would keep the whole block alive.
+        self.next_offset = offset + 1
+        # It is copied, since the view would keep the whole block alive.
         self._unsorted.append((hashes.copy(), offset))
         self._unsorted_entries += len(hashes)
         if self._unsorted_entries >= _UNSORTED_ENTRIES or len(self._unsorted) >= _UNSORTED_BLOCKS:
             self._sort()
 
-    def find(self, hashes: Hashes) -> NDArray[np.int64]:
-        """The offset for each hash, or ABSENT. Those that are found count as labelled."""
+    def find(self, hashes: Hashes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
+        """Return the first and the newest offset for each hash, or ABSENT. Those found count as labelled."""
         self._sort()
-        offsets = np.full(len(hashes), ABSENT, np.int64)
+        first, newest = np.full((2, len(hashes)), ABSENT, np.int64)
         for run in reversed(self._runs):
             rows = run.hashes.searchsorted(hashes)
             found = run.hashes.take(rows, mode="clip") == hashes
             if found.any():
-                rows = rows[found]
-                offsets[found] = run.offsets[rows]
+                rows, last_rows = rows[found], run.hashes.searchsorted(hashes[found], "right") - 1
+                first[found] = run.offsets[rows]
+                newest[found] = np.maximum(newest[found], run.offsets[last_rows])
                 run.labelled[rows] = True
-        return offsets
+        return first, newest
 
     def expire(self, now_ms: int, gone: int = ABSENT) -> None:
         """Drop what is too old or too many, and the block at offset `gone` with all before it."""
         floor = gone + 1
-        while self._steps and (
-            self._steps[0].newest < now_ms - self._max_age_ms
-            or self._steps[0].last_offset < floor
-            or (self.entries > self._max_entries and len(self._steps) > 1)
+        while self._segments and (
+            self._segments[0].newest < now_ms - self._max_age_ms
+            or self._segments[0].last_offset < floor
+            or (self.entries > self._max_entries and len(self._segments) > 1)
         ):
-            step = self._steps.popleft()
-            self.entries -= step.entries
-            floor = max(floor, step.last_offset + 1)
+            segment = self._segments.popleft()
+            self.entries -= segment.entries
+            floor = max(floor, segment.last_offset + 1)
         if floor > 0:
             self._drop_before(floor)
 

@@ -1,68 +1,76 @@
-"""The ways into the join log and the dead letters, and the sorting of labels between the two."""
+"""Where labels enter: each goes to the join log, or else to the dead letters."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from streamclf.formats.dead_letters import DeadLetters
+from streamclf.formats.dead_letters import DeadLetters, Kind
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.messages import Messages
 from streamclf.labels.blocks import LabelEvent
-from streamclf.labels.join_log import JoinLogWriter, claim_of
+from streamclf.labels.join_log import JoinLogWriter
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics
 from streamclf.runtime import Runtime
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, record_limit
 from streamclf.training.log import TrainingLog
-from streamclf.training.records import Rank
+from streamclf.training.records import Published, Rank, Stamp
 from streamclf.transport.protocol import Batch, Record, Sender
 
 _TOO_LARGE = "the label's record is too large for the join topic; raise its max.message.bytes"
 
 
-class FeedbackRepartitioner:
+class LabelIntake:
+    """Sends with the group member's producer, so it belongs to the thread that commits."""
+
     def __init__(
         self, settings: Settings, sender: Sender, log: TrainingLog, metrics: Metrics, runtime: Runtime
     ) -> None:
         names = TopicNames.of(settings)
         join, letters = log.topics[names.join], log.topics[names.dead_letters]
-        self.router = JoinLogWriter(sender, names.join, log.manifest.join_partitions, record_limit(join))
+        self.join_log = JoinLogWriter(sender, names.join, log.manifest.join_partitions, record_limit(join))
         self.dead_letters = DeadLetters(sender, names.dead_letters, record_limit(letters))
         self._decoder = FeedbackDecoder(settings)
         self._metrics = metrics
         self._runtime = runtime
 
-    def inline_labels(self, batch: Batch, messages: Messages) -> None:
-        now, rows, ids, items = self._runtime.now_ms(), messages.rows, messages.ids, messages.items
-        self._route(
-            [
-                claim_of(batch.record(rows[at]), Rank.INLINE, ids[at], label, items[at], now)
-                for at, label in messages.labels.items()
-            ]
-        )
-        for at, reason in messages.bad_labels:
-            self.dead_letters.send(batch.record(at), "label", reason)
+    def inline_labels(self, batch: Batch, messages: Messages, published: Mapping[int, Published]) -> None:
+        """Pass on the labels that came in messages. `published` holds their predictions, by row."""
+        now, events = self._runtime.now_ms(), []
+        for row, label in messages.labels.items():
+            source = batch.record(messages.rows[row])
+            stamp, item = _stamp(Rank.INLINE, source), messages.items[row]
+            events.append(LabelEvent(messages.ids[row], label, item, stamp, now, source, published.get(row)))
+        self._send(events)
+        for index, reason in messages.bad_labels:
+            self.dead_letters.send(batch.record(index), "label", reason)
         self._metrics.count(catalogue.FEEDBACK, "invalid", len(messages.bad_labels))
 
     def feedback(self, records: Sequence[Record]) -> None:
-        """Raises `RetriableError`, if at all, before it sends anything."""
-        now = self._runtime.now_ms()
+        """Pass on feedback records. It raises `RetriableError`, if at all, before it sends any."""
+        now, events = self._runtime.now_ms(), []
         good, bad = self._decoder.decode(records)
-        self._route(
-            [
-                claim_of(records[at], Rank.FEEDBACK, one.id, one.label, one.item, now)
-                for at, one in good.items()
-            ]
-        )
-        for at, reason in bad.items():
-            self.dead_letters.send(records[at], "feedback", reason)
-        self._metrics.count(catalogue.FEEDBACK, "invalid", len(bad))
+        for index, one in good.items():
+            stamp = _stamp(Rank.FEEDBACK, records[index])
+            events.append(
+                LabelEvent(one.id, one.label, one.item, stamp, now, records[index], None, one.model_version)
+            )
+        self._send(events)
+        for index, reason in bad.items():
+            self.reject_record(records[index], reason)
 
-    def refuse(self, claim: LabelEvent, reason: str, outcome: str = "invalid") -> None:
-        self.dead_letters.send(
-            claim.source, "label" if claim.stamp.rank is Rank.INLINE else "feedback", reason
-        )
+    def reject(self, event: LabelEvent, reason: str, outcome: str = "invalid") -> None:
+        kind: Kind = "label" if event.stamp.rank is Rank.INLINE else "feedback"
+        self.dead_letters.send(event.source, kind, reason)
         self._metrics.count(catalogue.FEEDBACK, outcome)
 
-    def _route(self, claims: list[LabelEvent]) -> None:
-        for claim in self.router.claims(claims) if claims else ():
-            self.refuse(claim, _TOO_LARGE)
+    def reject_record(self, record: Record, reason: str) -> None:
+        self.dead_letters.send(record, "feedback", reason)
+        self._metrics.count(catalogue.FEEDBACK, "invalid")
+
+    def _send(self, events: list[LabelEvent]) -> None:
+        for event in self.join_log.labels(events) if events else ():
+            self.reject(event, _TOO_LARGE)
+
+
+def _stamp(rank: Rank, source: Record) -> Stamp:
+    return Stamp(rank, source.timestamp, source.partition.number, source.offset)

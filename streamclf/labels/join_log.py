@@ -2,18 +2,16 @@
 
 from collections.abc import Iterable, Sequence
 
-from streamclf.examples import Item, Label
 from streamclf.ids import Hashes
-from streamclf.labels.blocks import Classified, LabelEvent, pack_claims, pack_fence, pack_messages, read_block
-from streamclf.training.records import Rank, Stamp
-from streamclf.transport.protocol import Record, Sender
-
-
-def claim_of(
-    source: Record, rank: Rank, id_: str, label: Label | None, item: Item | None, now_ms: int
-) -> LabelEvent:
-    stamp = Stamp(rank, source.timestamp, source.partition.number, source.offset)
-    return LabelEvent(id_, label, item, stamp, now_ms, source)
+from streamclf.labels.blocks import (
+    ClassifiedMessages,
+    LabelEvent,
+    pack_fence,
+    pack_labels,
+    pack_messages,
+    read_block,
+)
+from streamclf.transport.protocol import Sender
 
 
 class JoinLogWriter:
@@ -23,19 +21,19 @@ class JoinLogWriter:
         self._partitions = partitions
         self._record_limit = record_limit
 
-    def messages(self, messages: Classified, hashes: Hashes) -> None:
-        """One that is too large for the topic is left out, so a label for it needs its text."""
+    def messages(self, messages: ClassifiedMessages, hashes: Hashes) -> None:
+        """Send messages. One that is too large for the topic is left out, so its label needs its text."""
         for partition, blocks in pack_messages(messages, hashes, self._partitions):
-            self._send(partition, [block for block in blocks if len(block) <= self._record_limit])
+            self._send(partition, blocks)
 
-    def claims(self, claims: Sequence[LabelEvent]) -> list[LabelEvent]:
-        """Returns those that are too large for the topic."""
+    def labels(self, events: Sequence[LabelEvent]) -> list[LabelEvent]:
+        """Send labels, and return those that are too large for the topic."""
         too_large = []
-        for partition, blocks in pack_claims(claims, self._partitions):
-            self._send(partition, [block for block in blocks if len(block) <= self._record_limit])
+        for partition, blocks in pack_labels(events, self._partitions):
+            self._send(partition, blocks)
             for block in blocks:
                 if len(block) > self._record_limit:
-                    too_large += read_block(block).claims()
+                    too_large += read_block(block).labels()
         return too_large
 
     def fence(self, partitions: Iterable[int], time: int) -> None:
@@ -43,4 +41,5 @@ class JoinLogWriter:
             self._send(partition, [pack_fence(time)])
 
     def _send(self, partition: int, blocks: list[bytes]) -> None:
+        blocks = [block for block in blocks if len(block) <= self._record_limit]
         self._sender.send(self._topic, [None] * len(blocks), blocks, partition=partition)

@@ -77,6 +77,9 @@ LABEL_LATENCY = _histogram(
     "label_latency_seconds", "From reading a label to this pod's model having learned it.", _SECONDS
 )
 LABELS_WAITING = _pod("labels_waiting", "Labels that wait for their message.")
+LABELS_BLOCKED = _pod(
+    "labels_blocked", "1 while labels wait because the training topic refuses them or their format is newer."
+)
 LABEL_COVERAGE = _pod(
     "label_coverage", "Share of the messages in this pod's join index that got a label. Average it over pods."
 )

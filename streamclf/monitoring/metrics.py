@@ -1,5 +1,6 @@
 """Counters that the loop adds to once a batch, and gauges that are read when Prometheus scrapes."""
 
+import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import NamedTuple
@@ -12,11 +13,14 @@ from prometheus_client.metrics_core import Metric as Family
 from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
-from streamclf.monitoring.catalogue import METRICS, Metric
+from streamclf.monitoring.catalogue import METRICS, OFFSETS_LOST, Metric
+from streamclf.transport.protocol import TopicPartition
+
+logger = logging.getLogger(__name__)
 
 
 class Reading(NamedTuple):
-    """A value of None is undefined, and is left out."""
+    """One sample of a gauge. A value of None is undefined, and is left out."""
 
     metric: Metric
     value: float | None
@@ -31,8 +35,10 @@ class _Histogram:
 
 
 class Metrics(Collector):
-    def __init__(self) -> None:
-        self.gauges: list[Callable[[], Iterable[Reading]]] = []
+    """The loop's thread counts, and the HTTP server's threads collect."""
+
+    def __init__(self, gauges: Callable[[], Iterable[Reading]] = tuple) -> None:
+        self._gauges = gauges
         self._counts = {
             metric.name: Counter(dict.fromkeys(metric.values if metric.labels else [""], 0))
             for metric in METRICS
@@ -45,6 +51,12 @@ class Metrics(Collector):
 
     def count(self, metric: Metric, label: str = "", amount: int = 1) -> None:
         self._counts[metric.name][label] += amount
+
+    def report_gap(self, partition: TopicPartition, lost: int) -> None:
+        """Log and count offsets that aged out before they were read."""
+        where = {"topic": partition.topic, "partition": partition.number, "lost": lost}
+        logger.error("offsets aged out before they were read; going on from the earliest", extra=where)
+        self.count(OFFSETS_LOST, partition.topic, lost)
 
     def count_each(self, metric: Metric, labels: Iterable[str]) -> None:
         self._counts[metric.name].update(labels)
@@ -64,7 +76,7 @@ class Metrics(Collector):
         histogram.total += float(observed.sum()) * weight
 
     def readings(self) -> list[Reading]:
-        return [reading for read in self.gauges for reading in read() if reading.value is not None]
+        return [reading for reading in self._gauges() if reading.value is not None]
 
     def page(self) -> bytes:
         return generate_latest(self._registry)

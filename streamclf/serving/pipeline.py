@@ -1,4 +1,4 @@
-"""From a polled batch to its outputs.
+"""From a polled batch to its outputs: decode, score, publish.
 
 The model's kernels release the GIL. So under load one batch is scored on a second thread while the loop
 publishes the batch before it and decodes the one after.
@@ -7,119 +7,126 @@ publishes the batch before it and decodes the one after.
 import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from streamclf.errors import RetriableError
 from streamclf.formats.messages import MessageDecoder, Messages
-from streamclf.monitoring.offsets import ClusterOffsets
-from streamclf.runtime import Runtime
+from streamclf.runtime import Backoff
 from streamclf.serving.input_check import StartupInputCheck
 from streamclf.serving.publisher import PredictionPublisher
-from streamclf.settings import Settings
-from streamclf.training.replica import Answers, Replica
-from streamclf.transport.protocol import Batch, Member, first_offsets
+from streamclf.stage import StageContext
+from streamclf.training.view import ModelView, VersionedPredictions
+from streamclf.transport.protocol import Batch, first_offsets
 
 logger = logging.getLogger(__name__)
 
-_RETRY_SECONDS = 1
 # A batch is sized to take about this long, so that labels and heartbeats get their turn under any model.
 _BATCH_SECONDS = 0.04
 _SMALLEST_BATCH, _LARGEST_BATCH = 64, 8192
+# The group is not polled during a pause, so a pause is short.
+_LONGEST_PAUSE_SECONDS = 2
 
 
 class _Scoring(NamedTuple):
     batch: Batch
     messages: Messages
-    answers: Future[Answers]
+    predictions: Future[VersionedPredictions]
 
 
 class ServingPipeline:
-    def __init__(
-        self,
-        settings: Settings,
-        member: Member,
-        outputs: PredictionPublisher,
-        first: ClusterOffsets,
-        runtime: Runtime,
-    ) -> None:
-        self._decoder = MessageDecoder(settings)
-        self.probation = StartupInputCheck(settings, first, self._decoder.fields_of)
-        self._options = settings.output
-        self._member = member
-        self._outputs = outputs
-        self._runtime = runtime
+    """The stage that classifies messages. It runs on the loop's thread, but for `_score`."""
+
+    def __init__(self, context: StageContext, publisher: PredictionPublisher, resources: ExitStack) -> None:
+        # Why messages cannot be decoded or encoded just now.
+        self.fault: str | None = None
+        self._context = context
+        self._publisher = publisher
+        self._decoder = MessageDecoder(context.settings)
+        self._input_check = StartupInputCheck(context.settings, context.offsets, self._decoder.fields_of)
+        self._backoff = Backoff(context.runtime.clock, most=_LONGEST_PAUSE_SECONDS)
         self._scorer = ThreadPoolExecutor(1)
+        resources.callback(self._scorer.shutdown, wait=False)
+        self._polled: Batch | None = None
         self._scoring: _Scoring | None = None
         self._batch_size = _SMALLEST_BATCH
-        self._seconds_to_score = 0.0  # one message
+        self._seconds_to_score_one = 0.0
 
     @property
     def behind(self) -> bool:
         """Whether the last batch was large enough to be left with the second thread."""
         return self._scoring is not None
 
-    def turn(self, replica: Replica, timeout: float) -> bool:
-        """Says whether there was work."""
-        batch = self._member.poll(self._batch_size, timeout)
-        if self._member.assignment() is None:
+    def poll(self, timeout: float) -> None:
+        """Wait this long at most for messages. The group's rebalances happen inside this call."""
+        member = self._context.member
+        if self._backoff.remaining:
+            self._context.runtime.sleep(timeout)
+            return
+        batch = member.poll(self._batch_size, timeout)
+        self._polled = batch if batch.values else None
+        if member.assignment() is None:
             # Nothing was committed for it, so the partitions' next owner reads it again.
-            self._scoring = None
-        if not batch.values:
-            self.finish()
-            return False
-        began = self._runtime.clock()
+            self._scoring = self.fault = None
+
+    def step(self) -> bool:
+        batch, self._polled = self._polled, None
+        began = self._context.runtime.clock()
         try:
-            self._advance(batch, replica)
+            if batch is None:
+                self._publish_scored()
+                return False
+            self._classify(batch)
         except RetriableError as fault:
-            self._take_back(fault, batch)
+            self._retry_later(fault, batch)
             return False
         if self.behind:
             size = len(batch.values)
-            fitting = _BATCH_SECONDS / max(
-                (self._runtime.clock() - began) / size, self._seconds_to_score, 1e-9
-            )
-            self._batch_size = max(_SMALLEST_BATCH, min(int(fitting), _LARGEST_BATCH, 2 * size))
+            each = max((self._context.runtime.clock() - began) / size, self._seconds_to_score_one, 1e-9)
+            self._batch_size = max(_SMALLEST_BATCH, min(int(_BATCH_SECONDS / each), _LARGEST_BATCH, 2 * size))
         return True
 
-    def finish(self) -> None:
-        """Send all that has been polled. It comes before every commit."""
+    def prepare_commit(self) -> bool:
+        """Send the outputs of all that has been polled, and say whether the input may be committed."""
         try:
             self._publish_scored()
         except RetriableError as fault:
-            self._take_back(fault)
+            self._retry_later(fault, None)
+        return self._input_check.allows_commit
 
-    def close(self) -> None:
-        self._scorer.shutdown(wait=False)
-
-    def _advance(self, batch: Batch, replica: Replica) -> None:
-        messages = self._decoder.decode(batch)
-        self.probation.check(batch, messages)
+    def _classify(self, batch: Batch) -> None:
+        messages, view = self._decoder.decode(batch), self._context.follower.replica.view
+        self._input_check.check(batch, messages)
         if len(batch.values) > self._batch_size // 2:
-            scoring = _Scoring(batch, messages, self._scorer.submit(self._score, replica, messages))
+            scoring = _Scoring(batch, messages, self._scorer.submit(self._score, view, messages))
             self._publish_scored()
             self._scoring = scoring
         else:
             self._publish_scored()
-            self._outputs.classified(batch, messages, self._score(replica, messages))
+            self._publish(batch, messages, self._score(view, messages))
 
-    def _score(self, replica: Replica, messages: Messages) -> Answers:
-        began = time.thread_time()
-        answers = replica.answer(messages.items, top_k=self._options.top_k, explain=self._options.explain)
-        self._seconds_to_score = (time.thread_time() - began) / max(len(messages.items), _SMALLEST_BATCH)
-        return answers
+    def _score(self, view: ModelView, messages: Messages) -> VersionedPredictions:
+        began, output = time.thread_time(), self._context.settings.output
+        predictions = view.predict(messages.items, top_k=output.top_k, explain=output.explain)
+        self._seconds_to_score_one = (time.thread_time() - began) / max(len(messages.items), _SMALLEST_BATCH)
+        return predictions
 
     def _publish_scored(self) -> None:
         if self._scoring is not None:
-            batch, messages, answers = self._scoring
-            self._outputs.classified(batch, messages, answers.result())
+            batch, messages, predictions = self._scoring
+            self._publish(batch, messages, predictions.result())
             self._scoring = None
 
-    def _take_back(self, fault: RetriableError, *newer: Batch) -> None:
-        """The registry is away, so whatever is not yet published is read again."""
+    def _publish(self, batch: Batch, messages: Messages, predictions: VersionedPredictions) -> None:
+        self._publisher.publish(batch, messages, predictions)
+        self._backoff.succeeded()
+        self.fault = None
+
+    def _retry_later(self, fault: RetriableError, newer: Batch | None) -> None:
+        """The registry is away, so whatever is not yet published will be read again."""
         logger.warning("cannot decode or encode just now; trying again", extra={"reason": str(fault)})
-        unread = [self._scoring.batch, *newer] if self._scoring else newer
-        self._member.seek(
-            first_offsets(batch.record(at) for batch in unread for at in range(len(batch.values)))
-        )
-        self._scoring = None
-        self._runtime.sleep(_RETRY_SECONDS)
+        unpublished = [batch for batch in (self._scoring and self._scoring.batch, newer) if batch is not None]
+        records = (batch.record(index) for batch in unpublished for index in range(len(batch.values)))
+        self._context.member.seek(first_offsets(records))
+        self._scoring, self.fault = None, str(fault)
+        self._backoff.failed()

@@ -1,1 +1,1 @@
-"""The training log, and the model that replaying it gives."""
+"""The training pipeline: the training log, which of its labels count, and the learners that follow it."""

@@ -1,4 +1,4 @@
-"""What the log's forget, prune, rollback and rename records do to the records before them."""
+"""What the log's forget, prune, rollback and rename records do to its examples."""
 
 from collections.abc import Iterable
 
@@ -7,7 +7,10 @@ from streamclf.training.records import Edit, Example, Forget, Prune, Rename, Rol
 
 
 class Edits:
-    """A rollback undoes renames and rollbacks too. It never undoes an erasure, whose text is gone."""
+    """The edits of a log, by offset. It never changes, so threads can share it.
+
+    A rollback undoes renames and rollbacks too. It never undoes an erasure, whose text is gone.
+    """
 
     def __init__(self, records: Iterable[tuple[int, Edit]] = ()) -> None:
         self.records = list(records)
@@ -23,7 +26,7 @@ class Edits:
                 case Prune():
                     self._prunes.append((offset, edit))
                 case Rollback() if not self.undone(offset):
-                    self._undone.append(range(edit.to + 1, offset))
+                    self._undone.append(range(edit.to + 1, min(offset, edit.until or offset)))
                 case Rename() if not self.undone(offset):
                     self._renames.insert(0, (offset, edit))
 
@@ -33,29 +36,40 @@ class Edits:
 
     @property
     def pruned_before(self) -> int:
-        """Messages from before this time may be the text of pruned examples."""
+        """The time before which a message may hold the text of a pruned example."""
         return max((min(prune.before, prune.issued) for _, prune in self._prunes), default=0)
 
     def undone(self, offset: int) -> bool:
-        return any(offset in stretch for stretch in self._undone)
+        return bool(self._undone) and any(offset in offsets for offsets in self._undone)
 
     def erased(self, offset: int, hashed_id: int, example: Example) -> bool:
         """A pruned label stays out when a worker delivers it again. An import may bring it back."""
-        given = example.stamp.timestamp
         return hashed_id in self.forgotten or any(
-            given < prune.before and (offset < at or (example.origin == "labels" and given < prune.issued))
+            example.time < prune.before and (offset < at or _was_on_its_way(example, prune))
             for at, prune in self._prunes
         )
 
-    def renamed(self, label: Label | None, since: int) -> Label | None:
-        """A label that was given at offset `since`, after the renames that followed."""
+    def rename(self, example: Example, offset: int) -> None:
+        """Give the example at this offset, and its prediction, the class names of today."""
         for at, rename in self._renames:
-            if at > since and label is not None:
-                label = _rename(label, rename)
+            if offset < at or _was_on_its_way(example, rename):
+                example.label = _renamed(example.label, rename)
+        if example.published:
+            example.published.label = self.renamed(example.published.label, example.published.model_offset)
+
+    def renamed(self, label: Label | None, since: int) -> Label | None:
+        """Return what the renames after offset `since` make of a label."""
+        for at, rename in self._renames:
+            if at > since:
+                label = _renamed(label, rename)
         return label
 
 
-def _rename(label: Label, rename: Rename) -> Label:
+def _was_on_its_way(example: Example, edit: Prune | Rename) -> bool:
+    return example.origin == "labels" and example.time < edit.issued
+
+
+def _renamed(label: Label | None, rename: Rename) -> Label | None:
     if isinstance(label, list):
-        return clean_label([_rename(name, rename) for name in label])
-    return rename.new if class_key(label) == class_key(rename.old) else label
+        return clean_label([_renamed(name, rename) for name in label])
+    return rename.new if label is not None and class_key(label) == class_key(rename.old) else label

@@ -1,16 +1,15 @@
-"""Versions worth rolling back to: the end of each command, and of each spell of labels."""
+"""The versions that are worth rolling back to: the end of each command, and of each burst of labels."""
 
 from collections import deque
-from collections.abc import Iterable
 
 import msgspec
 
 _KEPT = 500
 _PAUSE_MS = 10_000
-_LONGEST_SPELL_MS = 3_600_000
+_LONGEST_BURST_MS = 3_600_000
 
 
-class Step(msgspec.Struct):
+class HistoryEntry(msgspec.Struct):
     cause: str
     run: str
     began: int
@@ -20,18 +19,18 @@ class Step(msgspec.Struct):
 
 
 class History:
-    def __init__(self, steps: Iterable[Step] = ()) -> None:
-        self.steps = deque(steps, maxlen=_KEPT)
+    def __init__(self) -> None:
+        self.entries: deque[HistoryEntry] = deque(maxlen=_KEPT)
 
-    def note(self, cause: str, run: str, offset: int, timestamp: int) -> None:
+    def add(self, cause: str, run: str, offset: int, timestamp: int) -> None:
         """`run` names one run of a command. Labels have none, and are grouped by time."""
-        last = self.steps[-1] if self.steps else None
+        last = self.entries[-1] if self.entries else None
         if (
             last is not None
             and (last.cause, last.run) == (cause, run)
-            and (run or (timestamp - last.ended < _PAUSE_MS and timestamp - last.began < _LONGEST_SPELL_MS))
+            and (run or (timestamp - last.ended < _PAUSE_MS and timestamp - last.began < _LONGEST_BURST_MS))
         ):
             last.ended, last.offset = timestamp, offset
             last.changes += 1
         else:
-            self.steps.append(Step(cause, run, timestamp, timestamp, offset, 1))
+            self.entries.append(HistoryEntry(cause, run, timestamp, timestamp, offset, 1))

@@ -1,86 +1,120 @@
-"""The training log on a cluster: reading it, appending to it and erasing from it. Every call blocks."""
+"""The training log on a cluster: reading it, appending to it and erasing from it."""
 
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from itertools import chain, islice
+from itertools import chain
 
-from streamclf.errors import BadInput, StreamclfError
+from streamclf.batching import batched_by_size
+from streamclf.errors import BadInput, RetriableError, StreamclfError
 from streamclf.ids import ID_HASH, id_hash
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames, open_topics, owned_topics, record_limit
 from streamclf.training import records
 from streamclf.training.edits import Edits
-from streamclf.training.records import Example, Manifest, Stored
-from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
-from streamclf.transport.scan import SMALL_BATCH, scan
+from streamclf.training.records import Edit, Example, Manifest, SharedSettings, Stored
+from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport, Writer
+from streamclf.transport.scan import scan
 
 _FLUSH_SECONDS = 60
-_RECORDS_IN_FLIGHT = 5000
+
+KeyValue = tuple[bytes | None, bytes | None]
+
+
+class LogReplaced(RetriableError):
+    """The topic that held the log is gone, so the log has to be opened again."""
 
 
 class TrainingLog:
+    """One log, known by its manifest and its topic's id. Any thread may use it, and every call blocks."""
+
     def __init__(self, transport: Transport, settings: Settings, *, create: bool = False) -> None:
         """With `create`, set up a new fleet's topics. Without, it is an error that there is no such fleet."""
         names = TopicNames.of(settings)
         self._transport = transport
         self.partition = TopicPartition(names.training, 0)
-        topics = open_topics(transport, settings) if create else transport.describe(owned_topics(settings))
-        if create and self.end() == 0:
-            self.append([Manifest(uuid.uuid4().hex, ID_HASH, topics[names.join].partitions)])
-        if names.training not in topics or self.end() == 0:
+        self.topics = (
+            open_topics(transport, settings) if create else transport.describe(owned_topics(settings))
+        )
+        manifest = self._read_manifest() if names.training in self.topics else None
+        if manifest is None and create:
+            new = Manifest(
+                log=uuid.uuid4().hex, id_hash=ID_HASH, join_partitions=self.topics[names.join].partitions
+            )
+            self._write([(records.new_key(Manifest), records.encode(new, ""))])
+            manifest = self._read_manifest()
+        if manifest is None:
             raise StreamclfError(
                 f"no fleet has a training log in topic {names.training}; check --name, or teach a file first"
             )
-        self.topics = topics
-        self.record_limit = record_limit(topics[names.training])
-        self.manifest = self._read_manifest()
-        if create and topics[names.join].partitions < self.manifest.join_partitions:
-            raise StreamclfError(
-                f"topic {names.join} needs {self.manifest.join_partitions} partitions, as it had"
-            )
+        self.manifest = manifest
+        self.record_limit = record_limit(self.topics[names.training])
+        if create and self.topics[names.join].partitions < manifest.join_partitions:
+            raise StreamclfError(f"topic {names.join} needs {manifest.join_partitions} partitions, as it had")
 
     def end(self) -> int:
         return self._transport.watermarks([self.partition])[self.partition].end
 
     def size(self) -> tuple[int, int]:
-        """How many records it holds, and their values' bytes."""
+        """Return how many records the log holds, and the bytes of their values."""
         count = size = 0
-        for batch in self.read(0, self.end()):
-            count += len(batch)
-            size += sum(len(record.value or b"") for record in batch)
+        for record in self.each(0, self.end()):
+            count, size = count + 1, size + len(record.value or b"")
         return count, size
 
     def read(self, start: int, end: int) -> Iterator[list[Record]]:
         return scan(self._transport, {self.partition: OffsetRange(start, end)})
 
     def each(self, start: int, end: int) -> Iterator[Record]:
-        """Yield the records one by one, with few of them in memory at a time."""
-        ranges = {self.partition: OffsetRange(start, end)}
-        return chain.from_iterable(scan(self._transport, ranges, SMALL_BATCH))
+        return chain.from_iterable(self.read(start, end))
+
+    def decode(self, record: Record) -> Stored | None:
+        """Return what a record holds, or None if it is a tombstone, unreadable or meant for another log."""
+        return records.read(record, self.manifest.short_name)
+
+    def encode(self, stored: Stored) -> bytes:
+        return records.encode(stored, self.manifest.short_name)
 
     def examples(self, start: int, end: int) -> Iterator[tuple[Record, Example | None]]:
-        """Every record, with the example that it holds, if any."""
+        """Yield every record, with the example that it holds, if any."""
         for record in self.each(start, end):
-            try:
-                stored = records.decode(record.value) if record.value else None
-            except BadInput:
-                stored = None
+            stored = self.decode(record)
             yield record, stored if isinstance(stored, Example) else None
 
+    def edits_in(self, batch: Iterable[Record]) -> list[tuple[int, Edit]]:
+        found = ((record.offset, self.decode(record)) for record in batch if records.is_edit(record))
+        return [(offset, stored) for offset, stored in found if isinstance(stored, Edit)]
+
     def edits(self, end: int, start: int = 0) -> Edits:
-        every = self.each(start, end)
-        return Edits((record.offset, edit) for record in every if (edit := records.edit_in(record)))
+        return Edits(self.edits_in(self.each(start, end)))
+
+    def shared_settings(self) -> str:
+        """Return the newest settings that a worker has recorded, as JSON."""
+        found = (self.decode(one) for one in self.each(0, self.end()) if one.key == records.SETTINGS_KEY)
+        return ["{}", *(stored.values for stored in found if isinstance(stored, SharedSettings))][-1]
 
     def append(self, stored: Iterable[Stored]) -> None:
-        """Return once all are durable."""
-        self._write((records.new_key(one), records.encode(one)) for one in stored)
+        """Return once all of the records are durable."""
+        self._write((records.new_key(type(one)), self.encode(one)) for one in stored)
 
     def append_examples(self, encoded: Iterable[bytes], on_progress: Callable[[int], None] | None) -> None:
-        self._write(((records.example_key(), value) for value in encoded), on_progress)
+        self._write(((records.new_key(Example), value) for value in encoded), on_progress)
+
+    def send(self, writer: Writer, batch: list[KeyValue], timeout: float = _FLUSH_SECONDS) -> None:
+        """Append one batch and wait for it, unless the topic has been deleted since the log was opened."""
+        self.check_topic()
+        keys, values = zip(*batch, strict=True)
+        writer.send(self.partition.topic, keys, values, partition=0)
+        writer.flush(timeout)
+
+    def check_topic(self) -> None:
+        topic = self.partition.topic
+        found = self._transport.describe([topic]).get(topic)
+        if found is None or found.id != self.topics[topic].id:
+            raise LogReplaced(f"topic {topic} has been deleted or made again since its log was opened")
 
     def erasable(self, edits: Edits, end: int) -> dict[bytes | None, str]:
-        """The key and id of each example that these edits erase, and that has no tombstone yet."""
+        """Return the key and id of each example that these edits erase, and that has no tombstone yet."""
         found: dict[bytes | None, str] = {}
         for record, example in self.examples(0, end):
             if record.value is None:
@@ -96,29 +130,26 @@ class TrainingLog:
         self._write((key, None) for key in keys)
         return len(keys)
 
-    def _write(
-        self,
-        pairs: Iterator[tuple[bytes | None, bytes | None]],
-        on_progress: Callable[[int], None] | None = None,
-    ) -> None:
+    def _write(self, pairs: Iterable[KeyValue], on_progress: Callable[[int], None] | None = None) -> None:
         with closing(self._transport.writer()) as writer:
-            while batch := list(islice(pairs, _RECORDS_IN_FLIGHT)):
-                keys, values = zip(*batch, strict=True)
-                writer.send(self.partition.topic, keys, values, partition=0)
-                writer.flush(_FLUSH_SECONDS)
+            for batch in batched_by_size(pairs, lambda pair: len(pair[1] or b"")):
+                self.send(writer, batch)
                 if on_progress:
                     on_progress(len(batch))
 
-    def _read_manifest(self) -> Manifest:
-        first = [record.value for batch in self.read(0, 1) for record in batch]
-        try:
-            manifest = records.decode(first[0]) if first and first[0] else None
-        except BadInput as unreadable:
-            raise StreamclfError(
-                f"cannot open topic {self.partition.topic} as a training log: {unreadable}"
-            ) from None
-        if not isinstance(manifest, Manifest) or manifest.id_hash != ID_HASH:
-            raise StreamclfError(
-                f"topic {self.partition.topic} does not begin with a training log's manifest"
-            )
-        return manifest
+    def _read_manifest(self) -> Manifest | None:
+        topic = self.partition.topic
+        for record in self.each(0, self.end()):
+            try:
+                stored = records.decode(record)
+            except BadInput as unreadable:
+                raise StreamclfError(f"cannot open topic {topic} as a training log: {unreadable}") from None
+            if isinstance(stored, Manifest) and stored.log and stored.id_hash == ID_HASH:
+                return stored
+            # What was on its way to a deleted log can land ahead of the new one's manifest.
+            if stored is not None and (isinstance(stored, Manifest) or not stored.log):
+                raise StreamclfError(
+                    f"topic {topic} does not begin with a training log's manifest; "
+                    "delete the topic, and then import an export or teach again"
+                )
+        return None

@@ -1,4 +1,4 @@
-"""Precision and recall over the newest scored ids, mended by corrections and retractions."""
+"""Precision and recall over the newest scored examples, which corrections and retractions keep right."""
 
 from collections import OrderedDict
 from collections.abc import Iterable
@@ -6,40 +6,42 @@ from collections.abc import Iterable
 from streamclf.evaluation.contingency import ConfusionCounts
 from streamclf.examples import Label, class_key, names_of
 
-# An id's hash, then the keys of its actual and of its predicted classes.
-Scored = tuple[int, list[str], list[str]]
+# An example's hash, then the keys of its actual and of its predicted classes.
+ScoredExample = tuple[int, list[str], list[str]]
 
 
-class Quality:
-    def __init__(self, window: int, scored: Iterable[Scored] = ()) -> None:
-        self.tally = ConfusionCounts()
-        self._window = window
-        self._scored: OrderedDict[int, Scored] = OrderedDict()
-        for hashed_id, actual, predicted in scored:
-            self.score(hashed_id, actual, predicted)
+class QualityWindow:
+    def __init__(self, size: int) -> None:
+        self.counts = ConfusionCounts()
+        self._size = size
+        self._scored: OrderedDict[int, ScoredExample] = OrderedDict()
 
-    def score(self, hashed_id: int, actual: Label, predicted: Label | None) -> None:
-        self.withdraw(hashed_id)
-        self._enter((hashed_id, _keys(actual), _keys(predicted)))
-        if len(self._scored) > self._window:
-            self.withdraw(next(iter(self._scored)))
+    def score(self, hashed: int, actual: Label, predicted: Label | None) -> None:
+        self.remove(hashed)
+        self._add((hashed, _keys(actual), _keys(predicted)))
+        if len(self._scored) > self._size:
+            self.remove(next(iter(self._scored)))
 
-    def correct(self, hashed_id: int, actual: Label) -> None:
-        """The id keeps its prediction and its place. One that has left the window stays out."""
-        if (old := self._scored.get(hashed_id)) is not None:
-            self.tally.add(old[1], old[2], weight=-1)
-            self._enter((hashed_id, _keys(actual), old[2]))
+    def correct(self, hashed: int, actual: Label) -> None:
+        """The example keeps its prediction and its place. One that has left the window stays out."""
+        if (old := self._scored.get(hashed)) is not None:
+            self.counts.add(old[1], old[2], weight=-1)
+            self._add((hashed, _keys(actual), old[2]))
 
-    def withdraw(self, hashed_id: int) -> None:
-        if (old := self._scored.pop(hashed_id, None)) is not None:
-            self.tally.add(old[1], old[2], weight=-1)
+    def remove(self, hashed: int) -> None:
+        if (old := self._scored.pop(hashed, None)) is not None:
+            self.counts.add(old[1], old[2], weight=-1)
 
-    def scored(self) -> list[Scored]:
+    def scored(self) -> list[ScoredExample]:
         return list(self._scored.values())
 
-    def _enter(self, scored: Scored) -> None:
+    def restore(self, scored: Iterable[ScoredExample]) -> None:
+        for one in scored:
+            self._add(one)
+
+    def _add(self, scored: ScoredExample) -> None:
         self._scored[scored[0]] = scored
-        self.tally.add(scored[1], scored[2])
+        self.counts.add(scored[1], scored[2])
 
 
 def _keys(label: Label | None) -> list[str]:

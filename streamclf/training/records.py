@@ -1,4 +1,4 @@
-"""The records of the training log, as JSON. docs/storage.md describes the format."""
+"""The records of the training log, as JSON. docs/storage.md describes the formats."""
 
 import os
 from enum import IntEnum
@@ -10,35 +10,39 @@ from streamclf.errors import BadInput
 from streamclf.examples import Features, Item, Label
 from streamclf.transport.protocol import Record
 
-FORMAT = 1
+FORMAT = 2
 
 # A key's prefix lets a reader find the edits without decoding every example.
 _EDIT_PREFIX = b"edit/"
+SETTINGS_KEY = b"settings"
 _TICK_KEY = b"tick"
 _IDS_A_FORGET = 20_000
 
 _Int64 = Annotated[int, msgspec.Meta(ge=-(2**63), le=2**63 - 1)]
+TextKey = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Origin = Literal["labels", "teach", "promote", "import"]
 
 
 class Rank(IntEnum):
-    PROMOTED = 0
+    """A label of a higher rank beats one of a lower rank, whichever is newer."""
+
+    GUESSED = 0
     TAUGHT = 1
     INLINE = 2
     FEEDBACK = 3
 
 
 class Stamp(NamedTuple):
-    """Of an id's labels, the one with the greatest stamp wins. The rest places the source record."""
+    """A label's rank, with the timestamp and position of the record that it came in."""
 
     rank: Rank
     timestamp: _Int64
-    partition: _Int64
+    partition: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31 - 1)]
     offset: _Int64
 
 
 class Published(msgspec.Struct, omit_defaults=True):
-    """The first prediction that was published for an id. None is an abstention."""
+    """The prediction that was published for a message. A label of None is an abstention."""
 
     label: Label | None
     model_offset: int
@@ -47,114 +51,149 @@ class Published(msgspec.Struct, omit_defaults=True):
 
 class _Stored(msgspec.Struct, tag_field="type", tag=str.lower, omit_defaults=True, kw_only=True, gc=False):
     format: int = 0
+    # The log that the record was meant for. Another log, in a topic of the same name, ignores it.
+    log: str = ""
 
 
-class Manifest(_Stored):
-    """The log's first record. Where workers race to write one, the first counts."""
+class Manifest(_Stored, kw_only=True):
+    """The record that begins a log and names it. Where workers race to write one, the first counts."""
 
-    log: str
     id_hash: str
     join_partitions: int
 
     @property
     def short_name(self) -> str:
-        """The log's part of a model version."""
+        """The name that the log goes by in its records and in model versions."""
         return self.log[:8]
 
 
 class Example(_Stored):
-    """A label for an id, or with no label its retraction."""
+    """A label for an example or, with no label, its retraction. `id` and `key` together name the example."""
 
     id: str
     stamp: Stamp
     origin: Origin
-    # One run of a command, so that the history can tell two runs apart.
+    # It names one run of a command, so that the history can tell two runs apart.
     run: str = ""
     label: Label | None = None
     text: str | None = None
     features: Features | None = None
     published: Published | None = None
+    # It is the digest of the message's text, or 0 for the example that the id alone names.
+    key: TextKey = 0
+    # When the fleet first read the label. It stands in for a timestamp that lies in the future.
+    received: _Int64 | None = None
+    # The user asked to replace the example, so the label wins whatever its rank.
+    replace: bool = False
 
     @property
     def item(self) -> Item | None:
         return self.features if self.text is None else self.text
 
-    def about(self, item: Item | None) -> "Example":
-        if isinstance(item, str):
-            return msgspec.structs.replace(self, text=item)
-        return msgspec.structs.replace(self, features=item)
+    @item.setter
+    def item(self, item: Item | None) -> None:
+        self.text, self.features = (item, None) if isinstance(item, str) else (None, item)
+
+    @property
+    def time(self) -> int:
+        """When the label was given, which cannot be later than when it was received."""
+        return self.stamp.timestamp if self.received is None else min(self.stamp.timestamp, self.received)
+
+    @property
+    def guessed(self) -> bool:
+        return self.stamp.rank is Rank.GUESSED
 
 
 class Forget(_Stored):
-    """Hashes, since an id can itself be personal."""
+    """Erases every example of these ids. It holds their hashes, since an id can itself be personal."""
 
     id_hashes: list[Annotated[int, msgspec.Meta(ge=0)]]
 
     @classmethod
     def of(cls, id_hashes: list[int]) -> list["Forget"]:
-        """As many records as it takes to fit in a topic."""
+        """Return as many records as it takes for each to fit in the topic."""
         return [cls(id_hashes[at : at + _IDS_A_FORGET]) for at in range(0, len(id_hashes), _IDS_A_FORGET)]
 
 
 class Prune(_Stored):
+    """Erases the labels that were given before a time."""
+
     before: int
     # When the command ran. It bounds what is erased among the labels that reach the log later.
     issued: int = 0
 
 
 class Rollback(_Stored):
+    """Undoes the records after offset `to` and before offset `until`, which by default is its own."""
+
     to: int
+    until: int | None = None
 
 
 class Rename(_Stored):
+    """Renames a class in the earlier records, and in labels that were on their way when it was issued."""
+
     old: str
     new: str
+    issued: int = 0
 
 
 class Tick(_Stored):
-    """Only an append rolls a segment, and only a rolled segment is compacted."""
+    """Does nothing. Only an append rolls a segment, and only a rolled segment is compacted."""
+
+
+class SharedSettings(_Stored, tag="settings"):
+    """The workers' `model` and `training` settings as JSON, for commands to adopt."""
+
+    values: str
 
 
 Edit = Forget | Prune | Rollback | Rename
-Stored = Manifest | Example | Edit | Tick
+Stored = Manifest | Example | Edit | Tick | SharedSettings
 
 _decode = msgspec.json.Decoder(Stored).decode
 
 
-def encode(record: Stored) -> bytes:
-    return msgspec.json.encode(msgspec.structs.replace(record, format=FORMAT))
+def encode(record: Stored, log: str) -> bytes:
+    """Encode a record for the log that has this short name."""
+    name = record.log if isinstance(record, Manifest) else log
+    return msgspec.json.encode(msgspec.structs.replace(record, format=FORMAT, log=name))
 
 
-def new_key(record: Stored) -> bytes:
-    """Never the same twice, so that compaction removes only what was tombstoned."""
-    if isinstance(record, Tick):
-        return _TICK_KEY
-    return (_EDIT_PREFIX if isinstance(record, Edit) else b"") + example_key()
+def new_key(kind: type[Stored]) -> bytes:
+    """Examples and edits get random keys, so that compaction removes only those that were tombstoned."""
+    if kind in (Tick, SharedSettings):
+        return _TICK_KEY if kind is Tick else SETTINGS_KEY
+    return (_EDIT_PREFIX if issubclass(kind, Edit) else b"") + os.urandom(16).hex().encode()
 
 
-def example_key() -> bytes:
-    return os.urandom(16).hex().encode()
-
-
-def decode(value: bytes) -> Stored:
-    """Raises BadInput for a record that this release cannot read."""
-    try:
-        record: Stored = _decode(value)
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"the record is not in format {FORMAT} ({type(error).__name__})") from None
-    if record.format != FORMAT:
-        raise BadInput(f"the record is in format {record.format}, and this release reads format {FORMAT}")
-    if isinstance(record, Example) and record.label is not None and record.item is None:
-        raise BadInput("the record has a label but neither text nor features")
-    return record
-
-
-def edit_in(record: Record) -> Edit | None:
-    """None also for an unreadable edit, which freezes the replica that comes to apply it."""
-    if not (record.key and record.key.startswith(_EDIT_PREFIX) and record.value):
+def decode(record: Record) -> Stored | None:
+    """Return None for a tombstone. Raise BadInput for a record that this release cannot read."""
+    if record.value is None:
         return None
     try:
-        stored = decode(record.value)
+        stored: Stored = _decode(record.value)
+    except (ValueError, RecursionError) as error:
+        raise BadInput(f"the record is not in format 1 to {FORMAT} ({type(error).__name__})") from None
+    if not 1 <= stored.format <= FORMAT:
+        raise BadInput(f"the record is in format {stored.format}, and this release reads 1 to {FORMAT}")
+    if isinstance(stored, Example):
+        if stored.label is not None and stored.item is None:
+            raise BadInput("the record has a label but neither text nor features")
+        # The broker's clock bounds that of a worker or a command.
+        if stored.received is None or stored.received > record.timestamp:
+            stored.received = record.timestamp
+    return stored
+
+
+def is_edit(record: Record) -> bool:
+    return record.key is not None and record.key.startswith(_EDIT_PREFIX)
+
+
+def read(record: Record, log: str) -> Stored | None:
+    """Return what a record holds, or None if it is a tombstone, unreadable or meant for another log."""
+    try:
+        stored = decode(record)
     except BadInput:
         return None
-    return stored if isinstance(stored, Edit) else None
+    return stored if stored is not None and stored.log in ("", log) else None

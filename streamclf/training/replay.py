@@ -1,42 +1,82 @@
 """Bringing a replica up to the end of the log: from a snapshot where one serves, else from the start."""
 
+from collections import Counter
 from collections.abc import Callable
 
+from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings import Settings
+from streamclf.training.edits import Edits
 from streamclf.training.log import TrainingLog
-from streamclf.training.replica import Applied, Replica
+from streamclf.training.records import Edit
+from streamclf.training.replica import Replica
 from streamclf.training.snapshots import Snapshots
+from streamclf.training.state import ERASED, Verdict
 
-Observer = Callable[[list[Applied]], None]
+Observer = Callable[[list[Verdict]], None]
 
 
 def catch_up(log: TrainingLog, settings: Settings) -> Replica:
-    snapshots = Snapshots(settings, log.manifest)
-    end = log.end()
+    """Return the model as of the log's end. Raise StreamclfError if it cannot learn this kind of example."""
+    snapshots, end = Snapshots(settings, log.manifest), log.end()
     if (replica := snapshots.load(end)) is not None:
-        _follow(replica, log, end)
-        if not replica.stale:
-            return replica
+        for batch in log.read(replica.state.position, end):
+            replica.apply(batch)
+            if replica.state.stale:
+                break
+        else:
+            if replica.state.position == end:
+                return replica
+        # Memory should not hold two models where one will do.
         del replica
-    replica = rebuild(log, settings)
-    if replica.edits.any_erasure:
+    outcomes: Counter[str] = Counter()
+    replica = rebuild(log, settings, lambda verdicts: outcomes.update(one.reason for one in verdicts))
+    if replica.state.edits.any_erasure:
         snapshots.drop()
+    _check_model_suits_log(outcomes, settings)
     return replica
 
 
 def rebuild(log: TrainingLog, settings: Settings, observe: Observer | None = None) -> Replica:
-    """Two passes, since an edit changes what the records before it mean."""
-    end = log.end()
-    replica = Replica(settings, log.manifest, log.edits(end))
-    _follow(replica, log, end, observe)
+    """Replay the whole log. It takes two passes, since an edit changes what the records before it mean."""
+    log.check_topic()
+    edits, end, unread = _first_pass(log)
+    replica = Replica(settings, log.manifest, edits)
+    for batch in log.read(0, end):
+        verdicts = replica.apply(batch, replaying=True)
+        unread -= len(batch)
+        if observe:
+            observe(verdicts)
+    log.check_topic()
+    if unread:
+        raise RetriableError("the training log was compacted while it was being read; try again")
+    replica.state.position = end
     return replica
 
 
-def _follow(replica: Replica, log: TrainingLog, end: int, observe: Observer | None = None) -> None:
-    for batch in log.read(replica.position, end):
-        applied = replica.apply(batch)
-        if observe:
-            observe(applied)
-        if replica.stale:
-            return
-    replica.position = end
+def _first_pass(log: TrainingLog) -> tuple[Edits, int, int]:
+    """Return the log's edits, the offset up to which they are complete, and how many records precede it."""
+    edits: list[tuple[int, Edit]] = []
+    start = total = 0
+    while True:
+        end, count = log.end(), 0
+        for batch in log.read(start, end):
+            edits += log.edits_in(batch)
+            count += len(batch)
+        total += count
+        # The erasure behind a gap may have been appended since, so reading goes on until there is no gap.
+        if count == end - start:
+            return Edits(edits), end, total
+        start = end
+
+
+def _check_model_suits_log(reasons: Counter[str], settings: Settings) -> None:
+    """`reasons` counts the log's examples by why they were refused, with "" for those that were not."""
+    # Workers that race can append labels past the class limit, so that reason says nothing of the model.
+    unsuitable = Counter(
+        {why: n for why, n in reasons.items() if why not in ("", ERASED) and "max_classes" not in why}
+    )
+    if unsuitable.total() > reasons[""]:
+        raise StreamclfError(
+            f"model.name = {settings.model.name} cannot learn {unsuitable.total():,} of the training log's "
+            f"examples: {unsuitable.most_common(1)[0][0]}. Choose another model, or another --name"
+        )

@@ -1,6 +1,7 @@
-"""The workers' model settings, left where commands can read them, so that both compute one model.
+"""The workers' model settings, left where commands can read them, so that both compute the same model.
 
-They travel as the note on the group's committed offset of the feedback topic.
+They are the metadata of the group's committed offset for the feedback topic, which is quick to read.
+Kafka drops an idle group's offsets, so the training log holds a copy.
 """
 
 import json
@@ -8,25 +9,23 @@ import json
 from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.topics import TopicNames
-from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition, Transport
+from streamclf.training.log import TrainingLog
+from streamclf.transport.protocol import TopicPartition, Transport
 
 _SECTIONS = {"model", "training"}
 
 
-def recipe_of(settings: Settings) -> str:
+def shared_settings(settings: Settings) -> str:
     return settings.model_dump_json(include=_SECTIONS, exclude_defaults=True)
 
 
-def with_fleets_recipe(settings: Settings, transport: Transport) -> Settings:
-    """What the user has set stands. Before any worker has run, so does the rest."""
-    names = TopicNames.of(settings)
-    if not transport.describe([names.feedback]):
-        return settings
-    partition = TopicPartition(names.feedback, 0)
-    metadata = transport.committed(settings.group, [partition]).get(partition, OffsetAndMetadata(0)).metadata
+def with_shared_settings(settings: Settings, transport: Transport, log: TrainingLog) -> Settings:
+    """Fill in the workers' model settings wherever the user has set none."""
+    feedback = TopicPartition(TopicNames.of(settings).feedback, 0)
+    committed = transport.committed(settings.group, [feedback]) if feedback.topic in log.topics else {}
     own = settings.model_dump(include=_SECTIONS, exclude_unset=True)
     try:
-        theirs = json.loads(metadata or "{}")
+        theirs = json.loads((committed and committed[feedback].metadata) or log.shared_settings())
         merged = Settings.model_validate(
             {name: theirs.get(name, {}) | own.get(name, {}) for name in _SECTIONS}
         )

@@ -2,9 +2,11 @@
 
 import logging
 import os
+import re
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,15 +16,18 @@ from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.training.edits import Edits
 from streamclf.training.records import Manifest
-from streamclf.training.replica import Replica, lineage
+from streamclf.training.replica import Replica
+from streamclf.training.version import ModelVersion
 
 logger = logging.getLogger(__name__)
 
-FORMAT = 1
+FORMAT = 2
 _UNUSED_SECONDS = 3600
 
 
 class Snapshots:
+    """The snapshot of one fleet, log and set of settings. Background jobs and commands use it."""
+
     def __init__(self, settings: Settings, manifest: Manifest) -> None:
         self._settings = settings
         self._manifest = manifest
@@ -30,18 +35,16 @@ class Snapshots:
             self._folder = settings.snapshot.dir.expanduser()
         except RuntimeError:
             raise StreamclfError("this user has no home folder for snapshots; set snapshot.dir") from None
-        self._log_prefix = f"{settings.fleet.name}-{manifest.short_name}-"
-        self.path = self._folder / f"{settings.fleet.name}-{lineage(settings, manifest)}.npz"
-        parts = (
-            FORMAT,
-            version("streamclf"),
-            manifest.log,
-            lineage(settings, manifest),
-            settings.metrics.window,
-        )
+        name, lineage = settings.fleet.name, ModelVersion.of(settings, manifest).lineage
+        self._log_prefix = f"{name}-{manifest.short_name}-"
+        self._of_this_fleet = re.compile(rf"{re.escape(name)}-[0-9a-f]{{8}}-\w{{8}}\.(npz|partial)")
+        self.path = self._folder / f"{name}-{lineage}.npz"
+        parts = (FORMAT, version("streamclf"), manifest.log, lineage, settings.metrics.window)
         self._identity = " ".join(map(str, parts))
 
     def load(self, log_end: int) -> Replica | None:
+        # A deleted log's snapshots hold text that no erasure would ever reach.
+        self._delete(lambda path: not path.name.startswith(self._log_prefix))
         replica = Replica(self._settings, self._manifest, Edits())
         try:
             # The archive's checksums catch damage.
@@ -49,7 +52,7 @@ class Snapshots:
                 if str(archive["identity"]) != self._identity:
                     raise ValueError("it was made from another log, release or settings")
                 replica.restore(archive)
-            if replica.position > log_end:
+            if replica.state.position > log_end:
                 raise ValueError("it is ahead of the log")
         except FileNotFoundError:
             return None
@@ -70,14 +73,17 @@ class Snapshots:
         return replica
 
     def save(self, replica: Replica) -> None:
-        """Atomic, and readable by its owner alone. The replica must not learn meanwhile."""
+        """Write atomically, for the owner alone to read. The replica must not learn meanwhile."""
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._drop_unused()
+            # Old files were left half written by a crash, or belong to earlier settings.
+            self._delete(
+                lambda path: path != self.path and time.time() - path.stat().st_mtime > _UNUSED_SECONDS
+            )
             handle, name = tempfile.mkstemp(dir=self._folder, prefix=self._log_prefix, suffix=".partial")
             try:
                 with os.fdopen(handle, "wb") as file:
-                    np.savez(file, allow_pickle=False, identity=self._identity, **replica.state())
+                    np.savez(file, allow_pickle=False, identity=self._identity, **replica.arrays())
                     file.flush()
                     os.fsync(handle)
                 Path(name).replace(self.path)
@@ -87,15 +93,15 @@ class Snapshots:
             logger.warning("cannot write a snapshot", extra={"path": str(self.path), "reason": str(fault)})
 
     def drop(self) -> None:
-        """All of this log's, under any settings, since they may hold what has been erased."""
-        for path in self._folder.glob(f"{self._log_prefix}*"):
+        """Delete all of the fleet's snapshots, of any log and settings, since they may hold erased text."""
+        self._delete(lambda _: True)
+
+    def _delete(self, unwanted: Callable[[Path], bool]) -> None:
+        for path in self._folder.glob("*"):
             try:
-                path.unlink(missing_ok=True)
+                if self._of_this_fleet.fullmatch(path.name) and unwanted(path):
+                    path.unlink()
+            except FileNotFoundError:
+                continue
             except OSError as fault:
                 logger.error("cannot delete a snapshot", extra={"path": str(path), "reason": str(fault)})
-
-    def _drop_unused(self) -> None:
-        """Those that a crash left half written, and those of earlier settings."""
-        for path in self._folder.glob(f"{self._log_prefix}*"):
-            if path != self.path and time.time() - path.stat().st_mtime > _UNUSED_SECONDS:
-                path.unlink()

@@ -4,7 +4,7 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
 import msgspec
@@ -13,48 +13,56 @@ from xxhash import xxh3_128_intdigest
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.examples import Item, Label, class_key, names_of
 from streamclf.ids import id_hash
-from streamclf.training import records
-from streamclf.training.label_index import content_of
+from streamclf.training.label_index import IndexEntry, example_hash, label_digest, text_digest
 from streamclf.training.log import TrainingLog
 from streamclf.training.records import Example, Origin, Rank, Stamp
 from streamclf.training.replica import Replica
 
-_RANKS = {"teach": Rank.TAUGHT, "promote": Rank.PROMOTED}
+_ID_REPEATED = (
+    "an earlier row has the same id and other content; "
+    "make the ids distinct, or pass --no-ids to do without them"
+)
 _ID_TAKEN = (
-    "an earlier row has the same id and other content, and an id holds one example; "
-    "make the ids distinct, or rename their column to do without them"
+    "the fleet has an example with this id and other content; pass --replace to replace such examples, "
+    "or --no-ids to add the rows beside them"
 )
 
 
 class Refused(BadInput):
+    """An example cannot be sent. `index` is its place in the batch that was being added."""
+
     def __init__(self, index: int, reason: str) -> None:
         super().__init__(reason)
         self.index = index
 
 
 class ExampleWriter:
-    """Accepted examples wait in a temporary file, so that memory does not grow with their text."""
+    """Collects one command's examples on its thread. They wait in a temporary file, and not in memory."""
 
-    def __init__(self, log: TrainingLog, replica: Replica, origin: Origin) -> None:
-        if replica.frozen:
+    def __init__(self, log: TrainingLog, replica: Replica, origin: Origin, *, replace: bool = False) -> None:
+        """With `replace`, a taught row may take the place of an example with the same id and other text."""
+        if replica.state.frozen:
             raise StreamclfError("nothing was sent, since learning is frozen; see `streamclf model status`")
-        self.accepted = 0
-        # Of those, the ones whose id has an example already.
-        self.replaced = 0
-        # Left out: the fleet has this very label, has one that outranks it, or has forgotten the id.
+        # `replaced` counts the accepted rows whose example exists already.
+        self.accepted = self.replaced = 0
+        # A row is left out if the fleet has that label, has one that outranks it, or has forgotten the id.
         self.known = self.outranked = self.forgotten = 0
         self._log = log
         self._replica = replica
+        self._index = replica.state.labels
         self._origin = origin
+        self._replace = replace
         self._run = os.urandom(4).hex()
         self._began = int(time.time() * 1000)
         self._rows = 0
-        self._ids: set[int] = set()
+        self._sent: set[int] = set()
         self._repeats: Counter[str] = Counter()
-        # The hash of each id that was given: the digest of its item.
-        self._digests: dict[int, int] = {}
+        # The text digest that each id first had in a taught file.
+        self._first_texts: dict[int, int] = {}
+        # The key in this fleet of each example of an export.
+        self._imported_keys: dict[int, int] = {}
         # The first example of each class, by which later batches see how many classes there are by then.
-        self._firsts: dict[str, Example] = {}
+        self._first_of_class: dict[str, Example] = {}
         self._spool = tempfile.TemporaryFile()  # noqa: SIM115
 
     def __enter__(self) -> Self:
@@ -63,75 +71,130 @@ class ExampleWriter:
     def __exit__(self, *_: object) -> None:
         self._spool.close()
 
-    def add_labelled(self, ids: Sequence[str | None], items: Sequence[Item], labels: Sequence[Label]) -> None:
-        """An id may come again to correct its label. With another item, one of the two would be lost."""
+    def add_labelled(
+        self,
+        ids: Sequence[str | None],
+        items: Sequence[Item],
+        labels: Sequence[Label],
+        guessed: Sequence[bool] | None = None,
+    ) -> None:
+        """Add a file's rows. Those of an export come with `guessed`, which says which were promoted."""
         examples = []
         for index, (id_, item, label) in enumerate(zip(ids, items, labels, strict=True)):
-            digest = xxh3_128_intdigest(msgspec.json.encode(item, order="sorted"))
-            if id_ and self._digests.setdefault(id_hash(id_), digest) != digest:
-                raise Refused(index, _ID_TAKEN)
-            stamp = Stamp(_RANKS[self._origin], self._began, 0, self._rows)
-            example = Example(id_ or self._content_id(digest), stamp, self._origin, label=label)
-            examples.append(example.about(item))
+            rank = Rank.GUESSED if self._origin == "promote" or (guessed and guessed[index]) else Rank.TAUGHT
+            stamp = Stamp(rank, self._began, 0, self._rows)
+            example = Example(id_ or self._content_id(item), stamp, self._origin, label=label)
+            example.item = item
             self._rows += 1
-        self.add(examples)
+            try:
+                self._choose_key(example, shares_id=self._origin == "promote" or guessed is not None)
+            except BadInput as taken:
+                raise Refused(index, str(taken)) from None
+            examples.append(example)
+        self._add(examples)
 
     def add_class(self, name: str, texts: Mapping[str, str]) -> None:
         label: Label = [name] if self._replica.classifier.multi_label else name
         self.add_labelled(list(texts), list(texts.values()), [label] * len(texts))
 
-    def add(self, examples: Sequence[Example]) -> None:
-        """Raises `Refused`, with the place of the first example that cannot be learned."""
-        wanted = {index: example for index, example in enumerate(examples) if self._is_wanted(example)}
-        lessons = {index: example for index, example in wanted.items() if example.label is not None}
-        earlier = list(self._firsts.values())
-        if reasons := self._replica.refusals([*earlier, *lessons.values()]):
-            first = min(reasons)
-            raise Refused(list(lessons)[first - len(earlier)], reasons[first])
-        for index, example in wanted.items():
-            example.run = self._run
-            value = records.encode(example)
-            if len(value) > self._log.record_limit:
-                raise Refused(index, f"the example is too large for topic {self._log.partition.topic}")
-            self._spool.write(value + b"\n")
-            for name in names_of(example.label):
-                self._firsts.setdefault(class_key(name), example)
-        self.accepted += len(wanted)
+    def add_exported(self, examples: Sequence[Example]) -> None:
+        """Add an export's rows. One whose key another text has here becomes an example of its own."""
+        for example in examples:
+            hashed_id, digest = id_hash(example.id), text_digest(example.item)
+            exported = example_hash(hashed_id, example.key)
+            if exported not in self._imported_keys:
+                same = self._index.find(hashed_id, example.key or digest) or self._index.find(
+                    hashed_id, digest
+                )
+                taken = self._index.get(hashed_id, example.key) is not None
+                self._imported_keys[exported] = same.key if same else digest if taken else example.key
+            example.key = self._imported_keys[exported]
+        self._add(examples)
 
     def pushed_out(self, max_examples: int) -> int:
         return max(0, self._replica.classifier.examples + self.accepted - self.replaced - max_examples)
 
     def send(self, on_progress: Callable[[int], None] | None = None) -> None:
-        """Return once all are durable."""
-        self._log.append_examples(self._spooled(), on_progress)
-
-    def _spooled(self) -> Iterator[bytes]:
+        """Return once all of the accepted examples are durable."""
         self._spool.seek(0)
-        return (line[:-1] for line in self._spool)
+        self._log.append_examples((line[:-1] for line in self._spool), on_progress)
+
+    def _choose_key(self, example: Example, shares_id: bool) -> None:
+        """Give a row the key of the example that has its text. Raise BadInput if it would replace another.
+
+        Messages and an export's rows may share an id, so with `shares_id` the text tells them apart.
+        """
+        hashed_id, digest = id_hash(example.id), text_digest(example.item)
+        repeated = self._first_texts.setdefault(hashed_id, digest) != digest
+        if repeated and not shares_id:
+            raise BadInput(_ID_REPEATED)
+        entry = self._index.find(hashed_id, digest)
+        if entry is None and (repeated or self._origin == "promote"):
+            example.key = digest
+            return
+        # A person who has edited this very text keeps the edit, since that label outranks the row.
+        if entry is not None and (entry.text in (0, digest) or entry.order.rank > example.stamp.rank):
+            example.key = entry.key
+            return
+        entry = entry or self._index.get(hashed_id, 0)
+        if entry is None:
+            return
+        if entry.label and not self._replace:
+            raise BadInput(_ID_TAKEN)
+        example.key, example.replace = entry.key, True
+
+    def _add(self, examples: Sequence[Example]) -> None:
+        """Raise `Refused` for the first example that cannot be learned."""
+        wanted = {index: example for index, example in enumerate(examples) if self._is_wanted(example)}
+        labelled = {index: example for index, example in wanted.items() if example.label is not None}
+        earlier = list(self._first_of_class.values())
+        if reasons := self._replica.live.refusals([*earlier, *labelled.values()]):
+            first = min(reasons)
+            raise Refused(list(labelled)[first - len(earlier)], reasons[first])
+        for index, example in wanted.items():
+            example.run = self._run
+            value = self._log.encode(example)
+            if len(value) > self._log.record_limit:
+                raise Refused(index, f"the example is too large for topic {self._log.partition.topic}")
+            self._spool.write(value + b"\n")
+            for name in names_of(example.label):
+                if class_key(name) not in self._first_of_class:
+                    self._first_of_class[class_key(name)] = _shortened(example)
+        self.accepted += len(wanted)
 
     def _is_wanted(self, example: Example) -> bool:
         hashed_id = id_hash(example.id)
-        entry = self._replica.ledger.get(hashed_id)
-        repeated = hashed_id in self._ids
-        if hashed_id in self._replica.edits.forgotten:
+        entry, hashed = self._index.get(hashed_id, example.key), example_hash(hashed_id, example.key)
+        repeated = hashed in self._sent
+        if hashed_id in self._replica.state.edits.forgotten:
             self.forgotten += 1
-        elif (
-            entry
-            and not repeated
-            and entry.content == content_of(example)
-            and entry.stamp[0] >= example.stamp.rank
-        ):
+        elif entry is not None and not repeated and self._says_the_same(entry, example):
             self.known += 1
-        elif entry and entry.stamp >= example.stamp:
+        elif self._index.outranks(hashed_id, example):
             self.outranked += 1
         else:
             self.replaced += entry is not None or repeated
-            self._ids.add(hashed_id)
+            self._sent.add(hashed)
             return True
         return False
 
-    def _content_id(self, digest: int) -> str:
-        """Not from the label, so that teaching a mended file corrects. Repeated rows are numbered."""
-        name = f"{digest:032x}"[:20]
+    def _says_the_same(self, entry: IndexEntry, example: Example) -> bool:
+        # A file that still has a class's old name says nothing new about an example that was renamed.
+        renamed = self._replica.state.edits.renamed(example.label, entry.text_offset)
+        return (
+            entry.label in (label_digest(example.label), label_digest(renamed))
+            and (example.label is None or entry.text == text_digest(example.item))
+            and entry.order.rank >= example.stamp.rank
+        )
+
+    def _content_id(self, item: Item) -> str:
+        """Derive an id from the text alone, so that a mended file corrects. Repeated rows are numbered."""
+        name = f"{xxh3_128_intdigest(msgspec.json.encode(item, order='sorted')):032x}"[:20]
         self._repeats[name] += 1
         return name if self._repeats[name] == 1 else f"{name}-{self._repeats[name]}"
+
+
+def _shortened(example: Example) -> Example:
+    """Return a small example with the same label and the same kind of item."""
+    features = example.features and dict([next(iter(example.features.items()))])
+    return msgspec.structs.replace(example, text=example.text and example.text[:1], features=features)

@@ -99,6 +99,9 @@ class GroupMember:
     def start_offsets(self) -> Offsets:
         return dict(self._starts.offsets) if self._term else {}
 
+    def topic_id(self, topic: str) -> str | None:
+        return next((id_ for key, id_ in self._starts.topic_ids.items() if key.topic == topic), None)
+
     def positions(self) -> dict[TopicPartition, int]:
         return {partition: self._reader.position(partition) for partition in self._read}
 

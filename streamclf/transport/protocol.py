@@ -198,6 +198,9 @@ class Member(Sender, Protocol):
         which `on_gap` is told once.
         """
 
+    def topic_id(self, topic: str) -> str | None:
+        """Return the id of a topic that this assignment has partitions of. Never blocks."""
+
     def positions(self) -> dict[TopicPartition, int]:
         """The next offset of each read partition, past transaction markers. Never blocks."""
 

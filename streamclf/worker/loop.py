@@ -1,14 +1,22 @@
-"""The worker's loop. One thread turns it; whatever could be slow runs in the background."""
+"""The worker's loop. One thread runs it, and whatever could be slow runs in the background.
+
+messages ──> serving ──> predictions
+                │  ^ model view
+                v  │
+feedback ──> join log ──> labels ──> training log ──> follower
+                └──> discovery
+"""
 
 import logging
 import socket
 from collections.abc import Iterator
-from datetime import datetime
+from contextlib import ExitStack, closing
 
 from streamclf.discovery.stage import Discovery
 from streamclf.errors import RetriableError
-from streamclf.labels.intake import FeedbackRepartitioner
-from streamclf.labels.pipeline import Labels
+from streamclf.labels.feedback import FeedbackRepartitioner
+from streamclf.labels.intake import LabelIntake
+from streamclf.labels.pipeline import LabelPipeline
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
 from streamclf.monitoring.offsets import OffsetMonitor
@@ -16,12 +24,13 @@ from streamclf.runtime import Runtime, Timer
 from streamclf.serving.pipeline import ServingPipeline
 from streamclf.serving.publisher import PredictionPublisher
 from streamclf.settings import Settings
+from streamclf.stage import Stage, StageContext
 from streamclf.times import epoch_ms
 from streamclf.topics import TopicNames
-from streamclf.training.erasure import Erasure
-from streamclf.training.follower import Learning
+from streamclf.training.follower import LogFollower
 from streamclf.training.log import TrainingLog
-from streamclf.transport.protocol import Group, Rewound, TopicPartition, Transport, transactional_id
+from streamclf.training.maintenance import LogMaintenance
+from streamclf.transport.protocol import Group, Offsets, Rewound, TopicPartition, Transport, transactional_id
 
 logger = logging.getLogger(__name__)
 
@@ -34,173 +43,170 @@ _LABEL_SECONDS_WHEN_BEHIND = 0.3
 
 
 class Worker:
-    """Made once the model has caught up, since a member of the group is given messages at once."""
+    """A member of the group, with its stages. It needs a loaded model, since messages come at once."""
 
     def __init__(
         self,
         settings: Settings,
         transport: Transport,
         log: TrainingLog,
-        learning: Learning,
+        follower: LogFollower,
         metrics: Metrics,
         runtime: Runtime,
     ) -> None:
-        names = TopicNames.of(settings)
-        self.offset_monitor = OffsetMonitor(settings, transport, runtime)
         self.has_joined = False
-        # When it last had a place in the group, or had no brokers to give it one.
-        self.seated_at = runtime.clock()
-        self._clock = runtime.clock
-        self._names = names
-        self._training = log.partition
-        self._learning = learning
-        self._metrics = metrics
-        self._member = transport.member(_group(settings, names), self)
-        routing = FeedbackRepartitioner(settings, self._member, log, metrics, runtime)
-        outputs = PredictionPublisher(settings, self._member, routing, metrics, runtime)
-        self._classification = ServingPipeline(
-            settings, self._member, outputs, self.offset_monitor.latest, runtime
-        )
-        try:
-            self._labels = Labels(settings, transport, log, routing, metrics, runtime, self.on_gap)
-        except RetriableError:
-            # A member that nobody polls would hold up every rebalance.
-            self._member.close()
-            raise
-        self._discovery = Discovery(settings, transport, self._member, log, metrics, runtime)
-        self._erasure = Erasure(settings, log, runtime)
-        # At once, which stores the starting point of `input.start = latest`.
+        # When it last had an assignment, or had no brokers to give it one.
+        self.assigned_at = runtime.clock()
+        self.on_gap = metrics.report_gap
+        self._names = TopicNames.of(settings)
+        self._log, self._follower, self._metrics, self._clock = log, follower, metrics, runtime.clock
+        self._offsets = OffsetMonitor(settings, transport, runtime)
+        # The assignment that the stages have taken up, or None while they have none.
+        self._assignment: frozenset[TopicPartition] | None = None
+        self._positions: dict[TopicPartition, int] = {}
+        # A failure closes the member too, since one that nobody polls would hold up every rebalance.
+        with ExitStack() as resources:
+            self._member = member = resources.enter_context(
+                closing(transport.member(group_of(settings), self))
+            )
+            context = StageContext(
+                settings, transport, log, member, follower, self._offsets, metrics, runtime, self._is_leader
+            )
+            intake = LabelIntake(settings, member, log, metrics, runtime)
+            publisher = PredictionPublisher(settings, member, intake, metrics, runtime)
+            self._serving = ServingPipeline(context, publisher, resources)
+            self._feedback = FeedbackRepartitioner(context, intake, resources)
+            self._labels = LabelPipeline(context, intake, resources)
+            self._discovery = resources.enter_context(closing(Discovery(context)))
+            self._maintenance = LogMaintenance(settings, log, follower, self._is_leader, runtime)
+            self._resources = resources.pop_all()
+        follower.on_applied = self._labels.confirm
+        # The first commit comes at once, which stores the starting point of `input.start = latest`.
         self._commit_timer = Timer(runtime, _COMMIT_SECONDS[settings.kafka.delivery], due_at_once=True)
         self._label_timer = Timer(runtime, _LABEL_SECONDS_WHEN_BEHIND)
-        # The assignment that the label stage has taken up, or None while it has to do so again.
-        self._opened: frozenset[TopicPartition] | None = None
-        self._positions: dict[TopicPartition, int] = {}
-        metrics.gauges.append(self._readings)
 
-    def turn(self, timeout: float) -> bool:
-        """One round of every stage, waiting up to `timeout` for messages. Says whether there was work."""
-        self.offset_monitor.turn()
-        survey = self.offset_monitor.latest
-        self._classification.probation.consider(survey)
-        labels_due = self._label_timer.due() or not self._classification.behind
-        if labels_due:
-            self._learn()
-        replica = self._learning.replica
-        assert replica is not None
-        classified = self._classification.turn(replica, timeout)
-        seated = self._take_up_assignment()
-        if seated or self.offset_monitor.fault:
-            self.seated_at = self._clock()
-        if not seated:
-            return classified
-        labelled = self._learning.following and self._labels.turn(replica, survey, take_new=labels_due)
-        leading = TopicPartition(self._names.join, 0) in (self._opened or ())
-        self._discovery.turn(replica, survey, leading=leading)
-        if leading:
-            self._erasure.turn(replica)
-        if self._commit_timer.due():
+    @property
+    def fault(self) -> str | None:
+        """What keeps the worker from its work just now: the brokers, a missing topic or the registry."""
+        return self._offsets.fault or self._serving.fault or self._feedback.fault
+
+    @property
+    def log_replaced(self) -> bool:
+        """Whether the training topic has been made again, so that the model is no longer the log's."""
+        topic = self._names.training
+        found = self._offsets.latest.topics.get(topic)
+        return found is not None and found.id != self._log.topics[topic].id
+
+    def step(self, timeout: float) -> bool:
+        """Wait up to `timeout` for messages, then step each stage once. Say whether more work is likely."""
+        self._serving.poll(timeout)
+        assigned = self._follow_assignment()
+        learning = self._label_timer.due() or not self._serving.behind
+        stages: list[tuple[Stage, bool]] = [
+            (self._offsets, True),
+            (self._serving, True),
+            (self._feedback, assigned and learning),
+            (self._labels, assigned),
+            (self._follower, learning),
+            (self._discovery, True),
+            (self._maintenance, True),
+        ]
+        busy = [stage.step() for stage, due in stages if due]
+        if assigned and self._commit_timer.due():
             self.commit()
-            # Counted from its end, or slow commits would leave no time for work.
+            # The period is counted from the commit's end, or slow commits would leave no time for work.
             self._commit_timer.restart()
-        return classified or labelled
+        return any(busy)
 
     def commit(self, timeout: float = _COMMIT_TIMEOUT_SECONDS) -> bool:
-        """docs/guarantees.md numbers the steps alike, and says what a crash after each one leaves."""
-        if self._opened is None:
+        """Commit each pipeline as far as its own rule allows. docs/guarantees.md numbers the steps alike."""
+        if self._assignment is None:
             return False
-        self._classification.finish()
-        try:
-            # 1. The examples that were appended to the training log are acknowledged.
-            self._labels.flush(timeout)
-        except RetriableError as fault:
-            self._member.rewind()
-            self._note_rewind(fault)
-            return False
+        # 1. Each pipeline sends what it still holds, and says how far it has come. Input and feedback have
+        #    come as far as they were read. The join log has come as far as its first label that is not done.
+        commit_input = self._serving.prepare_commit()
+        offsets = self._feedback.prepare_commit() | self._labels.prepare_commit()
         try:
             # 2. The predictions, join blocks, clusters and dead letters are acknowledged.
-            # 3. The offsets are committed: of the input, of the feedback, and of the settled labels.
-            read = self._classification.probation.allows_commit
-            self._member.commit(self._labels.marks(), timeout, read=read)
+            # 3. The offsets are committed.
+            self._member.commit(offsets, timeout, read=commit_input)
         except Rewound as fault:
-            self._note_rewind(fault)
+            logger.warning("reading again from the last commit", extra={"reason": str(fault)})
+            self._metrics.count(catalogue.REWINDS)
+            self._assignment = None
             return False
         except RetriableError as fault:
             logger.warning("cannot commit just now", extra={"reason": str(fault)})
             return False
-        self._positions = self._member.positions() | self._labels.positions()
+        self._record_positions()
         return True
 
-    def settle(self) -> bool:
-        """A turn that reads nothing new, for the drain. Says whether labels are still on their way."""
-        self._learn()
-        return self._learning.following and self._labels.in_flight > 0
+    def drain_labels(self) -> bool:
+        """Apply what has reached the training log, and say whether labels are still on their way there."""
+        self._follower.step()
+        return self._follower.following and self._labels.appending > 0
 
     def close(self) -> None:
-        self._discovery.close()
-        self._classification.close()
-        self._member.close()
-        self._labels.close()
+        self._resources.close()
 
     def before_revoke(self) -> None:
         self.commit()
-        self._opened = None
+        self._assignment = None
 
-    def on_gap(self, partition: TopicPartition, lost: int) -> None:
-        logger.error(
-            "offsets aged out before they were read; going on from the earliest",
-            extra={"topic": partition.topic, "partition": partition.number, "lost": lost},
-        )
-        self._metrics.count(catalogue.OFFSETS_LOST, partition.topic, lost)
+    def readings(self) -> Iterator[Reading]:
+        watermarks = self._offsets.latest.watermarks
+        for partition, position in self._positions.items():
+            if partition in watermarks:
+                start, end = watermarks[partition]
+                labels = (partition.topic, str(partition.number))
+                yield Reading(catalogue.CONSUMER_LAG, max(0, end - max(position, start)), labels)
+        if training := watermarks.get(self._log.partition):
+            yield Reading(
+                catalogue.LEARNING_LAG, max(0, training.end - self._follower.replica.state.position)
+            )
+        yield from self._labels.readings()
+        yield from self._discovery.readings()
 
-    def _learn(self) -> None:
-        before = self._learning.replica
-        if applied := self._learning.turn():
-            self._labels.settle(applied, may_send=self._opened is not None)
-            self._erasure.notice(applied)
-        if self._learning.replica is not before:
-            self._labels.join_again()
-
-    def _take_up_assignment(self) -> bool:
+    def _follow_assignment(self) -> bool:
+        """Hand a new assignment to the stages, and say whether there is one."""
         assignment = self._member.assignment()
         if assignment is None:
-            self._opened, self._positions = None, {}
-        elif assignment != self._opened:
-            self._opened = None
-            try:
-                self._labels.open(
-                    sorted(partition for partition in assignment if partition.topic not in self._names.inputs)
-                )
-            except RetriableError as fault:
-                logger.warning("cannot read the committed offsets just now", extra={"reason": str(fault)})
-                return False
-            self._opened, self.has_joined = assignment, True
-            self._positions = self._member.positions() | self._labels.positions()
+            self._positions = {}
+        elif assignment != self._assignment:
+            starts, join = self._member.start_offsets(), self._names.join
+            self._feedback.assign(_of_topic(starts, self._names.feedback))
+            self._labels.assign(_of_topic(starts, join), self._member.topic_id(join))
+            self._record_positions()
+            self.has_joined = True
             logger.info("partitions taken up", extra={"partitions": len(assignment)})
-        return self._opened is not None
+        self._assignment = assignment
+        if assignment is not None or self._offsets.fault:
+            self.assigned_at = self._clock()
+        return assignment is not None
 
-    def _note_rewind(self, fault: RetriableError) -> None:
-        logger.warning("reading again from the last commit", extra={"reason": str(fault)})
-        self._metrics.count(catalogue.REWINDS)
-        self._opened = None
+    def _record_positions(self) -> None:
+        """Keep them for the metrics, whose thread may not touch the clients."""
+        self._positions = self._member.positions() | self._feedback.positions() | self._labels.positions()
 
-    def _readings(self) -> Iterator[Reading]:
-        bounds, replica = self.offset_monitor.latest.bounds, self._learning.replica
-        for partition, position in self._positions.items():
-            if partition in bounds:
-                lag = max(0, bounds[partition].end - max(position, bounds[partition].start))
-                yield Reading(catalogue.CONSUMER_LAG, lag, (partition.topic, str(partition.number)))
-        if replica is not None:
-            yield Reading(catalogue.LEARNING_LAG, max(0, bounds[self._training].end - replica.position))
+    def _is_leader(self) -> bool:
+        return TopicPartition(self._names.join, 0) in (self._assignment or ())
 
 
-def _group(settings: Settings, names: TopicNames) -> Group:
-    start = settings.input.start
+def group_of(settings: Settings) -> Group:
+    """Return the consumer group that a worker with these settings joins."""
+    names, start = TopicNames.of(settings), settings.input.start
+    # A feedback topic that is not the fleet's own has a past in which another fleet erased and undid labels.
+    shared = () if names.feedback == f"{settings.fleet.name}.feedback" else (names.feedback,)
     instance = settings.fleet.instance or f"{socket.gethostname()}-{settings.metrics.port}"
     return Group(
         settings.group,
         read=names.inputs,
         held=(names.feedback, names.join),
         written=names.outputs,
-        start=dict.fromkeys(names.inputs, epoch_ms(start) if isinstance(start, datetime) else start),
+        start=dict.fromkeys((*names.inputs, *shared), start if isinstance(start, str) else epoch_ms(start)),
         transactional_id=transactional_id(settings.group, instance) if settings.kafka.exactly_once else None,
     )
+
+
+def _of_topic(offsets: Offsets, topic: str) -> Offsets:
+    return {partition: offset for partition, offset in offsets.items() if partition.topic == topic}

@@ -1,86 +1,83 @@
-"""A worker's life: load the model, join the group, turn until told to stop, drain."""
+"""A worker's life: load the model, join the group, step until told to stop, and drain."""
 
 import logging
 import threading
+from collections.abc import Iterator
 
 from streamclf.errors import RetriableError
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Metrics, Reading
-from streamclf.runtime import Runtime
+from streamclf.runtime import Backoff, Runtime
 from streamclf.settings import Settings
-from streamclf.training.follower import Learning
+from streamclf.training.follower import LogFollower
 from streamclf.training.log import TrainingLog
+from streamclf.transport.faults import MissingTopic
 from streamclf.transport.protocol import Transport
 from streamclf.worker.loop import Worker
 
 logger = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.02
-_RETRY_SECONDS = 1
-# Above the longest that a commit or a rebalance may block.
+# This is above the longest that a commit or a rebalance may block.
 _STUCK_SECONDS = 120
-# Without a place in the group. A rebalance waits up to 300 s for a member that is stuck.
-_UNREADY_UNSEATED_SECONDS, _UNHEALTHY_UNSEATED_SECONDS = 30, 400
-_SETTLE_SECONDS = 1.5
+# These count the time without an assignment. A rebalance waits up to 300 s for a member that is stuck.
+_UNREADY_UNASSIGNED_SECONDS, _UNHEALTHY_UNASSIGNED_SECONDS = 30, 400
+_DRAIN_LABELS_SECONDS = 1.5
 _LAST_COMMIT_SECONDS = 3
 
 
 class Service:
+    """Runs a `Worker` on the main thread. The HTTP server's threads call the probes and read the metrics."""
+
     def __init__(self, settings: Settings, transport: Transport, runtime: Runtime = Runtime()) -> None:  # noqa: B008
-        self.metrics = Metrics()
+        self.metrics = Metrics(self._readings)
         self.worker: Worker | None = None
         self.settings = settings
         self._transport = transport
         self._runtime = runtime
-        self._log = TrainingLog(transport, settings, create=True)
-        self.learning = Learning(settings, self._log, transport.reader(), self.metrics, runtime)
-        self._turned_at = runtime.clock()
+        self._backoff = Backoff(runtime.clock)
+        self._stepped_at = runtime.clock()
         self._draining = False
-        self.metrics.gauges.append(lambda: [Reading(catalogue.READY, self.unready() is None)])
+        self._open_log()
 
     def unhealthy(self) -> str | None:
-        still = self._runtime.clock() - self._turned_at
-        if still > _STUCK_SECONDS:
+        now, worker = self._runtime.clock(), self.worker
+        if (still := now - self._stepped_at) > _STUCK_SECONDS:
             return f"the loop has not turned for {still:.0f} s"
-        if self.worker and self._runtime.clock() - self.worker.seated_at > _UNHEALTHY_UNSEATED_SECONDS:
+        if worker and now - worker.assigned_at > _UNHEALTHY_UNASSIGNED_SECONDS:
             return "the brokers answer, but the worker cannot join its group"
         return None
 
     def unready(self) -> str | None:
         if self._draining:
             return "draining"
-        if self.worker is None:
+        if (worker := self.worker) is None:
             return "loading the model"
-        seated = (
-            self.worker.has_joined
-            and self._runtime.clock() - self.worker.seated_at < _UNREADY_UNSEATED_SECONDS
+        assigned = (
+            worker.has_joined and self._runtime.clock() - worker.assigned_at < _UNREADY_UNASSIGNED_SECONDS
         )
-        return self.worker.offset_monitor.fault or (None if seated else "joining the group")
+        return worker.fault or (None if assigned else "joining the group")
 
-    def turn(self, timeout: float) -> bool:
-        """Says whether there was work."""
-        self._turned_at = self._runtime.clock()
-        if self.worker is not None:
-            return self.worker.turn(timeout)
-        self.learning.turn()
-        if self.learning.replica is None:
-            self._runtime.sleep(timeout)
-            return False
+    def step(self, timeout: float) -> bool:
+        """Take one step, which may wait up to `timeout`, and say whether more work is likely."""
+        self._stepped_at = self._runtime.clock()
+        if self.worker is not None and not self.worker.log_replaced:
+            return self.worker.step(timeout)
         try:
-            self.worker = Worker(
-                self.settings, self._transport, self._log, self.learning, self.metrics, self._runtime
-            )
-        except RetriableError as fault:
+            if not self._backoff.remaining:
+                self._start()
+        except (RetriableError, MissingTopic) as fault:
             logger.warning("cannot join the group just now", extra={"reason": str(fault)})
-            self._runtime.sleep(_RETRY_SECONDS)
+            self._backoff.failed()
+        self._runtime.sleep(timeout)
         return False
 
     def run(self, stop: threading.Event) -> None:
-        """After any exception, nothing more is committed."""
+        """Run until `stop` is set. After any exception, nothing more is committed."""
         try:
             busy = False
             while not stop.is_set():
-                busy = self.turn(0 if busy else _IDLE_SECONDS)
+                busy = self.step(0 if busy else _IDLE_SECONDS)
             self.drain()
         finally:
             self.close()
@@ -89,12 +86,42 @@ class Service:
         self._draining = True
         if self.worker is None:
             return
-        until = self._runtime.clock() + _SETTLE_SECONDS
-        while self.worker.settle() and self._runtime.clock() < until:
+        until = self._runtime.clock() + _DRAIN_LABELS_SECONDS
+        while self.worker.drain_labels() and self._runtime.clock() < until:
             self._runtime.sleep(_IDLE_SECONDS)
         logger.info("drained", extra={"committed": self.worker.commit(_LAST_COMMIT_SECONDS)})
 
     def close(self) -> None:
         if self.worker is not None:
             self.worker.close()
-        self.learning.close()
+        self.follower.close()
+
+    def _start(self) -> None:
+        """Work towards a running worker. One whose log has been replaced starts over."""
+        if (old := self.worker) is not None:
+            logger.warning("the training topic was deleted and made again; loading its log")
+            old.commit()
+            old.close()
+            self.worker, self.follower.log_replaced = None, True
+        if self.follower.log_replaced:
+            follower = self.follower
+            self._open_log()
+            follower.close()
+        self.follower.step()
+        if self.follower.loaded:
+            self.worker = Worker(
+                self.settings, self._transport, self._log, self.follower, self.metrics, self._runtime
+            )
+            self._backoff.succeeded()
+
+    def _open_log(self) -> None:
+        self._log = TrainingLog(self._transport, self.settings, create=True)
+        self.follower = LogFollower(
+            self.settings, self._log, self._transport.reader(), self.metrics, self._runtime
+        )
+
+    def _readings(self) -> Iterator[Reading]:
+        yield Reading(catalogue.READY, self.unready() is None)
+        yield from self.follower.readings()
+        if (worker := self.worker) is not None:
+            yield from worker.readings()

@@ -7,7 +7,7 @@ from pathlib import Path
 from streamclf.ids import id_hash
 from streamclf.labels.blocks import Kind, read_block
 from streamclf.settings import Settings
-from streamclf.training.backup import read_backup
+from streamclf.training.export import read_export
 from streamclf.training.log import TrainingLog
 from streamclf.training.records import Example, Forget, Published, Rank
 from streamclf.training.replay import rebuild
@@ -23,10 +23,15 @@ def stored(name):
     return [json.loads(line) for line in (HERE / name).read_bytes().splitlines()]
 
 
+def message_in(block, id_):
+    first, _ = block.find(id_, None, 0)
+    return first.item, first.published
+
+
 def assert_is_the_golden_model(replica):
-    assert not replica.frozen
+    assert not replica.state.frozen
     assert replica.classifier.classes == {"card": 2, "refund": 2, "app": 3}
-    assert replica.quality.scored() == [
+    assert replica.state.quality.scored() == [
         (id_hash("m2"), ["refund"], ["refund"]),
         (id_hash("m1"), ["card"], ["card"]),
         (id_hash("m4"), ["app"], []),
@@ -44,18 +49,18 @@ def test_a_training_log_in_format_1_replays():
     assert kinds == {"manifest", "example", "rename", "rollback", "forget", "prune", "tick"}
     replica = rebuild(TrainingLog(transport, Settings()), Settings())
     assert_is_the_golden_model(replica)
-    assert replica.edits.forgotten == {id_hash("gone")}
+    assert replica.state.edits.forgotten == {id_hash("gone")}
 
 
 def test_an_export_in_format_1_imports():
     *examples, forgotten = [
-        row for _, row in read_backup((HERE / "export-1.jsonl").read_bytes().splitlines())
+        row for _, row in read_export((HERE / "export-1.jsonl").read_bytes().splitlines())
     ]
     assert all(isinstance(example, Example) for example in examples)
     assert forgotten == Forget([id_hash("gone")])
     fleet = MemoryFleet()
     with ExampleWriter(fleet.log, fleet.replica(), "import") as course:
-        course.add(examples)
+        course.add_exported(examples)
         course.send()
     assert_is_the_golden_model(fleet.replica())
 
@@ -68,9 +73,9 @@ def test_a_join_log_in_format_1_opens():
         if block.kind is Kind.MESSAGES:
             opened = block.messages()
             assert block.hashes.tolist() == list(map(id_hash, opened.ids))
-            messages |= {id_: opened.find(id_) for id_ in opened.ids}
-        elif block.kind is Kind.CLAIMS:
-            claims |= {claim.id: claim for claim in block.claims()}
+            messages |= {id_: message_in(opened, id_) for id_ in opened.ids}
+        elif block.kind is Kind.LABELS:
+            claims |= {claim.id: claim for claim in block.labels()}
         else:
             fences.append(block.fence_time())
     assert messages["m1"] == ("where is my card", Published("card", 6, audit=False))

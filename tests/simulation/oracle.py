@@ -166,12 +166,12 @@ def _check_models(world, truth):
     expected, afresh = _answers(truth.classifier), rebuild(world.log, world.settings)
     Snapshots(world.settings, world.log.manifest).save(afresh)
     restored = catch_up(world.log, world.settings)
-    assert restored.restored_position == afresh.position
+    assert restored.restored_position == afresh.state.position
     for replica in [afresh, restored, *(pod.replica for pod in world.pods)]:
         assert replica.version == afresh.version
         assert _answers(replica.classifier) == expected
-        assert replica.quality.tally.tables() == afresh.quality.tally.tables()
-        assert replica.audit.tally.tables() == afresh.audit.tally.tables()
+        assert replica.state.quality.counts.tables() == afresh.state.quality.counts.tables()
+        assert replica.state.audit.counts.tables() == afresh.state.audit.counts.tables()
     for pod in world.pods:
         assert gauge(pod.service, catalogue.RECALL) == pytest.approx(truth.figure(0))
         assert gauge(pod.service, catalogue.PRECISION) == pytest.approx(truth.figure(1))

@@ -53,7 +53,7 @@ class _Transport(MemoryTransport):
 class Pod:
     def __init__(self, world, name):
         self.name, self.rng = name, world.rng
-        self.frozen = self.fitful = self.slow_jobs = False
+        self.frozen = self.fitful = self.slow_jobs = self.jobs_held = False
         self._world = world
         self._chores = deque()
         self._trap = None
@@ -67,7 +67,7 @@ class Pod:
 
     @property
     def replica(self):
-        return self.service.learning.replica
+        return self.service.follower.replica
 
     @property
     def outcomes(self):
@@ -77,9 +77,13 @@ class Pod:
         if self.frozen:
             return
         with suppress(Killed):
-            while self._chores and (not self.slow_jobs or self.rng.random() < 0.2):
+            while self._chores and not self.jobs_held and (not self.slow_jobs or self.rng.random() < 0.2):
                 self._chores.popleft()()
-            self.service.turn(0)
+            self.service.step(0)
+
+    def run_jobs(self):
+        while self._chores:
+            self._chores.popleft()()
 
     def stop(self):
         with suppress(Killed):
@@ -97,11 +101,11 @@ class Pod:
 
     def heal(self):
         self.frozen = self.fitful = self.slow_jobs = self.link.offline = self.link.hold_sends = False
-        self._trap = None
+        self._trap, self.jobs_held = None, False
 
     def _spawn(self, job):
         """A slow job begins late, and its result is stale by the time that it is seen."""
-        if not self.slow_jobs:
+        if not (self.slow_jobs or self.jobs_held):
             return at_once(job)
         future = Future()
 

@@ -165,7 +165,7 @@ def play(world, story, first_pods):
     world.post("messages", {"id": "last", "text": TEXTS[0]})
     while (replica := world.replica()).frozen:
         world.recover()
-        world.log.append([Rollback(replica.offset)])
+        world.log.append([Rollback(replica.state.offset)])
     world.recover()
     check(world)
 

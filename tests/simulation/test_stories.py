@@ -87,19 +87,21 @@ def test_a_worker_that_starts_during_an_unfinished_transaction_waits_for_it(worl
 
 
 def send_a_label_as_far_as_the_writer(world):
-    """Its example is queued, and reaches the training log at the next commit."""
+    """Its example is queued, and reaches the training log once the pod's background jobs run."""
     pod = world.pods[0]
     world.post("feedback", {"id": "first", "label": CLASSES[0]})
-    pod.link.hold_sends = True
-    pod.turn()
-    while not pod.service.worker.settle():
+    pod.jobs_held = True
+    while not pod.service.worker.drain_labels():
         pod.service.worker.commit()
         pod.turn()
     return pod
 
 
 def test_an_example_that_is_lost_on_its_way_is_appended_again(world):
-    send_a_label_as_far_as_the_writer(world).link.lose_sends()
+    pod = send_a_label_as_far_as_the_writer(world)
+    pod.link.hold_sends = True
+    pod.arm("lose-sends", "flush")
+    pod.run_jobs()
     recover_and_check(world)
 
 
@@ -116,14 +118,15 @@ def test_a_session_that_is_lost_between_two_commits_takes_its_transaction_along(
 def test_a_label_that_was_appended_during_a_freeze_is_settled_after_the_rollback(world):
     pod = send_a_label_as_far_as_the_writer(world)
     world.poison()
+    pod.jobs_held = False
     world.run(3)
-    assert pod.replica.frozen
+    assert pod.replica.state.frozen
     world.log.append([Rollback(0)])
     recover_and_check(world)
 
 
 def test_a_label_that_was_compacted_away_before_its_worker_saw_it_is_settled(world):
-    send_a_label_as_far_as_the_writer(world).service.worker.commit()
+    send_a_label_as_far_as_the_writer(world).run_jobs()
     world.log.append([Forget([id_hash("first")])])
     assert world.log.erase() == 1
     world.compact()

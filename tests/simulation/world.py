@@ -60,7 +60,7 @@ class World(MemoryFleet):
             patch("streamclf.training.writer.time", SimpleNamespace(time=lambda: self.now))
         )
         if fetch_blocks:
-            self._stack.enter_context(patch("streamclf.labels.joiner._RECENT_BYTES", 0))
+            self._stack.enter_context(patch("streamclf.labels.joiner._CACHE_BYTES", 0))
 
     def __enter__(self):
         return self
@@ -118,7 +118,7 @@ class World(MemoryFleet):
 
     def poison(self):
         """A record of some later release, which freezes learning until a rollback."""
-        self.send("training", {"type": "example", "format": 2}, key=f"poison-{self.now}".encode())
+        self.send("training", {"type": "example", "format": 99}, key=f"poison-{self.now}".encode())
 
     def compact(self):
         self.training_log()

@@ -9,7 +9,7 @@ from streamclf.errors import StreamclfError
 from streamclf.ids import id_hash
 from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
-from streamclf.training.backup import read_backup, write_backup
+from streamclf.training.export import read_export, write_export
 from streamclf.training.records import Example, Forget, Prune, Rename, Rollback
 from streamclf.training.writer import ExampleWriter
 from tests.worker.in_memory import MemoryFleet, gauge
@@ -41,7 +41,7 @@ def running(**settings):
 def edit(fleet, *edits):
     fleet.log.append(edits)
     fleet.run(3)
-    live, fresh = fleet.services[0].learning.replica, fleet.replica()
+    live, fresh = fleet.services[0].follower.replica, fleet.replica()
     assert (live.version, outlook(live)) == (fresh.version, outlook(fresh))
     return live
 
@@ -90,16 +90,16 @@ def test_renaming_onto_a_class_merges_them_and_mends_the_figures():
 
 def test_a_rollback_undoes_labels_and_renames_but_no_erasure_and_can_itself_be_undone():
     fleet = running()
-    good = fleet.replica().offset
+    good = fleet.replica().state.offset
     send_labels(fleet, range(60, 90))
     latest = edit(fleet, Rename("fees", "charges"), *Forget.of([id_hash("t0")]))
     assert outlook(edit(fleet, Rollback(good))) == outlook_after([(row, LABELS[row]) for row in range(1, 60)])
-    assert outlook(edit(fleet, Rollback(latest.offset))) == outlook(latest)
+    assert outlook(edit(fleet, Rollback(latest.state.offset))) == outlook(latest)
 
 
 def test_a_redelivered_label_does_not_survive_its_rollback():
     fleet = running(join__grace=600, topics__partitions=1)
-    good = fleet.replica().offset
+    good = fleet.replica().state.offset
     fleet.send("feedback", {"id": "holds the commit", "label": "x"})
     send_labels(fleet, range(60, 90))
     edit(fleet, Rollback(good))
@@ -107,13 +107,13 @@ def test_a_redelivered_label_does_not_survive_its_rollback():
     worker = fleet.start()
     fleet.run(5)
     assert fleet.count() == {"duplicate": 30}
-    assert worker.learning.replica.classifier.examples == 60
+    assert worker.follower.replica.classifier.examples == 60
 
 
-@pytest.mark.parametrize("poison", [b'{"type": "tick", "format": 2}', b"\xff"])
+@pytest.mark.parametrize("poison", [b'{"type": "tick", "format": 99}', b"\xff"])
 def test_an_unreadable_record_freezes_learning_until_a_rollback(poison):
     fleet = running()
-    worker, good = fleet.services[0], fleet.replica().offset
+    worker, good = fleet.services[0], fleet.replica().state.offset
     fleet.send("training", poison, key=b"k")
     fleet.run(1)
     send_labels(fleet, [60])
@@ -122,7 +122,7 @@ def test_an_unreadable_record_freezes_learning_until_a_rollback(poison):
     assert gauge(worker, catalogue.LEARNING_FROZEN)
     assert fleet.rows("predictions")[0]["label"] == LABELS[0]
     assert (fleet.replica().version, fleet.replica().classifier.examples) == (
-        worker.learning.replica.version,
+        worker.follower.replica.version,
         60,
     )
     with pytest.raises(StreamclfError, match="frozen"):
@@ -138,30 +138,30 @@ def test_an_export_restores_the_same_answers_and_figures_and_newer_labels_win():
     )
     fleet.run(2)
     fleet.send("feedback", {"id": "t1", "label": "mended"}, {"id": "t61", "retract": True})
-    fleet.run(2)
+    fleet.run(36)
     original = edit(fleet, Rename("fees", "charges"), *Forget.of([id_hash("t2")]))
     file = io.BytesIO()
-    assert write_backup(fleet.log, fleet.settings, file) == 88
+    assert write_export(fleet.log, fleet.settings, file) == 88
     lines = file.getvalue().split(b"\n")
     final = [row for row in map(json.loads, lines[:-1]) if "label" in row]
     assert len(final) == len({row["id"] for row in final}) == 88
 
     empty = MemoryFleet()
     empty.now = fleet.now
-    stored = [row for _, row in read_backup(lines)]
+    stored = [row for _, row in read_export(lines)]
     for expected in (len(stored) - 1, 0):
         with ExampleWriter(empty.log, empty.replica(), "import") as course:
-            course.add([row for row in stored if isinstance(row, Example)])
+            course.add_exported([row for row in stored if isinstance(row, Example)])
             course.send()
         assert course.accepted == expected
     worker = empty.start()
     empty.run(2)
-    assert outlook(worker.learning.replica) == outlook(original)
+    assert outlook(worker.follower.replica) == outlook(original)
     assert gauge(worker, catalogue.F1) == gauge(fleet.services[0], catalogue.F1)
     assert stored[-1] == Forget([id_hash("t2")])
     empty.send("feedback", {"id": "t1", "label": "newer"})
-    empty.run(2)
-    assert worker.learning.replica.classifier.classes.keys() & {"mended", "newer"} == {"newer"}
+    empty.run(36)
+    assert worker.follower.replica.classifier.classes.keys() & {"mended", "newer"} == {"newer"}
 
 
 def test_a_start_under_other_settings_drops_snapshots_from_before_an_erasure():

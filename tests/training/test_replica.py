@@ -31,16 +31,18 @@ examples = st.builds(
 
 
 def after(batches):
-    replica = Replica(load_settings(flags=SMALL), Manifest("0" * 32, "xxh3-64", 1), Edits())
-    replica.ledger = LabelIndex(10)
+    replica = Replica(
+        load_settings(flags=SMALL), Manifest(log="0" * 32, id_hash="xxh3-64", join_partitions=1), Edits()
+    )
+    replica.state.labels = LabelIndex(10)
     outcomes = sorted((one.record.offset, one.outcome) for batch in batches for one in replica.apply(batch))
     predictions = replica.classifier.predict(TEXTS)
-    assert not replica.frozen
+    assert not replica.state.frozen
     return (
         outcomes,
         replica.version,
         predictions.confidences,
-        replica.quality.scored(),
+        replica.state.quality.scored(),
         replica.classifier.classes,
     )
 
@@ -49,7 +51,8 @@ def after(batches):
 @given(st.lists(examples, max_size=60), st.integers(1, 20))
 def test_batch_boundaries_change_nothing(stored, size):
     log = [
-        Record(TopicPartition("t", 0), at, 0, b"k", records.encode(one), []) for at, one in enumerate(stored)
+        Record(TopicPartition("t", 0), at, 0, b"k", records.encode(one, ""), [])
+        for at, one in enumerate(stored)
     ]
     assert after([log]) == after(log[at : at + size] for at in range(0, len(log), size))
 
@@ -68,7 +71,7 @@ def test_teaching_again_adds_nothing_and_a_mended_file_corrects():
     assert fleet.teach(["same", "same", "other"], ["a", "a", "b"]).accepted == 0
     assert fleet.teach(["same", "same", "other"], ["a", "a", "c"]).replaced == 1
     assert fleet.replica().classifier.classes == {"a": 2, "c": 1}
-    assert [step.changes for step in fleet.replica().history.steps] == [3, 1]
+    assert [step.changes for step in fleet.replica().state.history.entries] == [3, 1]
 
 
 def test_a_course_past_the_class_cap_sends_nothing():

@@ -59,7 +59,7 @@ class MemoryFleet:
         for _ in range(round(seconds / step)):
             self.now += step
             for service in self.services:
-                service.turn(0)
+                service.step(0)
 
     def send(self, suffix, *rows, key=None, headers=None):
         """Each a millisecond after the one before."""

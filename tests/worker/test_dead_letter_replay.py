@@ -36,7 +36,7 @@ def test_replayed_dead_letters_are_classified_once_and_undo_no_correction(taught
     assert replay(fleet, mended) == {"classified": 1, "labels": 1, "still_bad": 1}
     assert replay(fleet, mended) == {"still_bad": 1}
     assert sorted(row["id"] for row in fleet.rows("predictions")) == ["t1", "t2"]
-    assert mended.learning.replica.classifier.classes.keys() & {"first", "second"} == {"second"}
+    assert mended.follower.replica.classifier.classes.keys() & {"first", "second"} == {"second"}
     assert len(fleet.records("messages")) == 3
 
 
@@ -203,7 +203,7 @@ def test_no_receipt_is_left_for_output_that_was_lost(taught, monkeypatch, delive
     mended = Fleet(
         settings={"input.text_field": "body", "kafka.delivery": delivery}, transport=fleet.transport.another()
     )
-    link, classified = mended.transport.link, PredictionPublisher.classified
+    link, classified = mended.transport.link, PredictionPublisher.publish
 
     def publish_in_vain(*arguments):
         link.hold_sends = True
@@ -212,7 +212,7 @@ def test_no_receipt_is_left_for_output_that_was_lost(taught, monkeypatch, delive
         link.hold_sends = False
 
     with monkeypatch.context() as patch:
-        patch.setattr(PredictionPublisher, "classified", publish_in_vain)
+        patch.setattr(PredictionPublisher, "publish", publish_in_vain)
         with pytest.raises(RetriableError):
             mended.replay(reason="no field")
     assert len(fleet.records("dead-letters")) == 2

@@ -126,9 +126,9 @@ def test_a_run_in_flight_never_publishes_a_message_that_is_forgotten_meanwhile(
                 # In a rebalance, the model is rebuilt while the stage is not stepped.
                 for _ in range(5):
                     fleet.sleep(1)
-                    worker.learning.turn()
+                    worker.follower.step()
             else:
-                patch.setattr(worker.learning, "turn", list)
+                patch.setattr(worker.follower, "step", bool)
             os.kill(child.pid, signal.SIGCONT)
             until(lambda: not multiprocessing.active_children(), "the child's end")
             fleet.run(2)

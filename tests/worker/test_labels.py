@@ -12,11 +12,11 @@ PROBES = tickets(50, seed=9)[0]
 
 
 def classes(fleet):
-    return fleet.services[0].learning.replica.classifier.classes
+    return fleet.services[0].follower.replica.classifier.classes
 
 
 def answers(fleet):
-    return fleet.services[0].learning.replica.classifier.predict(PROBES).confidences
+    return fleet.services[0].follower.replica.classifier.predict(PROBES).confidences
 
 
 def quality(fleet):
@@ -137,6 +137,7 @@ def test_a_block_that_kafka_has_dropped_is_a_miss(taught):
 def test_a_taught_example_is_corrected_by_id_and_teaching_again_leaves_that(taught):
     fleet = taught()
     label(fleet, "mended", id_="taught-0")
+    fleet.run(36)
     course = fleet.teach(*tickets(60), ids=[f"taught-{number}" for number in range(60)])
     fleet.run(1)
     assert (course.accepted, course.known, course.outranked) == (0, 59, 1)

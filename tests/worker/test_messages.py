@@ -10,7 +10,7 @@ from streamclf.models import MODELS
 from streamclf.monitoring import catalogue
 from streamclf.settings.load import load_settings
 from streamclf.training.replay import catch_up
-from streamclf.training.shared_settings import with_fleets_recipe
+from streamclf.training.shared_settings import with_shared_settings
 from streamclf.transport.protocol import Topic, TopicPartition
 from tests.fleet.harness import until
 from tests.formats.confluent import read_avro
@@ -179,7 +179,7 @@ def test_a_batch_that_is_still_being_scored_is_published_once(taught, leaving):
     fleet.send("messages", *(GOOD | {"id": number} for number in range(3000)))
     fleet.run(0.25)
     fleet.run(0.02, step=0.01)
-    assert first.worker._classification.behind
+    assert first.worker._serving.behind
     if leaving == "zombie":
         fleet.links[first].expire_sessions()
     else:
@@ -214,12 +214,12 @@ def test_a_huge_key_is_dead_lettered_and_huge_tracing_headers_are_left_off(taugh
 
 def test_commands_take_the_workers_model_settings_unless_given_their_own():
     fleet = MemoryFleet()
-    assert with_fleets_recipe(fleet.settings, fleet.transport) == fleet.settings
+    assert with_shared_settings(fleet.settings, fleet.transport, fleet.log) == fleet.settings
     worker = fleet.start(model__name="naive-bayes", model__alpha=0.5, training__max_examples=99)
     fleet.run(2)
-    adopted = with_fleets_recipe(fleet.settings, fleet.transport)
-    assert catch_up(fleet.log, adopted).version == worker.learning.replica.version != fleet.replica().version
-    own = with_fleets_recipe(load_settings(flags={"model.alpha": 2}), fleet.transport)
+    adopted = with_shared_settings(fleet.settings, fleet.transport, fleet.log)
+    assert catch_up(fleet.log, adopted).version == worker.follower.replica.version != fleet.replica().version
+    own = with_shared_settings(load_settings(flags={"model.alpha": 2}), fleet.transport, fleet.log)
     assert (own.model.name, own.model.alpha) == ("naive-bayes", 2)
 
 

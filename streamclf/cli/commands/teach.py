@@ -8,6 +8,7 @@ import typer
 
 from streamclf.cli.app import app
 from streamclf.cli.options import FLEET, Json, with_columns, with_settings
+from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.formats.files import Columns
@@ -21,13 +22,22 @@ def teach(
     settings: "Settings",
     columns: "Columns",
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled examples, or - for standard input.")],
+    replace: Annotated[
+        bool, typer.Option("--replace", help="Replace examples that have the same id and other text.")
+    ] = False,
+    no_ids: Annotated[
+        bool, typer.Option("--no-ids", help="Ignore the file's ids, and derive each from its text.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """Send a file of labelled examples to the fleet. Nothing is sent unless all of it can be learned."""
     from streamclf.cli.files import check_files, name_of, rows_of
     from streamclf.cli.fleet import open_fleet, print_sent
 
+    if replace and no_ids:
+        raise BadInput("--replace goes by the file's ids, so it cannot be combined with --no-ids")
     check_files(file)
     batches = rows_of(file, columns, labelled=True, action="Checking")
     with closing(batches), open_fleet(settings) as fleet:
-        print_sent(fleet.teach_rows(batches, f"{name_of(file)}, row"), settings, json)
+        rows = (one._replace(ids=[None] * len(one.ids)) if no_ids else one for one in batches)
+        print_sent(fleet.teach_rows(rows, f"{name_of(file)}, row", replace=replace), settings, json)

@@ -179,10 +179,11 @@ class Selection:
 
 
 def _guessed(block: Block, rows: Sequence[int]) -> list[bool] | None:
-    """Flag the promoted rows of an export, whose stamps start with 0."""
+    """Flag the promoted rows of an export, whose stamps start with 0. Other files give None."""
     stamps = None if block.is_table else block.column("streamclf.stamp")
-    flags = [isinstance(stamp, list) and stamp[:1] == [0] for stamp in _only(rows, stamps)] if stamps else []
-    return flags if any(flags) else None
+    if not stamps or not any(stamps):
+        return None
+    return [isinstance(stamp, list) and stamp[:1] == [0] for stamp in _only(rows, stamps)]
 
 
 def _refuse_first(numbers: Sequence[int], faults: Faults) -> None:

@@ -1,6 +1,6 @@
 """The training log as JSON Lines. docs/storage.md describes the format.
 
-Every step that made the model is a row, in order, since `auto` depends on the order. Only an id's final
+Every label that made the model is a row, in order, since `auto` depends on the order. Only an example's final
 label is in `label`, so other tools read the file as a plain labelled set.
 """
 
@@ -14,18 +14,21 @@ from streamclf.errors import BadInput, StreamclfError
 from streamclf.examples import Features, Label, clean_label
 from streamclf.settings import Settings
 from streamclf.training.log import TrainingLog
-from streamclf.training.records import Example, Forget, Published, Stamp
+from streamclf.training.records import Example, Forget, Published, Stamp, TextKey
 from streamclf.training.replay import rebuild
-from streamclf.training.replica import Applied
+from streamclf.training.state import Verdict
 
-FORMAT = 1
+FORMAT = 2
 
 
-class _Bookkeeping(msgspec.Struct, omit_defaults=True):
+class _Metadata(msgspec.Struct, omit_defaults=True):
     format: int
     stamp: Stamp | None = None
     published: Published | None = None
     superseded_label: Label | None = None
+    key: TextKey = 0
+    received: int | None = None
+    replace: bool = False
     forgotten: list[int] | None = None
     # By its absence, a file shows that it was cut short.
     last: bool = False
@@ -37,15 +40,15 @@ class _Row(msgspec.Struct, omit_defaults=True, kw_only=True):
     features: Features | None = None
     label: str | None = None
     labels: list[str] | None = None
-    streamclf: _Bookkeeping
+    streamclf: _Metadata
 
 
 _decode = msgspec.json.Decoder(_Row).decode
 _decode_spooled = msgspec.json.Decoder(tuple[int, int, Example]).decode
 
 
-def write_backup(log: TrainingLog, settings: Settings, file: IO[bytes]) -> int:
-    """Says how many ids have a label."""
+def write_export(log: TrainingLog, settings: Settings, file: IO[bytes]) -> int:
+    """Write the log to a file, and return how many examples have a label."""
     labelled, rows = 0, _rows(log, settings)
     following = next(rows, None)
     while (row := following) is not None:
@@ -56,8 +59,8 @@ def write_backup(log: TrainingLog, settings: Settings, file: IO[bytes]) -> int:
     return labelled
 
 
-def read_backup(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]]:
-    """Each row with its number. Only the end shows whether the file is whole, so act on none before it."""
+def read_export(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]]:
+    """Yield each row with its number. Only the end shows that the file is whole, so act on none before."""
     whole = False
     for number, line in enumerate(lines, 1):
         if line.strip():
@@ -75,37 +78,37 @@ def read_backup(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]
 
 
 def _rows(log: TrainingLog, settings: Settings) -> Iterator[_Row]:
-    """At least one."""
+    """Yield the export's rows. Even an empty log has one, to carry the mark of the last row."""
     last_offset: dict[int, int] = {}
     with tempfile.TemporaryFile() as spool:
 
-        def keep(applied: list[Applied]) -> None:
-            for one in applied:
+        def keep(verdicts: list[Verdict]) -> None:
+            for one in verdicts:
                 if one.outcome not in ("outranked", "refused"):
-                    last_offset[one.hashed_id] = one.record.offset
-                    spool.write(msgspec.json.encode((one.hashed_id, one.record.offset, one.example)) + b"\n")
+                    last_offset[one.example_hash] = one.record.offset
+                    spool.write(
+                        msgspec.json.encode((one.example_hash, one.record.offset, one.example)) + b"\n"
+                    )
 
         replica = rebuild(log, settings, keep)
-        if replica.frozen:
-            raise StreamclfError(f"the export would be incomplete: {replica.frozen}")
+        if replica.state.frozen:
+            raise StreamclfError(f"the export would be incomplete: {replica.state.frozen}")
         spool.seek(0)
         for line in spool:
-            hashed_id, offset, example = _decode_spooled(line)
-            yield _row(example, final=offset == last_offset[hashed_id])
-    if replica.edits.forgotten or not last_offset:
-        for edit in Forget.of(sorted(replica.edits.forgotten)) or [Forget([])]:
-            yield _Row(streamclf=_Bookkeeping(FORMAT, forgotten=edit.id_hashes))
+            hashed, offset, example = _decode_spooled(line)
+            yield _row(example, final=offset == last_offset[hashed])
+    if replica.state.edits.forgotten or not last_offset:
+        for edit in Forget.of(sorted(replica.state.edits.forgotten)) or [Forget([])]:
+            yield _Row(streamclf=_Metadata(FORMAT, forgotten=edit.id_hashes))
 
 
 def _row(example: Example, final: bool) -> _Row:
     # The offset means nothing in another log, where every rename comes after it.
     published = example.published and msgspec.structs.replace(example.published, model_offset=-1)
-    row = _Row(
-        id=example.id,
-        text=example.text,
-        features=example.features,
-        streamclf=_Bookkeeping(FORMAT, example.stamp, published),
+    metadata = _Metadata(
+        FORMAT, example.stamp, published, key=example.key, received=example.received, replace=example.replace
     )
+    row = _Row(id=example.id, text=example.text, features=example.features, streamclf=metadata)
     if not final:
         row.streamclf.superseded_label = example.label
     elif isinstance(example.label, list):
@@ -117,8 +120,8 @@ def _row(example: Example, final: bool) -> _Row:
 
 def _stored(row: _Row) -> Example | Forget:
     kept = row.streamclf
-    if kept.format != FORMAT:
-        raise BadInput(f"it is in format {kept.format}, and this release reads format {FORMAT}")
+    if not 1 <= kept.format <= FORMAT:
+        raise BadInput(f"it is in format {kept.format}, and this release reads 1 to {FORMAT}")
     if kept.forgotten is not None:
         return Forget(kept.forgotten)
     if row.id is None or kept.stamp is None:
@@ -126,9 +129,8 @@ def _stored(row: _Row) -> Example | Forget:
     label = next(
         (given for given in (row.label, row.labels, kept.superseded_label) if given is not None), None
     )
-    example = Example(
-        row.id, kept.stamp, "import", text=row.text, features=row.features, published=kept.published
-    )
+    example = Example(row.id, kept.stamp, "import", text=row.text, features=row.features, key=kept.key)
+    example.published, example.received, example.replace = kept.published, kept.received, kept.replace
     if label is not None:
         if example.item is None:
             raise BadInput("it has a label but neither text nor features")

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from streamclf.ids import id_hashes
-from streamclf.labels.blocks import Classified, pack_messages, read_block
-from streamclf.labels.index import ABSENT, Index
+from streamclf.labels.blocks import ClassifiedMessages, pack_messages, read_block
+from streamclf.labels.index import ABSENT, JoinIndex
 
 KEYS = np.arange(30, dtype=np.uint64) * np.uint64(2**59)
 steps = st.lists(
@@ -16,7 +16,7 @@ steps = st.lists(
 
 @given(steps, st.integers(6, 60), st.integers(1, 80))
 def test_it_finds_the_first_block_within_its_bounds(steps, max_entries, max_age):
-    index, blocks = Index(max_entries, max_age), []
+    index, blocks = JoinIndex(max_entries, max_age), []
     for now, step in enumerate([*steps, "find"]):
         if step == "gone" and blocks:
             index.expire(now, gone=blocks.pop(0)[0])
@@ -27,14 +27,17 @@ def test_it_finds_the_first_block_within_its_bounds(steps, max_entries, max_age)
         while blocks and (blocks[0][0] < now - max_age or sum(len(keys) for _, keys in blocks) > max_entries):
             del blocks[0]
         if step == "find":
+            first, newest = index.find(KEYS)
             expected = [next((at for at, keys in blocks if key in keys), ABSENT) for key in range(30)]
-            assert index.find(KEYS).tolist() == expected
+            assert first.tolist() == expected
+            expected = [next((at for at, keys in blocks[::-1] if key in keys), ABSENT) for key in range(30)]
+            assert newest.tolist() == expected
 
 
 def test_it_costs_under_32_bytes_a_message_at_its_peak_and_levels_off():
     rng, capacity = np.random.default_rng(0), 1_500_000
     tracemalloc.start()
-    index = Index(capacity, 10**9)
+    index = JoinIndex(capacity, 10**9)
     for offset in range(6000):
         index.add(last := rng.integers(0, 2**64, 500, np.uint64), offset, 0)
         index.expire(0)
@@ -42,7 +45,7 @@ def test_it_costs_under_32_bytes_a_message_at_its_peak_and_levels_off():
     tracemalloc.stop()
     assert 0.99 * capacity < index.entries <= capacity
     assert peak < 32 * capacity
-    assert set(index.find(last)) == {5999}
+    assert set(index.find(last)[0]) == {5999}
 
 
 def test_blocks_stay_under_64_kb_and_hold_each_message_in_its_partition():
@@ -50,14 +53,16 @@ def test_blocks_stay_under_64_kb_and_hold_each_message_in_its_partition():
     ids = [f"id-{number}" for number in range(3000)]
     items = [rng.bytes(int(rng.pareto(1) * 50) % 20_000).hex() for _ in ids]
     found = {}
-    for partition, blocks in pack_messages(Classified(ids, items, ids, 7, ids[:5]), id_hashes(ids), 5):
+    for partition, blocks in pack_messages(
+        ClassifiedMessages(ids, items, ids, 7, ids[:5]), id_hashes(ids), 5
+    ):
         for value in blocks:
             block = read_block(value)
             messages = block.messages()
             assert len(value) <= 65_536
             assert block.hashes.tolist() == id_hashes(messages.ids).tolist()
             assert set(block.hashes % 5) == {partition}
-            found |= {id_: messages.find(id_) for id_ in messages.ids}
-    assert [found[id_][0] for id_ in ids] == items
-    assert [found[id_][1].label for id_ in ids] == ids
-    assert [id_ for id_ in ids if found[id_][1].audit] == ids[:5]
+            found |= {id_: messages.find(id_, None, 0)[0] for id_ in messages.ids}
+    assert [found[id_].item for id_ in ids] == items
+    assert [found[id_].published.label for id_ in ids] == ids
+    assert [id_ for id_ in ids if found[id_].published.audit] == ids[:5]

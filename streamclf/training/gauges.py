@@ -1,4 +1,4 @@
-"""The fleet-wide gauges, which every worker reads off its own replica."""
+"""The fleet-wide gauges, which every worker reads from its own replica."""
 
 from collections.abc import Iterator
 
@@ -9,17 +9,17 @@ from streamclf.training.replica import Replica
 
 
 def replica_readings(replica: Replica) -> Iterator[Reading]:
-    classifier, tally, audit = replica.classifier, replica.quality.tally, replica.audit.tally
+    classifier, counts, audit = replica.classifier, replica.state.quality.counts, replica.state.audit.counts
     classes = classifier.classes
     yield Reading(catalogue.MODEL_EXAMPLES, classifier.examples)
     yield Reading(catalogue.MODEL_CLASSES, len(classes))
-    yield Reading(catalogue.MODEL_OFFSET, replica.offset)
+    yield Reading(catalogue.MODEL_OFFSET, replica.state.offset)
     yield Reading(catalogue.MODEL_THRESHOLD, classifier.threshold)
-    yield Reading(catalogue.MODEL_INFO, 1, (replica.lineage,))
-    yield Reading(catalogue.LEARNING_FROZEN, replica.frozen is not None)
+    yield Reading(catalogue.MODEL_INFO, 1, (replica.live.version.lineage,))
+    yield Reading(catalogue.LEARNING_FROZEN, replica.state.frozen is not None)
 
     spelled = {class_key(name): name for name in classes}
-    tables = tally.tables()
+    tables = counts.tables()
     for key, table in tables.items():
         label = (spelled.get(key, key),)
         yield Reading(catalogue.PRECISION, table.precision, label)
@@ -30,15 +30,15 @@ def replica_readings(replica: Replica) -> Iterator[Reading]:
     for key in spelled.keys() - tables.keys():
         yield Reading(catalogue.SUPPORT, 0, (spelled[key],))
 
-    micro = tally.micro()
+    micro = counts.micro()
     for metric, measure in (
         (catalogue.AVERAGE_PRECISION, "precision"),
         (catalogue.AVERAGE_RECALL, "recall"),
         (catalogue.AVERAGE_F1, "f1"),
     ):
         yield Reading(metric, getattr(micro, measure), ("micro",))
-        yield Reading(metric, tally.macro(measure), ("macro",))
-    yield Reading(catalogue.SCORED, tally.total)
+        yield Reading(metric, counts.macro(measure), ("macro",))
+    yield Reading(catalogue.SCORED, counts.total)
     yield Reading(catalogue.AUDIT_PRECISION, audit.micro().precision)
     yield Reading(catalogue.AUDIT_RECALL, audit.micro().recall)
     yield Reading(catalogue.AUDIT_SCORED, audit.total)

@@ -1,0 +1,79 @@
+"""Which example a label is about. An id alone does not say, since ids are used again for other texts.
+
+The functions here only decide. docs/labels.md gives the same rules for users.
+"""
+
+from typing import NamedTuple
+
+from streamclf.labels.blocks import LabelEvent, Message
+from streamclf.training.label_index import IndexEntry, LabelIndex, text_digest
+from streamclf.training.records import Example, Published, Rank
+
+
+class Match(NamedTuple):
+    """The example that a label is about, and where its text is if the label brought none."""
+
+    key: int
+    published: Published | None = None
+    # The text is that of this message, or else that of the training log's record at this offset.
+    message: Message | None = None
+    text_offset: int | None = None
+
+
+def current_message(index: LabelIndex, hashed_id: int, first: Message, newest: Message) -> Message:
+    """Return the message that an id names now: its first, unless other text came after that was labelled."""
+    entry = index.find(hashed_id, first.digest)
+    if entry is None or newest.digest == first.digest or entry.order.rank == Rank.GUESSED:
+        return first
+    labelled_at = min(entry.order.timestamp, entry.order.received)
+    return newest if labelled_at <= newest.time or index.find(hashed_id, newest.digest) else first
+
+
+def match_by_id(index: LabelIndex, hashed_id: int, message: Message) -> Match:
+    """A label with no text is about its id's message, and keeps any text that a person gave that one."""
+    entry = index.find(hashed_id, message.digest)
+    if entry is None:
+        return Match(message.digest, message.published, message)
+    if entry.text in (0, message.digest):
+        return Match(entry.key, message.published, message)
+    return Match(entry.key, message.published, text_offset=entry.text_offset)
+
+
+def match_by_text(
+    index: LabelIndex, hashed_id: int, event: LabelEvent, message: Message | None, *, replaces: bool
+) -> Match:
+    """Match a label that brings its text. Only with `replaces` may that take the place of another text."""
+    digest = text_digest(event.item)
+    same, of_message = index.find(hashed_id, digest), message and index.find(hashed_id, message.digest)
+    if same and (replaces or same.text in (0, digest) or same.order.rank > event.stamp.rank):
+        about_message = message and (same == of_message or digest == message.digest)
+        return Match(same.key, message.published if message and about_message else event.published)
+    if message and not of_message:
+        return Match(message.digest, message.published)
+    if not replaces:
+        # Another text may have this digest as its key, after standing in for this one's message.
+        return Match(digest ^ 1 if same else digest, event.published)
+    if message and of_message:
+        return Match(of_message.key, message.published)
+    named = index.get(hashed_id, 0) or index.newest(hashed_id)
+    return Match(named.key if named else 0, event.published)
+
+
+def awaits_no_message(entry: IndexEntry, since_ms: int) -> bool:
+    """Say whether an example came lately as feedback with text, so that a label by id corrects it at once."""
+    return entry.from_feedback and not entry.scored and entry.order.received >= since_ms
+
+
+def repeats_prediction(event: LabelEvent, predictions: list[Published | None]) -> bool:
+    """Say whether feedback is only a copy of a prediction. With another label, it is a correction."""
+    if event.model_version is None or event.label is None or event.item is not None:
+        return False
+    labels = [published.label for published in predictions if published]
+    return not labels or event.label in labels
+
+
+def example_for(event: LabelEvent, match: Match) -> Example:
+    example = Example(event.id, event.stamp, "labels", label=event.label, published=match.published)
+    example.item = match.message.item if match.message else event.item
+    example.key, example.received = match.key, event.routed_at
+    return example

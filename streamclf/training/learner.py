@@ -1,0 +1,40 @@
+"""One model that learns the labels which count. Several can follow one log."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from streamclf.classifier import Classifier
+from streamclf.settings import Settings
+from streamclf.training.records import Example, Manifest
+from streamclf.training.state import Verdict
+from streamclf.training.version import ModelVersion
+
+
+class Learner:
+    """A classifier under one set of settings. It learns on the thread that applies the log's records."""
+
+    def __init__(self, settings: Settings, manifest: Manifest) -> None:
+        self.classifier = Classifier.from_settings(settings.model, settings.training)
+        self.version = ModelVersion.of(settings, manifest)
+
+    def refusals(self, examples: Sequence[Example]) -> dict[int, str]:
+        """Say why the model would not learn some of these examples, by their index."""
+        return self.classifier.refusals(*_columns(examples))
+
+    def learn(self, run: list[Verdict]) -> list[tuple[Verdict, str]]:
+        """Apply a run of verdicts, and return those that the model refuses, each with the reason."""
+        if run[0].outcome == "retracted":
+            self.classifier.retract([run[0].example_hash])
+        new = [verdict for verdict in run if verdict.outcome in ("learned", "corrected")]
+        reasons = self.refusals([verdict.example for verdict in new])
+        if accepted := [verdict for index, verdict in enumerate(new) if index not in reasons]:
+            self.classifier.learn(
+                *_columns([verdict.example for verdict in accepted]),
+                ids=[verdict.example_hash for verdict in accepted],
+                guessed=[verdict.example.guessed for verdict in accepted],
+            )
+        return [(new[index], reason) for index, reason in reasons.items()]
+
+
+def _columns(examples: Sequence[Example]) -> tuple[list[Any], list[Any]]:
+    return [example.item for example in examples], [example.label for example in examples]
