@@ -7,7 +7,7 @@ import sys
 from streamclf.cli.app import app
 from streamclf.errors import StreamclfError
 
-# In the order of `--help`.
+# `--help` lists the commands in this order.
 _COMMAND_MODULES = (
     "demo",
     "evaluate",

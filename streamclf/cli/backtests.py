@@ -15,7 +15,7 @@ from streamclf.settings import Settings
 
 
 def backtests_for(settings: Settings, *, compare: bool = False, delay: int = 0) -> list[Backtest]:
-    """The model of the settings and then, to compare, all the others."""
+    """Return a backtest of the chosen model and then, with `compare`, one of every other model."""
     names = dict.fromkeys([settings.model.name, *(MODELS if compare else ())])
     models = [settings.model.model_copy(update={"name": name}) for name in names]
     return [
@@ -30,12 +30,15 @@ def run_over(
     step: Callable[[Backtest, Labelled], None],
     action: str,
     *,
-    order_counts: bool = False,
+    order_matters: bool = False,
 ) -> None:
-    """A row that the first model refuses is an error. Any other model that refuses one leaves the list."""
+    """Call `step` for each backtest and each batch of the file.
+
+    A row that the first model refuses is an error. Any other model that refuses one leaves the list.
+    """
     # A batch's predictions are many small containers with no cycles, which would set off full collections.
     gc.set_threshold(100_000)
-    for rows in rows_of(path, columns, labelled=True, action=action, order_counts=order_counts):
+    for rows in rows_of(path, columns, labelled=True, action=action, order_matters=order_matters):
         for backtest in list(backtests):
             try:
                 step(backtest, Labelled(rows.items, rows.labels, rows.numbers, rows.guessed))

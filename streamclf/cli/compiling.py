@@ -8,11 +8,11 @@ from streamclf.cli.terminal import note, notes
 
 
 class _Announcer(event.Listener):  # type: ignore[misc]
-    told = False
+    announced = False
 
     def on_start(self, _: event.Event) -> None:
-        if not self.told:
-            self.told = True
+        if not self.announced:
+            self.announced = True
             note("Compiling, which can take half a minute. Later runs start at once.")
 
     def on_end(self, _: event.Event) -> None: ...
@@ -20,6 +20,6 @@ class _Announcer(event.Listener):  # type: ignore[misc]
 
 @functools.cache
 def announce_compiling() -> None:
-    """A kernel that is loaded from numba's cache raises no event."""
+    """Print one note if numba has to compile. A kernel that is loaded from its cache raises no event."""
     if notes.is_terminal:
         event.register("numba:compile", _Announcer())

@@ -6,13 +6,13 @@ from pathlib import Path
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
 from streamclf.cli.compiling import announce_compiling
-from streamclf.cli.survey import LabelSurvey
+from streamclf.cli.label_stats import LabelStats
 from streamclf.cli.terminal import note, notes
 from streamclf.errors import BadInput
 from streamclf.formats.files import Columns, Rows, read_rows
 from streamclf.wording import counted
 
-# Standard input or output.
+# This path stands for standard input or output.
 PIPE = Path("-")
 
 
@@ -34,9 +34,9 @@ def check_files(*inputs: Path | None, report: Path | None = None) -> None:
 
 
 def rows_of(
-    path: Path, columns: Columns, *, labelled: bool, action: str | None, order_counts: bool = False
+    path: Path, columns: Columns, *, labelled: bool, action: str | None, order_matters: bool = False
 ) -> Generator[Rows]:
-    """The batches that have rows. On a terminal, an `action` is shown with a bar.
+    """Yield a file's batches that have rows. On a terminal, `action` names a progress bar.
 
     A labelled file must have a row. Remarks on its labels follow the last batch.
     """
@@ -57,25 +57,25 @@ def rows_of(
     def advance(rows: int, share: float | None) -> None:
         progress.update(task, total=None if share is None else 1, completed=share, rows=rows)
 
-    count, unlabelled, survey = 0, 0, LabelSurvey()
+    count, unlabelled, stats = 0, 0, LabelStats()
     with progress:
         for rows in read_rows(path, columns, labelled=labelled, on_progress=advance, on_remark=note):
             unlabelled += rows.unlabelled
             count += len(rows.items)
-            survey.add(rows.labels)
+            stats.add(rows.labels)
             if rows.items:
                 yield rows
     if unlabelled:
         note(f"{name_of(path)}: skipped {counted(unlabelled, 'row')} with no label")
     if labelled and not count:
         raise BadInput(f"{name_of(path)} has no labelled rows")
-    if joined := survey.joined_label():
+    if joined := stats.joined_label():
         label, separator = joined
         note(
             f"{name_of(path)}: {label!r} is read as one class; "
             f"to read it as several, pass --label-separator '{separator}'"
         )
-    if order_counts and survey.is_grouped():
+    if order_matters and stats.is_grouped():
         note(
             f"{name_of(path)}: its rows are grouped by label, which skews these scores; "
             "unless traffic comes in that order, shuffle them or pass --test"

@@ -113,7 +113,7 @@ def _with_flags(
     build: Callable[[dict[str, Any]], object],
     flags: Mapping[str, _Flag],
 ) -> Command:
-    """Typer sees the flags in place of the parameter, which `build` makes from their values by target."""
+    """Replace a command's `parameter` by flags. `build` makes its value from theirs, keyed by target."""
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:

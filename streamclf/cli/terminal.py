@@ -13,12 +13,13 @@ from rich.text import Text
 from streamclf.errors import StreamclfError
 
 out = Console(markup=False, emoji=False, highlight=False)
-# Progress and remarks, which must not mix with a result that is piped on.
+# Progress and remarks go to standard error, so that they do not mix with a result that is piped on.
 notes = Console(markup=False, emoji=False, highlight=False, stderr=True, soft_wrap=True)
 
 
 def printable(text: object) -> str:
-    r"""
+    r"""Return the text with its control characters escaped.
+
     >>> print(printable("a\x1b[2J\nb"))
     a\x1b[2J\nb
     """
@@ -30,7 +31,7 @@ def note(text: str) -> None:
 
 
 def table(headings: Iterable[str], rows: Iterable[Iterable[object]], title: str | None = None) -> Table:
-    """A heading that starts with `>` is aligned right."""
+    """Build a table of plain text. A column whose heading starts with `>` is aligned right."""
     grid = Table(title=title, title_justify="left", title_style="bold", box=box.SIMPLE_HEAD, pad_edge=False)
     for heading in headings:
         name = heading.removeprefix(">")
@@ -45,7 +46,7 @@ def print_json(value: object) -> None:
 
 
 def print_outcome(fields: Mapping[str, object], lines: Iterable[str], as_json: bool) -> None:
-    """What a command did, for a program or for a person."""
+    """Print what a command did: its `fields` as JSON, or its `lines` for a person."""
     if as_json:
         print_json(fields)
     else:

@@ -10,12 +10,12 @@ from rich.console import Console
 from typer.testing import CliRunner
 
 from streamclf.cli import app
-from streamclf.cli.demo.story import Story
+from streamclf.cli.demo.scenario import Scenario
 from streamclf.cli.demo.view import screen
 from tests.fleet.harness import STREAMCLF, FleetHarness, until
 from tests.worker.in_memory import MemoryFleet
 
-STORY = [
+EVENTS = [
     "Taught",
     "Labels start",
     "begin to write",
@@ -25,52 +25,54 @@ STORY = [
 ]
 
 
-def test_the_demo_tells_its_whole_story_with_no_broker():
+def test_the_demo_runs_its_whole_scenario_with_no_broker():
     command = [*STREAMCLF, "demo", "--seconds", "0", "--metrics-port", "0"]
     env = os.environ | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as demo:
         try:
-            address, told = re.search(r"http://\S+", demo.stdout.readline())[0], ""
-            while STORY[-1] not in told:
-                told += (line := demo.stdout.readline())
-                assert line, told
+            address, printed = re.search(r"http://\S+", demo.stdout.readline())[0], ""
+            while EVENTS[-1] not in printed:
+                printed += (line := demo.stdout.readline())
+                assert line, printed
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as page:
                 assert re.search(rb'streamclf_recall\{label="refund"\} (0\.[6-9]|1)', page.read())
         finally:
             demo.send_signal(signal.SIGINT)
             demo.stdout.read()
     assert demo.returncode == 0
-    assert sorted(STORY, key=told.index) == STORY
+    assert sorted(EVENTS, key=printed.index) == EVENTS
 
 
 def test_brokers_in_the_environment_get_no_generated_tickets(monkeypatch):
     played = []
-    for stage in ("play_in_memory", "play_on_kafka"):
-        monkeypatch.setattr(f"streamclf.cli.demo.stage.{stage}", lambda *_, stage=stage: played.append(stage))
+    for runner in ("run_in_memory", "run_on_kafka"):
+        monkeypatch.setattr(
+            f"streamclf.cli.demo.runner.{runner}", lambda *_, runner=runner: played.append(runner)
+        )
     monkeypatch.setattr("streamclf.worker.signals.stop_on_signals", threading.Event)
     monkeypatch.setenv("STREAMCLF_KAFKA__BOOTSTRAP", "unused")
     for arguments in (["demo"], ["demo", "--bootstrap", "unused"]):
         CliRunner().invoke(app, arguments, catch_exceptions=False)
-    assert played == ["play_in_memory", "play_on_kafka"]
+    assert played == ["run_in_memory", "run_on_kafka"]
 
 
 def test_the_demo_says_when_no_worker_answers(monkeypatch):
     fleet = MemoryFleet()
-    story = Story(fleet.settings, fleet.transport, new_subject_after=60)
-    monkeypatch.setattr(Story, "elapsed", 6)
-    story.step()
-    assert "No worker has answered" in story.events[-1][1]
+    scenario = Scenario(fleet.settings, fleet.transport, new_subject_after=60)
+    monkeypatch.setattr(Scenario, "elapsed", 6)
+    scenario.step()
+    assert "No worker has answered" in scenario.events[-1][1]
 
 
 def test_the_live_screen_fits_a_small_terminal():
     fleet = MemoryFleet()
     fleet.start()
-    story = Story(fleet.settings, fleet.transport, new_subject_after=0)
-    story.teach()
-    story.begin()
-    until(lambda: fleet.run(0.5) or story.step() or story.counts["answered"] > 100)
+    scenario = Scenario(fleet.settings, fleet.transport, new_subject_after=0)
+    scenario.teach()
+    scenario.begin()
+    until(lambda: fleet.run(0.5) or scenario.step() or scenario.counts["answered"] > 100)
     console = Console(file=io.StringIO(), width=80)
-    console.print(screen(story, "demo"))
+    console.print(screen(scenario, "demo"))
     lines = console.file.getvalue().splitlines()
     assert len(lines) <= 24
     assert any(re.search(r"card_delivery +\d+ +\d+", line) for line in lines)

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 
 from streamclf.cli import app
 from streamclf.cli.commands import find as command
-from streamclf.cli.reports.dendrogram import Fork, Tip, draw
+from streamclf.cli.reports.dendrogram import Leaf, Merge, draw
 from streamclf.errors import StreamclfError
 from streamclf.tickets import SUBJECTS, tickets
 
@@ -86,8 +86,8 @@ def test_text_stays_text_in_the_terminal_and_the_page(find, tmp_path, monkeypatc
 def test_the_dendrogram_has_a_row_for_each_cluster_and_none_for_leftovers():
     merges = np.array([[0, 1, 0.2, 2], [2, 3, 0.3, 2], [4, 5, 0.4, 3], [6, 7, 0.8, 5]])
     drawing = draw(merges, np.array([1, 1, 2, -1, 0]))
-    assert drawing.tips == [Tip(0, 0), Tip(1, 0.25), Tip(2, 0)]
-    assert drawing.forks == [Fork(0.5, (0, 0), (0.25, 1)), Fork(1, (0.5, 0.5), (0, 2))]
+    assert drawing.leaves == [Leaf(0, 0), Leaf(1, 0.25), Leaf(2, 0)]
+    assert drawing.merges == [Merge(0.5, (0, 0), (0.25, 1)), Merge(1, (0.5, 0.5), (0, 2))]
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from unittest.mock import patch
 from rich.console import Console
 from rich.terminal_theme import MONOKAI
 
-from streamclf.cli.demo import stage
+from streamclf.cli.demo import runner
 from streamclf.cli.demo.view import screen
 from streamclf.settings import Settings
 
@@ -18,10 +18,10 @@ PICTURE = Path(__file__).parents[2] / "docs" / "demo.svg"
 
 
 @contextmanager
-def _saving(story, title):
+def _saving(scenario, title):
     yield lambda: None
     console = Console(file=io.StringIO(), record=True, width=96)
-    console.print(screen(story, title))
+    console.print(screen(scenario, title))
     svg = console.export_svg(title="streamclf demo", theme=MONOKAI, unique_id="demo")
     # Rich's font comes from the web, and a picture in a README may load nothing.
     svg = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", svg, flags=re.DOTALL)
@@ -29,5 +29,5 @@ def _saving(story, title):
 
 
 if __name__ == "__main__":
-    with patch.object(stage, "showing", _saving):
-        stage.play_in_memory(Settings(), 30, threading.Event())
+    with patch.object(runner, "live_view", _saving):
+        runner.run_in_memory(Settings(), 30, threading.Event())

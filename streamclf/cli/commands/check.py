@@ -53,7 +53,7 @@ def check(settings: "Settings", json: Json = False) -> None:
                 printable(f"  --{acl.resource} {shlex.quote(acl.name)}{pattern} {operations}"), soft_wrap=True
             )
         out.print("  and --operation Create on each topic that streamclf is to create itself\n")
-        # Last, so that they are what stays on the screen.
+        # The findings come last, so that they are what stays on the screen.
         for status, subject, detail in findings:
             out.print(
                 Text(f"{status:<7}", _STYLES[status]), printable(f"{subject}: {detail}"), soft_wrap=True

@@ -43,7 +43,7 @@ def classify(
     check_files(file, train)
     classifier, version = _trained(train, columns, settings) if train else _from_fleet(settings)
     top_k = settings.output.top_k if top_k is None else top_k
-    # Default settings, since the lines are JSON even where the fleet publishes Avro.
+    # The encoder gets default settings, since the lines are JSON even where the fleet publishes Avro.
     encoder = PredictionEncoder(Settings(), topic="")
     # Lines that may reach the terminal, even through a pipe, would break up a progress bar.
     to_file = sys.stdout.seekable() and not sys.stdout.isatty()

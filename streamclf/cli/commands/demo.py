@@ -25,8 +25,8 @@ def demo(
 
     stop = stop_on_signals()
 
-    from streamclf.cli.demo.stage import play_in_memory, play_on_kafka
+    from streamclf.cli.demo.runner import run_in_memory, run_on_kafka
 
     # Only the flag counts. Brokers in the environment or a file are there for real traffic.
-    play = play_on_kafka if context.params["bootstrap"] else play_in_memory
-    play(settings, seconds, stop)
+    run_demo = run_on_kafka if context.params["bootstrap"] else run_in_memory
+    run_demo(settings, seconds, stop)

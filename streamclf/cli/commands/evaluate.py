@@ -49,28 +49,26 @@ def evaluate(
 
     from streamclf.cli.backtests import backtests_for, run_over
     from streamclf.cli.files import check_files, name_of
-    from streamclf.cli.reports.evaluation import Evaluation
+    from streamclf.cli.reports.evaluation import EvaluationReport
     from streamclf.evaluation.backtest import Backtest
 
     check_files(file, test, report=report)
     backtests = backtests_for(settings, compare=compare, delay=delay)
-    subject = backtests[0]
+    main = backtests[0]
     if test is None:
-        run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating", order_counts=True)
+        run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating", order_matters=True)
         late = f" {delay:,} rows later" if delay else ""
-        method = f"predicted each of {subject.scorecard.tally.total:,} rows, and learned it{late or ' next'}"
+        method = f"predicted each of {main.scorecard.tally.total:,} rows, and learned it{late or ' next'}"
     else:
         # The page's learning curve comes from predicting the rows on the way. The model is the same.
         run_over(file, columns, backtests, Backtest.test_then_learn if report else Backtest.learn, "Learning")
         run_over(test, columns, backtests, Backtest.test, "Scoring")
-        method = (
-            f"learned {subject.learned:,} rows, and was scored on {subject.scorecard.tally.total:,} others"
-        )
+        method = f"learned {main.learned:,} rows, and was scored on {main.scorecard.tally.total:,} others"
 
-    if not subject.scorecard.tally.total:
+    if not main.scorecard.tally.total:
         raise BadInput(f"every row of {name_of(test or file)} was promoted; only a person's label is scored")
-    tree_rules = subject.classifier.rules() if rules else None
-    evaluation = Evaluation(backtests, f"The model {subject.name} {method}.", beta, tree_rules)
+    tree_rules = main.classifier.rules() if rules else None
+    evaluation = EvaluationReport(backtests, f"The model {main.name} {method}.", beta, tree_rules)
     if report:
         evaluation.write_page(report, name_of(test or file), settings.model.target_precision)
     if json:

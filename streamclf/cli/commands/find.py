@@ -44,7 +44,7 @@ def find(
         raise BadInput("--height must be 0 or more")
 
     from streamclf.cli.files import check_files, name_of
-    from streamclf.cli.reports.clusters import Findings
+    from streamclf.cli.reports.clusters import ClusterReport
     from streamclf.cli.terminal import note
     from streamclf.discovery.grouping import group
 
@@ -56,17 +56,17 @@ def find(
     grouping = group(texts, discovery, count=count, height=height)
     if count and len(grouping.members) < count:
         note(f"there are enough distinct texts with words for only {len(grouping.members)} clusters")
-    findings = Findings(ids, texts, grouping)
+    result = ClusterReport(ids, texts, grouping)
     if report:
-        findings.write_page(report, name_of(file))
+        result.write_page(report, name_of(file))
     if json:
-        findings.print_json()
+        result.print_json()
     else:
-        findings.print()
+        result.print()
 
 
 def _read(file: Path, columns: "Columns") -> tuple[list[str], list[str]]:
-    """Ids and texts."""
+    """Return the file's ids, and its texts cut to the length that is clustered."""
     from streamclf.cli.files import name_of, rows_of
     from streamclf.discovery.records import MAX_CHARS
 

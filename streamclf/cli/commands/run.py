@@ -15,7 +15,7 @@ def run(settings: "Settings") -> None:
     """Run one worker. Start more for more throughput."""
     from streamclf.worker.signals import stop_on_signals
 
-    # First of all, so that a signal during the slow imports is a clean stop too.
+    # This comes first, so that a signal during the slow imports is a clean stop too.
     stop = stop_on_signals()
 
     from streamclf.worker.process import run_worker

@@ -1,1 +1,1 @@
-"""`streamclf demo`: a story told to a fleet, and a live view of how the fleet takes it."""
+"""`streamclf demo`: generated traffic for a fleet, and a live view of what the fleet makes of it."""

@@ -14,7 +14,7 @@ _PRINTED, _DRAWN, _CARDS = 50, 40, 600
 _TERMS_SHOWN, _EXAMPLE_CHARS = 5, 70
 
 
-class Findings:
+class ClusterReport:
     def __init__(self, ids: list[str], texts: list[str], grouping: Grouping) -> None:
         self._grouping = grouping
         self._clusters = summarise(ids, texts, grouping.members, grouping.method)

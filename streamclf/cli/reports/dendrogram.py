@@ -6,14 +6,14 @@ from typing import NamedTuple
 from streamclf.kernels.jit import Array
 
 
-class Tip(NamedTuple):
-    """A cluster, which is whole at `at`."""
+class Leaf(NamedTuple):
+    """A drawn cluster. `at` is the height at which its last member joins it."""
 
     cluster: int
     at: float
 
 
-class Fork(NamedTuple):
+class Merge(NamedTuple):
     """A merge at `at` of two nodes, each given as (where across, which row)."""
 
     at: float
@@ -22,8 +22,8 @@ class Fork(NamedTuple):
 
 
 class Dendrogram(NamedTuple):
-    tips: list[Tip]  # by row
-    forks: list[Fork]
+    leaves: list[Leaf]  # They are in the order of their rows.
+    merges: list[Merge]
     height: float
 
 
@@ -34,7 +34,10 @@ class _Node(NamedTuple):
 
 
 def draw(merges: Array, branches: Array) -> Dendrogram:
-    """`branches` gives each leaf's cluster, or -1 to leave it out. One cluster may lie inside another."""
+    """Lay out a linkage matrix down to its clusters, of which one may lie inside another.
+
+    `branches` gives the cluster of each clustered text, or -1 to leave the text out.
+    """
     sizes = Counter(branches.tolist())
     # By node: what is drawn under it, and how many leaves it has of the clusters that are not yet whole.
     drawn: list[_Node | None] = []
@@ -60,10 +63,10 @@ def draw(merges: Array, branches: Array) -> Dendrogram:
     def place(node: _Node) -> tuple[float, float]:
         at = node.height / (drawing.height or 1)
         if not node.children:
-            drawing.tips.append(Tip(node.first_cluster, at))
-            return at, len(drawing.tips) - 1
+            drawing.leaves.append(Leaf(node.first_cluster, at))
+            return at, len(drawing.leaves) - 1
         upper, lower = map(place, node.children)
-        drawing.forks.append(Fork(at, upper, lower))
+        drawing.merges.append(Merge(at, upper, lower))
         return at, (upper[1] + lower[1]) / 2
 
     if root:

@@ -18,18 +18,18 @@ PAIRS_IN_TERMINAL = 5
 USUAL_TARGET_PRECISION = 0.95
 
 
-class _Table(NamedTuple):
+class _ScoreTable(NamedTuple):
     title: str
     note: str
     order: str
-    """The measure that sorts the rows."""
+    """This names the measure that sorts the rows."""
     headings: list[str]
     rows: list[tuple[float, list[str]]]
-    """That measure, and the cells."""
+    """Each row is its value of that measure, and its cells."""
 
 
-class Evaluation:
-    """The first backtest is the subject. Any others are compared with it."""
+class EvaluationReport:
+    """Presents the first backtest's scores, and compares any other backtests with it."""
 
     def __init__(
         self, backtests: Sequence[Backtest], method: str, beta: float, rules: list[str] | None
@@ -103,28 +103,32 @@ class Evaluation:
             target=next((cut for cut in reversed(cuts) if cut.precision >= target_precision), None),
         )
 
-    def _tables(self, most_classes: int, class_measures: dict[str, str]) -> list[_Table]:
+    def _tables(self, most_classes: int, class_measures: dict[str, str]) -> list[_ScoreTable]:
         models = [self._models()] if len(self._all) > 1 else []
         return [*models, self._averages(), self._classes(most_classes, class_measures)]
 
-    def _models(self) -> _Table:
+    def _models(self) -> _ScoreTable:
         def cells(backtest: Backtest, scores: Scores) -> list[str]:
             ratios = scores.accuracy, scores.coverage, scores.micro_f1, scores.macro_f1, scores.ece
             return [backtest.name, *map(percent, ratios), f"{backtest.seconds:.1f}"]
 
         rows = [(scores.accuracy or 0, cells(backtest, scores)) for backtest, scores in self._all]
         headings = ["Model", "Accuracy", "Coverage", "Micro F1", "Macro F1", "ECE", "CPU s"]
-        return _Table("Models", "Best first.", "Accuracy", headings, sorted(rows, key=lambda row: -row[0]))
+        return _ScoreTable(
+            "Models", "Best first.", "Accuracy", headings, sorted(rows, key=lambda row: -row[0])
+        )
 
-    def _averages(self) -> _Table:
+    def _averages(self) -> _ScoreTable:
         def row(average: str) -> tuple[float, list[str]]:
             values = {measure: getattr(self._scores, f"{average}_{measure}") for measure in self._measures}
             return values["f1"] or 0, [average, *map(percent, values.values())]
 
         headings = ["Average", *self._measures.values()]
-        return _Table("Averages", "An abstention is a miss.", "F1", headings, [row("micro"), row("macro")])
+        return _ScoreTable(
+            "Averages", "An abstention is a miss.", "F1", headings, [row("micro"), row("macro")]
+        )
 
-    def _classes(self, most: int, measures: dict[str, str]) -> _Table:
+    def _classes(self, most: int, measures: dict[str, str]) -> _ScoreTable:
         weakest = sorted(self._scores.per_class.items(), key=lambda entry: (entry[1].f1, -entry[1].support))
         rows = [
             (
@@ -138,4 +142,4 @@ class Evaluation:
             if len(weakest) <= most
             else f"The {most:,} weakest of {len(weakest):,}; --json has all."
         )
-        return _Table("Classes", note, "F1", ["Class", "Rows", *measures.values()], rows)
+        return _ScoreTable("Classes", note, "F1", ["Class", "Rows", *measures.values()], rows)

@@ -2,7 +2,8 @@
 
 
 def percent(share: float | None) -> str:
-    """
+    """Format a share as a percentage, or as a dash if it is undefined.
+
     >>> percent(0.9184), percent(None)
     ('91.8%', '–')
     """

@@ -11,8 +11,8 @@ from streamclf.examples import Label, class_key
 _ENOUGH_ROWS = 30
 
 
-class LabelSurvey:
-    """Of single labels only."""
+class LabelStats:
+    """Counts a file's single labels, and how often neighbouring rows agree. It ignores lists."""
 
     def __init__(self) -> None:
         self._counts: Counter[str] = Counter()
@@ -25,7 +25,7 @@ class LabelSurvey:
         self._equal_pairs += sum(map(eq, names, names[1:]))
 
     def is_grouped(self) -> bool:
-        """Whether the label changes from row to row under half as often as it would in a shuffled file."""
+        """Say whether the label changes from row to row under half as often as in a shuffled file."""
         if self._pairs < _ENOUGH_ROWS:
             return False
         rows = self._counts.total()
@@ -33,7 +33,7 @@ class LabelSurvey:
         return 1 - self._equal_pairs / self._pairs < (1 - equal_by_chance) / 2
 
     def joined_label(self) -> tuple[str, str] | None:
-        """A label that is a list of other labels, and what separates them."""
+        """Find a label that is a list of other labels, and return it with its separator."""
         known = set(map(class_key, self._counts))
         for label in self._counts:
             separator = re.search("[,;|]", label)

@@ -24,12 +24,14 @@ _TICKETS_A_SECOND = 200
 _LABELLED_SHARE = 0.2
 _LABEL_DELAY_SECONDS = 2
 _NEW_SUBJECT_SHARE = 0.15
-_PATIENCE_SECONDS = 5
-_REMEMBERED = 100_000
+_ANSWER_TIMEOUT_SECONDS = 5
+_MAX_SENT_KEPT = 100_000
 _RECENT = 600
 
 
-class Answer(NamedTuple):
+class Outcome(NamedTuple):
+    """A ticket with its true subject, and what the fleet predicted for it."""
+
     text: str
     subject: str
     label: str | None
@@ -42,10 +44,12 @@ class _Prediction(msgspec.Struct):
     confidence: float
 
 
-class Story:
+class Scenario:
+    """Sends tickets and late labels, and promotes a new subject. The main thread calls `step` in a loop."""
+
     def __init__(self, settings: Settings, transport: Transport, new_subject_after: float) -> None:
         self.events: list[tuple[float, str]] = []
-        self.answers: deque[Answer] = deque(maxlen=_RECENT)
+        self.outcomes: deque[Outcome] = deque(maxlen=_RECENT)
         self.counts: Counter[str] = Counter()
         self.subjects = Subjects()
         self._settings = settings
@@ -54,16 +58,16 @@ class Story:
         self._log = TrainingLog(transport, settings, create=True)
         self._new_subject_after = new_subject_after
         self._writer, self._reader = transport.writer(), transport.reader()
-        answers = transport.watermarks(
+        ends = transport.watermarks(
             partitions_of({self._names.predictions: self._log.topics[self._names.predictions]})
         )
-        self._reader.seek({partition: end for partition, (_, end) in answers.items()})
+        self._reader.seek({partition: end for partition, (_, end) in ends.items()})
         self._rng = random.Random(0)
         self._run = uuid.uuid4().hex[:6]
         self._sent: dict[str, tuple[str, str]] = {}
         self._due_labels: deque[tuple[float, str, str]] = deque()
-        self._told: set[str] = set()
-        self._looked_at = 0.0
+        self._reported: set[str] = set()
+        self._polled_at = 0.0
         self._began = time.monotonic()
 
     @property
@@ -77,25 +81,25 @@ class Story:
                 f"fleet {self._settings.fleet.name} has classes of its own; give the demo a --name"
             )
         texts, labels = tickets(_TAUGHT, seed=1)
-        with ExampleWriter(self._log, replica, "teach") as course:
-            course.add_labelled([None] * _TAUGHT, texts, labels)
-            course.send()
+        with ExampleWriter(self._log, replica, "teach") as writer:
+            writer.add_labelled([None] * _TAUGHT, texts, labels)
+            writer.send()
 
     def begin(self) -> None:
         self._began = time.monotonic()
-        self._tell("taught", f"Taught {_TAUGHT} generated tickets on {len(SUBJECTS)} subjects.")
+        self._report("taught", f"Taught {_TAUGHT} generated tickets on {len(SUBJECTS)} subjects.")
 
     def step(self) -> None:
         self._send_tickets()
         self._send_labels()
         self._writer.flush(30)
-        self._read_answers()
-        if self.elapsed >= _PATIENCE_SECONDS and not self.counts["answered"]:
+        self._read_predictions()
+        if self.elapsed >= _ANSWER_TIMEOUT_SECONDS and not self.counts["answered"]:
             command = f"streamclf run --name {self._settings.fleet.name}"
-            self._tell("unanswered", f"No worker has answered yet. Is `{command}` running?")
-        if self.elapsed - self._looked_at >= 1:
-            self._looked_at = self.elapsed
-            self._look_at_clusters()
+            self._report("unanswered", f"No worker has answered yet. Is `{command}` running?")
+        if self.elapsed - self._polled_at >= 1:
+            self._polled_at = self.elapsed
+            self._poll_clusters()
 
     def close(self) -> None:
         self._reader.close()
@@ -105,7 +109,7 @@ class Story:
         due = min(int(self.elapsed * _TICKETS_A_SECOND) - self.counts["sent"], _TICKETS_A_SECOND)
         new_share = _NEW_SUBJECT_SHARE if self.elapsed >= self._new_subject_after else 0
         if new_share:
-            self._tell("appears", "Customers begin to write about phishing, which no class covers.")
+            self._report("appears", "Customers begin to write about phishing, which no class covers.")
         records = []
         for _ in range(due):
             self.counts["sent"] += 1
@@ -114,10 +118,12 @@ class Story:
             self._sent[id_] = (text := ticket(subject, self._rng), subject)
             records.append({"id": id_, "text": text})
             # Agents can only choose among the classes that there are.
-            if self._rng.random() < _LABELLED_SHARE and (subject != NEW_SUBJECT or "promoted" in self._told):
+            if self._rng.random() < _LABELLED_SHARE and (
+                subject != NEW_SUBJECT or "promoted" in self._reported
+            ):
                 self._due_labels.append((self.elapsed + _LABEL_DELAY_SECONDS, id_, subject))
-        if len(self._sent) > _REMEMBERED * 2:
-            self._sent = dict(list(self._sent.items())[-_REMEMBERED:])
+        if len(self._sent) > _MAX_SENT_KEPT * 2:
+            self._sent = dict(list(self._sent.items())[-_MAX_SENT_KEPT:])
         self._send(self._names.inputs[0], records)
 
     def _send_labels(self) -> None:
@@ -125,7 +131,7 @@ class Story:
         while self._due_labels and self._due_labels[0][0] <= self.elapsed:
             _, id_, subject = self._due_labels.popleft()
             records.append({"id": id_, "label": subject})
-            self._tell("labels", "Labels start to arrive, late and by id alone.")
+            self._report("labels", "Labels start to arrive, late and by id alone.")
         self.counts["labelled"] += len(records)
         self._send(self._names.feedback, records)
 
@@ -134,46 +140,46 @@ class Story:
             topic, [record["id"].encode() for record in records], list(map(msgspec.json.encode, records))
         )
 
-    def _read_answers(self) -> None:
+    def _read_predictions(self) -> None:
         for record in self._reader.poll(10 * _TICKETS_A_SECOND, 0):
             prediction = msgspec.json.decode(record.value or b"", type=_Prediction)
             if prediction.id in self._sent:
                 self.counts["answered"] += 1
-                self.answers.append(
-                    Answer(*self._sent[prediction.id], prediction.label, prediction.confidence)
+                self.outcomes.append(
+                    Outcome(*self._sent[prediction.id], prediction.label, prediction.confidence)
                 )
                 if prediction.label == NEW_SUBJECT:
-                    self._tell("classified", f"Tickets are now classified as {NEW_SUBJECT}.")
+                    self._report("classified", f"Tickets are now classified as {NEW_SUBJECT}.")
 
-    def _look_at_clusters(self) -> None:
+    def _poll_clusters(self) -> None:
         self.subjects = self.subjects.refreshed(self._transport, self._names.clusters)
         for subject in self.subjects.newest:
             if subject.cluster.novel and self._is_about_new_subject(subject):
                 self._promote(subject)
 
     def _is_about_new_subject(self, subject: Subject) -> bool:
-        """As an operator would tell, from its typical messages."""
+        """Judge a cluster by its typical messages, as an operator would."""
         seen = [self._sent.get(example.id, ("", ""))[1] for example in subject.cluster.examples]
         return seen.count(NEW_SUBJECT) * 2 > len(seen)
 
     def _promote(self, subject: Subject) -> None:
         cluster = subject.cluster
-        if not self._tell(
+        if not self._report(
             f"flagged {cluster.id}", f"Discovery flags cluster {cluster.id}: {', '.join(cluster.terms[:4])}."
         ):
             return
-        with ExampleWriter(self._log, catch_up(self._log, self._settings), "promote") as course:
-            course.add_class(NEW_SUBJECT, member_texts(self._transport, self._names.join, subject, Edits()))
-            course.send()
-        self._told.add("promoted")
+        with ExampleWriter(self._log, catch_up(self._log, self._settings), "promote") as writer:
+            writer.add_class(NEW_SUBJECT, member_texts(self._transport, self._names.join, subject, Edits()))
+            writer.send()
+        self._reported.add("promoted")
         self.events.append(
-            (self.elapsed, f"Its {course.accepted} tickets are promoted to the class {NEW_SUBJECT}.")
+            (self.elapsed, f"Its {writer.accepted} tickets are promoted to the class {NEW_SUBJECT}.")
         )
 
-    def _tell(self, what: str, line: str) -> bool:
-        """Each thing once. Says whether this was the first time."""
-        if what in self._told:
+    def _report(self, what: str, line: str) -> bool:
+        """Add an event unless `what` was reported before, and say whether it was added."""
+        if what in self._reported:
             return False
-        self._told.add(what)
+        self._reported.add(what)
         self.events.append((self.elapsed, line))
         return True
