@@ -3,6 +3,7 @@
 import functools
 import inspect
 from collections.abc import Callable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
@@ -73,6 +74,11 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
     return lambda command: _with_flags(command, "settings", _settings, flags)
 
 
+def with_fleet(command: Command) -> Command:
+    """Give a command the flags that name a fleet. Its parameter `fleet` is closed when it ends."""
+    return _with_flags(command, "fleet", _fleet, {name: _SETTINGS[name] for name in (*FLEET, "config")})
+
+
 def with_columns(command: Command) -> Command:
     """Give a command the flags that describe a file. Its parameter `columns` gets the result."""
     return _with_flags(command, "columns", _columns, _COLUMNS)
@@ -99,6 +105,12 @@ def _settings(given: dict[str, Any]) -> "Settings":
     return settings
 
 
+def _fleet(given: dict[str, Any]) -> object:
+    from streamclf.cli.fleet import open_fleet
+
+    return open_fleet(_settings(given))
+
+
 def _columns(given: dict[str, Any]) -> "Columns":
     from streamclf.formats.files import Columns
 
@@ -117,8 +129,9 @@ def _with_flags(
 
     @functools.wraps(command)
     def wrapper(**given: Any) -> None:
-        given[parameter] = build({flag.target: given.pop(name) for name, flag in flags.items()})
-        command(**given)
+        value = build({flag.target: given.pop(name) for name, flag in flags.items()})
+        with value if isinstance(value, AbstractContextManager) else nullcontext():
+            command(**given, **{parameter: value})
 
     parameters = [one for one in inspect.signature(command).parameters.values() if one.name != parameter]
     for name, (_, kind, metavar, summary) in flags.items():

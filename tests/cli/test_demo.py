@@ -9,6 +9,7 @@ import urllib.request
 from rich.console import Console
 from typer.testing import CliRunner
 
+from streamclf import Fleet
 from streamclf.cli import app
 from streamclf.cli.demo.scenario import Scenario
 from streamclf.cli.demo.view import screen
@@ -58,7 +59,7 @@ def test_brokers_in_the_environment_get_no_generated_tickets(monkeypatch):
 
 def test_the_demo_says_when_no_worker_answers(monkeypatch):
     fleet = MemoryFleet()
-    scenario = Scenario(fleet.settings, fleet.transport, new_subject_after=60)
+    scenario = Scenario(Fleet(settings=fleet.settings, transport=fleet.transport), new_subject_after=60)
     monkeypatch.setattr(Scenario, "elapsed", 6)
     scenario.step()
     assert "No worker has answered" in scenario.events[-1][1]
@@ -67,7 +68,7 @@ def test_the_demo_says_when_no_worker_answers(monkeypatch):
 def test_the_live_screen_fits_a_small_terminal():
     fleet = MemoryFleet()
     fleet.start()
-    scenario = Scenario(fleet.settings, fleet.transport, new_subject_after=0)
+    scenario = Scenario(Fleet(settings=fleet.settings, transport=fleet.transport), new_subject_after=0)
     scenario.teach()
     scenario.begin()
     until(lambda: fleet.run(0.5) or scenario.step() or scenario.counts["answered"] > 100)

@@ -4,26 +4,24 @@ import shlex
 from typing import TYPE_CHECKING
 
 from streamclf.cli.app import app
-from streamclf.cli.options import FLEET, Json, with_settings
+from streamclf.cli.options import Json, with_fleet
 from streamclf.errors import StreamclfError
 
 if TYPE_CHECKING:
-    from streamclf.settings import Settings
+    from streamclf.fleet import Fleet
 
 _STYLES = {"ok": "green", "warning": "yellow", "failed": "red"}
 
 
 @app.command()
-@with_settings(*FLEET)
-def check(settings: "Settings", json: Json = False) -> None:
+@with_fleet
+def check(fleet: "Fleet", json: Json = False) -> None:
     """Check the connection, topics and newest messages. It also lists the topics and ACLs that are needed."""
     from rich.text import Text
 
-    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, printable
 
-    with open_fleet(settings) as fleet:
-        findings, topics, acls = report = fleet.check()
+    findings, topics, acls = report = fleet.check()
     if json:
         print_json(
             {

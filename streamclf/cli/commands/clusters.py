@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamclf.cli.app import clusters
-from streamclf.cli.options import FLEET, Json, Yes, with_settings
+from streamclf.cli.options import Json, Yes, with_fleet
 from streamclf.wording import shortened
 
 if TYPE_CHECKING:
-    from streamclf.settings import Settings
+    from streamclf.fleet import Fleet
 
 _TERMS_SHOWN = 6
 _EXAMPLES_SHOWN = 5
@@ -17,14 +17,12 @@ _EXAMPLE_CHARS = 160
 
 
 @clusters.command("list")
-@with_settings(*FLEET)
-def list_(settings: "Settings", json: Json = False) -> None:
+@with_fleet
+def list_(fleet: "Fleet", json: Json = False) -> None:
     """Show the fleet's newest clusters. Those that no class covers come first."""
-    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, table
 
-    with open_fleet(settings) as fleet:
-        time, found = fleet.clusters()
+    time, found = fleet.clusters()
     if json:
         print_json(found)
     elif time is None:
@@ -48,23 +46,22 @@ def list_(settings: "Settings", json: Json = False) -> None:
 
 
 @clusters.command()
-@with_settings(*FLEET)
+@with_fleet
 def promote(
-    settings: "Settings",
+    fleet: "Fleet",
     cluster_id: Annotated[str, typer.Argument(metavar="ID", help="From `clusters list`.")],
     label: Annotated[str, typer.Argument(metavar="LABEL", help="A new class or an existing one.")],
     yes: Yes = False,
     json: Json = False,
 ) -> None:
     """Teach a cluster's messages under a label. Any label that they have or get outranks this one."""
-    from streamclf.cli.fleet import open_fleet, print_sent
+    from streamclf.cli.fleet import print_sent
     from streamclf.cli.terminal import confirm, note
 
-    with open_fleet(settings) as fleet:
-        plan = fleet.plan_promote(cluster_id, label)
-        note(f"Cluster {cluster_id}: {', '.join(plan.cluster.terms)}")
-        note("From its most typical messages to its least:")
-        for text in plan.texts[:: max(1, (len(plan.texts) - 1) // (_EXAMPLES_SHOWN - 1))]:
-            note(f"  {shortened(text, _EXAMPLE_CHARS)}")
-        confirm(f"{plan.examples:,} of its {len(plan.texts):,} messages will be taught as {plan.label}.", yes)
-        print_sent(plan.apply(), settings, json)
+    plan = fleet.plan_promote(cluster_id, label)
+    note(f"Cluster {cluster_id}: {', '.join(plan.cluster.terms)}")
+    note("From its most typical messages to its least:")
+    for text in plan.texts[:: max(1, (len(plan.texts) - 1) // (_EXAMPLES_SHOWN - 1))]:
+        note(f"  {shortened(text, _EXAMPLE_CHARS)}")
+    confirm(f"{plan.examples:,} of its {len(plan.texts):,} messages will be taught as {plan.label}.", yes)
+    print_sent(plan.apply(), fleet.settings, json)

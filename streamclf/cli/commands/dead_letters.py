@@ -4,12 +4,12 @@ from collections import Counter
 from typing import TYPE_CHECKING
 
 from streamclf.cli.app import dead_letters
-from streamclf.cli.options import FLEET, Json, Yes, with_selection, with_settings
+from streamclf.cli.options import Json, Yes, with_fleet, with_selection
 from streamclf.wording import counted
 
 if TYPE_CHECKING:
+    from streamclf.fleet import Fleet
     from streamclf.fleet.dead_letters import Selection
-    from streamclf.settings import Settings
 
 _REASONS_SHOWN = 20
 _REPLAYED = (
@@ -19,15 +19,13 @@ _REPLAYED = (
 
 
 @dead_letters.command("list")
-@with_settings(*FLEET)
+@with_fleet
 @with_selection
-def list_(settings: "Settings", selection: "Selection", json: Json = False) -> None:
+def list_(fleet: "Fleet", selection: "Selection", json: Json = False) -> None:
     """Count the dead letters by reason. Those that were replayed are left out."""
-    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, table
 
-    with open_fleet(settings) as fleet:
-        reasons = Counter(fleet.dead_letters(**selection))
+    reasons = Counter(fleet.dead_letters(**selection))
     if json:
         print_json(dict(reasons.most_common()))
     elif not reasons:
@@ -38,18 +36,14 @@ def list_(settings: "Settings", selection: "Selection", json: Json = False) -> N
 
 
 @dead_letters.command()
-@with_settings(*FLEET)
+@with_fleet
 @with_selection
-def replay(settings: "Settings", selection: "Selection", yes: Yes = False, json: Json = False) -> None:
+def replay(fleet: "Fleet", selection: "Selection", yes: Yes = False, json: Json = False) -> None:
     """Try the dead letters again. Mend their cause first, and give this the workers' settings."""
-    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import confirm, print_outcome
 
-    with open_fleet(settings) as fleet:
-        plan = fleet.plan_replay(**selection)
-        if count := plan.dead_letters:
-            confirm(
-                f"{counted(count, 'dead letter')} will be tried again, and any predictions published.", yes
-            )
-        counts = plan.apply()._asdict()
+    plan = fleet.plan_replay(**selection)
+    if count := plan.dead_letters:
+        confirm(f"{counted(count, 'dead letter')} will be tried again, and any predictions published.", yes)
+    counts = plan.apply()._asdict()
     print_outcome(counts, [line.format_map(counts) for line in _REPLAYED], json)

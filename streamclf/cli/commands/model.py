@@ -7,24 +7,22 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamclf.cli.app import model
-from streamclf.cli.options import FLEET, Json, Yes, with_settings
+from streamclf.cli.options import Json, Yes, with_fleet
 from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
-    from streamclf.settings import Settings
+    from streamclf.fleet import Fleet
 
 _VERSIONS_SHOWN = 10
 
 
 @model.command()
-@with_settings(*FLEET)
-def status(settings: "Settings", json: Json = False) -> None:
+@with_fleet
+def status(fleet: "Fleet", json: Json = False) -> None:
     """Show the model's classes and its versions."""
-    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import out, print_json, table
 
-    with open_fleet(settings) as fleet:
-        status = fleet.status()
+    status = fleet.status()
     if json:
         history = [version._asdict() for version in status.history]
         print_json(status._asdict() | {"history": history, "log": status.log._asdict()})
@@ -38,9 +36,9 @@ def status(settings: "Settings", json: Json = False) -> None:
 
 
 @model.command()
-@with_settings(*FLEET)
+@with_fleet
 def export(
-    settings: "Settings",
+    fleet: "Fleet",
     file: Annotated[
         Path,
         typer.Argument(metavar="FILE", help="JSON Lines; gzipped if it ends in .gz; - for standard output."),
@@ -48,18 +46,17 @@ def export(
 ) -> None:
     """Back up the training log. `evaluate` and `teach` read the file too."""
     from streamclf.cli.files import PIPE
-    from streamclf.cli.fleet import open_fleet
     from streamclf.cli.terminal import notes
 
-    with open_fleet(settings) as fleet, notes.status("Exporting"):
+    with notes.status("Exporting"):
         labelled = fleet.export(sys.stdout.buffer if file == PIPE else file)
     notes.print(f"Exported {labelled:,} labelled examples.")
 
 
 @model.command("import")
-@with_settings(*FLEET)
+@with_fleet
 def import_(
-    settings: "Settings",
+    fleet: "Fleet",
     file: Annotated[
         Path, typer.Argument(metavar="FILE", help="A file from `model export`, or - for standard input.")
     ],
@@ -68,17 +65,16 @@ def import_(
 ) -> None:
     """Restore an export, on any cluster. Labels that are newer than its own outrank them."""
     from streamclf.cli.files import PIPE, name_of
-    from streamclf.cli.fleet import open_fleet, print_sent
+    from streamclf.cli.fleet import print_sent
     from streamclf.cli.terminal import confirm
 
-    with open_fleet(settings) as fleet:
-        try:
-            plan = fleet.plan_import(sys.stdin.buffer if file == PIPE else file)
-        except BadInput as fault:
-            raise BadInput(f"{name_of(file)}: {fault}") from None
-        if plan.erases:
-            confirm(
-                f"The export has forgotten {plan.erases:,} ids that this fleet knows. They will be erased.",
-                yes,
-            )
-        print_sent(plan.apply(), settings, json)
+    try:
+        plan = fleet.plan_import(sys.stdin.buffer if file == PIPE else file)
+    except BadInput as fault:
+        raise BadInput(f"{name_of(file)}: {fault}") from None
+    if plan.erases:
+        confirm(
+            f"The export has forgotten {plan.erases:,} ids that this fleet knows. They will be erased.",
+            yes,
+        )
+    print_sent(plan.apply(), fleet.settings, json)

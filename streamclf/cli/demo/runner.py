@@ -8,8 +8,8 @@ from streamclf.background import in_background
 from streamclf.cli.demo.scenario import Scenario
 from streamclf.cli.demo.view import live_view
 from streamclf.cli.terminal import notes
+from streamclf.fleet import Fleet
 from streamclf.settings import Settings
-from streamclf.transport import connect
 from streamclf.transport.memory import MemoryTransport
 from streamclf.worker.process import served
 
@@ -25,8 +25,8 @@ _FAST_SETTINGS = {
 
 def run_on_kafka(settings: Settings, seconds: float, stop: threading.Event) -> None:
     with (
-        closing(connect(settings.kafka, settings.group)) as transport,
-        closing(Scenario(settings, transport, _new_subject_after(seconds))) as scenario,
+        Fleet(settings=settings) as fleet,
+        closing(Scenario(fleet, _new_subject_after(seconds))) as scenario,
     ):
         scenario.teach()
         _run(scenario, f"streamclf demo, feeding the workers of {settings.fleet.name}", seconds, stop)
@@ -35,7 +35,9 @@ def run_on_kafka(settings: Settings, seconds: float, stop: threading.Event) -> N
 def run_in_memory(settings: Settings, seconds: float, stop: threading.Event) -> None:
     settings, transport = _with_fast_settings(settings), MemoryTransport()
     with (
-        closing(Scenario(settings, transport, _new_subject_after(seconds))) as scenario,
+        closing(
+            Scenario(Fleet(settings=settings, transport=transport), _new_subject_after(seconds))
+        ) as scenario,
         served(settings, transport.another()) as (service, port),
     ):
         scenario.teach()

@@ -8,16 +8,13 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamclf.discovery.topic import Subject, Subjects, member_texts
+from streamclf.discovery.records import Cluster
+from streamclf.discovery.topic import Subject, Subjects
 from streamclf.errors import StreamclfError
-from streamclf.settings import Settings
+from streamclf.fleet import Fleet
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
 from streamclf.topics import TopicNames, partitions_of
-from streamclf.training.edits import Edits
 from streamclf.training.log import TrainingLog
-from streamclf.training.replay import catch_up
-from streamclf.training.writer import ExampleWriter
-from streamclf.transport.protocol import Transport
 
 _TAUGHT = 30
 _TICKETS_A_SECOND = 200
@@ -47,20 +44,18 @@ class _Prediction(msgspec.Struct):
 class Scenario:
     """Sends tickets and late labels, and promotes a new subject. The main thread calls `step` in a loop."""
 
-    def __init__(self, settings: Settings, transport: Transport, new_subject_after: float) -> None:
+    def __init__(self, fleet: Fleet, new_subject_after: float) -> None:
         self.events: list[tuple[float, str]] = []
         self.outcomes: deque[Outcome] = deque(maxlen=_RECENT)
         self.counts: Counter[str] = Counter()
         self.subjects = Subjects()
-        self._settings = settings
-        self._transport = transport
-        self._names = TopicNames.of(settings)
-        self._log = TrainingLog(transport, settings, create=True)
+        self._fleet = fleet
+        self._names = TopicNames.of(fleet.settings)
+        transport = fleet.transport
+        topics = TrainingLog(transport, fleet.settings, create=True).topics
         self._new_subject_after = new_subject_after
         self._writer, self._reader = transport.writer(), transport.reader()
-        ends = transport.watermarks(
-            partitions_of({self._names.predictions: self._log.topics[self._names.predictions]})
-        )
+        ends = transport.watermarks(partitions_of({self._names.predictions: topics[self._names.predictions]}))
         self._reader.seek({partition: end for partition, (_, end) in ends.items()})
         self._rng = random.Random(0)
         self._run = uuid.uuid4().hex[:6]
@@ -75,15 +70,11 @@ class Scenario:
         return time.monotonic() - self._began
 
     def teach(self) -> None:
-        replica = catch_up(self._log, self._settings)
-        if replica.classifier.classes.keys() - {*SUBJECTS, NEW_SUBJECT}:
+        if self._fleet.status().classes.keys() - {*SUBJECTS, NEW_SUBJECT}:
             raise StreamclfError(
-                f"fleet {self._settings.fleet.name} has classes of its own; give the demo a --name"
+                f"fleet {self._fleet.settings.fleet.name} has classes of its own; give the demo a --name"
             )
-        texts, labels = tickets(_TAUGHT, seed=1)
-        with ExampleWriter(self._log, replica, "teach") as writer:
-            writer.add_labelled([None] * _TAUGHT, texts, labels)
-            writer.send()
+        self._fleet.teach(*tickets(_TAUGHT, seed=1))
 
     def begin(self) -> None:
         self._began = time.monotonic()
@@ -95,7 +86,7 @@ class Scenario:
         self._writer.flush(30)
         self._read_predictions()
         if self.elapsed >= _ANSWER_TIMEOUT_SECONDS and not self.counts["answered"]:
-            command = f"streamclf run --name {self._settings.fleet.name}"
+            command = f"streamclf run --name {self._fleet.settings.fleet.name}"
             self._report("unanswered", f"No worker has answered yet. Is `{command}` running?")
         if self.elapsed - self._polled_at >= 1:
             self._polled_at = self.elapsed
@@ -152,29 +143,22 @@ class Scenario:
                     self._report("classified", f"Tickets are now classified as {NEW_SUBJECT}.")
 
     def _poll_clusters(self) -> None:
-        self.subjects = self.subjects.refreshed(self._transport, self._names.clusters)
+        self.subjects = self.subjects.refreshed(self._fleet.transport, self._names.clusters)
         for subject in self.subjects.newest:
             if subject.cluster.novel and self._is_about_new_subject(subject):
-                self._promote(subject)
+                self._promote(subject.cluster)
 
     def _is_about_new_subject(self, subject: Subject) -> bool:
         """Judge a cluster by its typical messages, as an operator would."""
         seen = [self._sent.get(example.id, ("", ""))[1] for example in subject.cluster.examples]
         return seen.count(NEW_SUBJECT) * 2 > len(seen)
 
-    def _promote(self, subject: Subject) -> None:
-        cluster = subject.cluster
-        if not self._report(
-            f"flagged {cluster.id}", f"Discovery flags cluster {cluster.id}: {', '.join(cluster.terms[:4])}."
-        ):
-            return
-        with ExampleWriter(self._log, catch_up(self._log, self._settings), "promote") as writer:
-            writer.add_class(NEW_SUBJECT, member_texts(self._transport, self._names.join, subject, Edits()))
-            writer.send()
-        self._reported.add("promoted")
-        self.events.append(
-            (self.elapsed, f"Its {writer.accepted} tickets are promoted to the class {NEW_SUBJECT}.")
-        )
+    def _promote(self, cluster: Cluster) -> None:
+        terms = ", ".join(cluster.terms[:4])
+        if self._report(f"flagged {cluster.id}", f"Discovery flags cluster {cluster.id}: {terms}."):
+            sent = self._fleet.promote(cluster.id, NEW_SUBJECT).sent
+            self._reported.add("promoted")
+            self.events.append((self.elapsed, f"Its {sent} tickets are promoted to the class {NEW_SUBJECT}."))
 
     def _report(self, what: str, line: str) -> bool:
         """Add an event unless `what` was reported before, and say whether it was added."""
