@@ -137,7 +137,12 @@ def _is_it_learning():
             f"count(count by (lineage) ({series(m.MODEL_INFO)}))",
             red_from=2,
         ),
-        figure("Frozen workers", "They classify, but cannot learn.", total(m.LEARNING_FROZEN), red_from=1),
+        figure(
+            "Workers not learning",
+            "They classify, but their learning is frozen or their labels are blocked.",
+            f"count({series(m.LEARNING_FROZEN)} + {series(m.LABELS_BLOCKED)} > 0) or 0 * {total(m.LEARNING_FROZEN)}",
+            red_from=1,
+        ),
         figure("Labels waiting", "For a message that has not come yet.", total(m.LABELS_WAITING)),
         figure(
             "Join horizon",

@@ -2,8 +2,10 @@
 
 import json
 import time
+from contextlib import contextmanager
 from itertools import chain
 
+from streamclf import Fleet
 from streamclf.background import at_once
 from streamclf.monitoring import catalogue
 from streamclf.runtime import Runtime
@@ -78,6 +80,26 @@ class MemoryFleet:
 
     def reasons(self):
         return [dict(record.headers)["streamclf-reason"].decode() for record in self.records("dead-letters")]
+
+    def client(self, settings=None):
+        return Fleet(settings=settings or self.settings, transport=self.transport)
+
+    def remake(self, suffix):
+        """Delete a topic, and make it again with the same settings."""
+        name = f"streamclf.{suffix}"
+        topic = self.transport.cluster.topics[name]
+        self.transport.cluster.delete(name)
+        self.transport.create({name: topic})
+
+    def expire_offsets(self):
+        del self.transport.cluster.groups["streamclf"]
+
+    @contextmanager
+    def clock_at(self, time):
+        """Stamp what is sent meanwhile as a producer with a wrong clock would."""
+        now, self.now = self.now, time
+        yield
+        self.now = now + 0.001
 
     def replica(self):
         """The model of a worker that starts now."""

@@ -158,6 +158,13 @@ groups:
         annotations:
           summary: "{{ $labels.job }} cannot apply a record of its training log, and has stopped learning."
           runbook_url: docs/runbook.md#streamclflearningfrozen
+      - alert: StreamclfLabelsBlocked
+        expr: max by (namespace, job) (streamclf_labels_blocked{job="streamclf"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.job }} cannot get labels into its training log."
+          runbook_url: docs/runbook.md#streamclflabelsblocked
       - alert: StreamclfLearningBehind
         expr: max by (namespace, job) (streamclf_learning_lag{job="streamclf"}) > 10000
         for: 15m
