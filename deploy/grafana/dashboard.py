@@ -140,7 +140,7 @@ def _is_it_learning():
         figure(
             "Workers not learning",
             "They classify, but their learning is frozen or their labels are blocked.",
-            f"count({series(m.LEARNING_FROZEN)} + {series(m.LABELS_BLOCKED)} > 0) or 0 * {total(m.LEARNING_FROZEN)}",
+            f"sum({series(m.LEARNING_FROZEN)} + {series(m.LABELS_BLOCKED)} > bool 0)",
             red_from=1,
         ),
         figure("Labels waiting", "For a message that has not come yet.", total(m.LABELS_WAITING)),
