@@ -15,7 +15,7 @@ class Permission(NamedTuple):
 
 
 def permissions(settings: Settings) -> list[Permission]:
-    """Read and Write imply Describe. Create is needed only for topics that do not exist yet."""
+    """Return the ACLs needed. Read and Write imply Describe, and only a missing topic needs Create."""
     names = TopicNames.of(settings)
     read_only = (*names.inputs, names.feedback)
     exactly_once = settings.kafka.exactly_once

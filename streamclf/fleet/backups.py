@@ -14,7 +14,7 @@ from typing import IO, cast
 
 from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput, StreamclfError
-from streamclf.fleet.session import Plan, Session
+from streamclf.fleet.context import Context, Plan
 from streamclf.fleet.teaching import Sent, Upload
 from streamclf.limits import MAX_ROW_CHARS
 from streamclf.training.export import read_export, write_export
@@ -37,33 +37,31 @@ class ImportPlan(Plan):
 
     def apply(self) -> Sent:
         self._require_no_edit()
-        self._session.log.append(Forget.of(self._forgotten))
+        self._context.log.append(Forget.of(self._forgotten))
         if self._forgotten:
-            self._session.erase()
+            self._context.erase()
         return self._upload.send()
 
 
-def export(session: Session, file: File) -> int:
+def export(context: Context, file: File) -> int:
     with _writing(Path(file)) if isinstance(file, str | PathLike) else nullcontext(file) as output:
-        return write_export(session.log, session.settings, output)
+        return write_export(context.log, context.settings, output)
 
 
-def plan_import(session: Session, lines: Iterable[bytes]) -> ImportPlan:
-    upload = Upload(session, "import")
+def plan_import(context: Context, lines: Iterable[bytes]) -> ImportPlan:
+    upload = Upload(context, "import")
     forgotten: set[int] = set()
-    for batch in batched_by_size(read_export(lines), lambda row: len(session.log.encode(row[1]))):
+    for batch in batched_by_size(read_export(lines), lambda row: len(context.log.encode(row[1]))):
         forgotten.update(*(row.id_hashes for _, row in batch if isinstance(row, Forget)))
         examples = {number: row for number, row in batch if isinstance(row, Example)}
         try:
             upload.writer.add_exported(list(examples.values()))
         except Refused as refused:
             raise BadInput(f"row {list(examples)[refused.index]}: {refused}") from None
-    replica = upload.replica
-    forgotten -= replica.state.edits.forgotten
-    erases = sum(replica.state.labels.newest(hashed_id) is not None for hashed_id in forgotten)
-    return ImportPlan(
-        session, replica.state.position, upload, sorted(forgotten), upload.writer.accepted, erases
-    )
+    state = upload.replica.state
+    forgotten -= state.edits.forgotten
+    erases = sum(state.labels.newest(hashed_id) is not None for hashed_id in forgotten)
+    return ImportPlan(context, state.position, upload, sorted(forgotten), upload.writer.accepted, erases)
 
 
 @contextmanager
@@ -99,7 +97,7 @@ def _writing(path: Path) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """Where to write, so that an earlier backup stays whole until the new one is. A link stays a link."""
+    """Give a path that replaces this one once it is written whole. A link stays a link."""
     real = path.resolve()
     with tempfile.TemporaryDirectory(dir=real.parent, prefix=".export-") as folder:
         draft = Path(folder) / path.name

@@ -15,9 +15,9 @@ from streamclf.errors import BadInput
 from streamclf.examples import Item
 from streamclf.fleet import backups, edits, preflight, teaching
 from streamclf.fleet.clusters import Clusters, PromotionPlan, list_clusters, plan_promote
+from streamclf.fleet.context import Context, Progress
+from streamclf.fleet.dead_letter_replay import Replayed, ReplayPlan, plan_replay
 from streamclf.fleet.dead_letters import Selection, Selector, count_reasons, pending_ranges
-from streamclf.fleet.replay import Replayed, ReplayPlan, plan_replay
-from streamclf.fleet.session import Progress, Session
 from streamclf.fleet.status import Status, read_status
 from streamclf.formats.files import Rows
 from streamclf.models import check_model_name
@@ -84,10 +84,10 @@ class Fleet:
 
     def check(self) -> preflight.CheckReport:
         """Find out what a worker with these settings would meet on the cluster. This changes nothing."""
-        return preflight.check(self.settings, self.transport)
+        return preflight.Preflight(self.settings, self.transport).report()
 
     def status(self) -> Status:
-        return read_status(self._session())
+        return read_status(self._context())
 
     def classifier(self) -> Classifier:
         """Return a copy of the fleet's model as it is now, which answers as the workers do."""
@@ -95,7 +95,7 @@ class Fleet:
 
     def versioned_classifier(self) -> tuple[Classifier, str]:
         """Return a copy of the fleet's model, and the `model_version` that its predictions carry."""
-        replica = self._session().replica()
+        replica = self._context().replica()
         return replica.classifier, replica.version
 
     def teach(
@@ -111,7 +111,7 @@ class Fleet:
         An id that the fleet has for another text is refused, unless that example is to be `replace`d.
         """
         return self.teach_rows(
-            teaching.rows_of(self.settings, items, labels, ids), "example", replace=replace
+            teaching.checked_batches(self.settings, items, labels, ids), "example", replace=replace
         )
 
     def teach_rows(
@@ -121,50 +121,50 @@ class Fleet:
         batches = iter(batches)
         # The first batch is read before connecting, so that a wrong column or encoding creates no topics.
         first = list(islice(batches, 1))
-        return teaching.teach(self._session(create=True), chain(first, batches), row_name, replace=replace)
+        return teaching.teach(self._context(create=True), chain(first, batches), row_name, replace=replace)
 
     def clusters(self) -> Clusters:
         """Return what the newest run of discovery found."""
-        return list_clusters(self._session())
+        return list_clusters(self._context())
 
     def promote(self, cluster_id: int | str, label: str) -> teaching.Sent:
         """Teach a cluster's messages under a label. Any label that they have or get outranks this one."""
         return self.plan_promote(cluster_id, label).apply()
 
     def plan_promote(self, cluster_id: int | str, label: str) -> PromotionPlan:
-        return plan_promote(self._session(), cluster_id, label)
+        return plan_promote(self._context(), cluster_id, label)
 
     def rename(self, old: str, new: str) -> edits.Renamed:
         """Rename a class. Renaming onto an existing class merges the two."""
         return self.plan_rename(old, new).apply()
 
     def plan_rename(self, old: str, new: str) -> edits.RenamePlan:
-        return edits.plan_rename(self._session(), old, new)
+        return edits.plan_rename(self._context(), old, new)
 
     def rollback(self, version: str) -> edits.RolledBack:
         """Undo what was learned after a version."""
         return self.plan_rollback(version).apply()
 
     def plan_rollback(self, version: str) -> edits.RollbackPlan:
-        return edits.plan_rollback(self._session(), version)
+        return edits.plan_rollback(self._context(), version)
 
     def forget(self, ids: Iterable[Any]) -> edits.Erased:
         """Erase these ids' examples for good. The ids can never be labelled again."""
         return self.plan_forget(ids).apply()
 
     def plan_forget(self, ids: Iterable[Any]) -> edits.ErasurePlan:
-        return edits.plan_forget(self._session(), filter(None, teaching.ids_of(ids)))
+        return edits.plan_forget(self._context(), filter(None, teaching.ids_of(ids)))
 
     def prune(self, before: datetime) -> edits.Erased:
         """Erase for good the examples that were labelled before a time. One with no zone is in UTC."""
         return self.plan_prune(before).apply(allow_more=True)
 
     def plan_prune(self, before: datetime) -> edits.ErasurePlan:
-        return edits.plan_prune(self._session(), before)
+        return edits.plan_prune(self._context(), before)
 
     def export(self, file: backups.File) -> int:
         """Back up the training log to a path or a binary file. Return how many examples have a label."""
-        return backups.export(self._session(), file)
+        return backups.export(self._context(), file)
 
     def import_(self, file: backups.File) -> teaching.Sent:
         """Restore an export from a path or a binary file. A new fleet's topics are created."""
@@ -172,24 +172,24 @@ class Fleet:
 
     def plan_import(self, file: backups.File) -> backups.ImportPlan:
         with backups.reading(file) as lines:
-            return backups.plan_import(self._session(create=True), lines)
+            return backups.plan_import(self._context(create=True), lines)
 
     def dead_letters(self, **selection: Unpack[Selection]) -> dict[str, int]:
         """Count the dead letters that wait for a replay by their reason, the most common first."""
-        session = self._session()
-        selector = Selector(session.settings, **selection)
-        return dict(count_reasons(session, pending_ranges(session), selector).most_common())
+        context = self._context()
+        selector = Selector(context.settings, **selection)
+        return dict(count_reasons(context, pending_ranges(context), selector).most_common())
 
     def replay(self, **selection: Unpack[Selection]) -> Replayed:
         """Try dead letters again, as a worker with these settings would. Those not chosen go on waiting."""
         return self.plan_replay(**selection).apply()
 
     def plan_replay(self, **selection: Unpack[Selection]) -> ReplayPlan:
-        session = self._session()
-        return plan_replay(session, Selector(session.settings, **selection))
+        context = self._context()
+        return plan_replay(context, Selector(context.settings, **selection))
 
-    def _session(self, *, create: bool = False) -> Session:
-        session = Session(self.settings, self.transport, self._progress, create=create)
+    def _context(self, *, create: bool = False) -> Context:
+        context = Context(self.settings, self.transport, self._progress, create=create)
         # A plan may outlive the caller's last reference to this object, and still needs its connection.
-        session.owner = self
-        return session
+        context.owner = self
+        return context

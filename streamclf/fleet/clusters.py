@@ -7,7 +7,7 @@ from streamclf.discovery.records import Cluster
 from streamclf.discovery.topic import Subjects, member_batches, member_texts, without_erased
 from streamclf.errors import StreamclfError
 from streamclf.examples import clean_name
-from streamclf.fleet.session import Plan, Session
+from streamclf.fleet.context import Context, Plan
 from streamclf.fleet.teaching import Sent, Upload
 from streamclf.times import iso_time
 
@@ -34,18 +34,18 @@ class PromotionPlan(Plan):
         return self._upload.send()
 
 
-def list_clusters(session: Session) -> Clusters:
-    subjects = Subjects().refreshed(session.transport, session.topics.clusters)
-    edits = session.log.edits(session.log.end())
-    shown = without_erased(session.transport, session.topics.join, subjects.newest, edits)
+def list_clusters(context: Context) -> Clusters:
+    subjects = Subjects().refreshed(context.transport, context.topics.clusters)
+    edits = context.log.edits(context.log.end())
+    shown = without_erased(context.transport, context.topics.join, subjects.newest, edits)
     clusters = sorted((one.cluster for one in shown), key=lambda one: (not one.novel, -one.size))
     return Clusters(iso_time(subjects.run.time) if subjects.run else None, clusters)
 
 
-def plan_promote(session: Session, cluster_id: int | str, label: str) -> PromotionPlan:
-    label, upload = clean_name(label), Upload(session, "promote")
-    transport, join_topic, edits = session.transport, session.topics.join, upload.replica.state.edits
-    newest = Subjects().refreshed(transport, session.topics.clusters).newest
+def plan_promote(context: Context, cluster_id: int | str, label: str) -> PromotionPlan:
+    label, upload = clean_name(label), Upload(context, "promote")
+    transport, join_topic, edits = context.transport, context.topics.join, upload.replica.state.edits
+    newest = Subjects().refreshed(transport, context.topics.clusters).newest
     newest = without_erased(transport, join_topic, newest, edits)
     subject = next((subject for subject in newest if str(subject.cluster.id) == str(cluster_id)), None)
     if subject is None:
@@ -58,4 +58,4 @@ def plan_promote(session: Session, cluster_id: int | str, label: str) -> Promoti
     for batch in member_batches(transport, join_topic, subject, edits):
         upload.writer.add_class(label, batch)
     end, accepted = upload.replica.state.position, upload.writer.accepted
-    return PromotionPlan(session, end, upload, subject.cluster, label, list(texts.values()), accepted)
+    return PromotionPlan(context, end, upload, subject.cluster, label, list(texts.values()), accepted)

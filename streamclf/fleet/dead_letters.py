@@ -15,7 +15,7 @@ from typing import TypedDict
 from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput
 from streamclf.examples import class_key, names_of
-from streamclf.fleet.session import Session
+from streamclf.fleet.context import Context
 from streamclf.formats.dead_letters import read_dead_letter, read_receipt, reason_of, record_size
 from streamclf.formats.mapping import FieldMap
 from streamclf.formats.wire import waiting_for_schemas
@@ -85,36 +85,36 @@ def field_maps(settings: Settings) -> dict[str, FieldMap]:
     return {"message": message, "label": message, "feedback": feedback}
 
 
-def pending_ranges(session: Session) -> dict[TopicPartition, OffsetRange]:
+def pending_ranges(context: Context) -> dict[TopicPartition, OffsetRange]:
     """Return each partition's offsets from the first dead letter that waits to the end."""
-    partitions = partitions_of(session.transport.describe([session.topics.dead_letters]))
-    committed = session.transport.committed(session.settings.replay_group, partitions)
+    partitions = partitions_of(context.transport.describe([context.topics.dead_letters]))
+    committed = context.transport.committed(context.settings.replay_group, partitions)
     return {
         partition: OffsetRange(max(start, committed[partition].offset if partition in committed else 0), end)
-        for partition, (start, end) in session.transport.watermarks(partitions).items()
+        for partition, (start, end) in context.transport.watermarks(partitions).items()
     }
 
 
-def pending_batches(session: Session, ranges: OffsetRanges) -> Iterator[list[Record]]:
+def pending_batches(context: Context, ranges: OffsetRanges) -> Iterator[list[Record]]:
     """Yield the dead letters in these ranges that no receipt names. A batch is from one partition."""
     for partition, offsets in ranges.items():
-        receipts = map(read_receipt, _records(session, partition, offsets))
+        receipts = map(read_receipt, _records(context, partition, offsets))
         replayed = sorted(chain.from_iterable(filter(None, receipts)))
         letters = (
             record
-            for record in _records(session, partition, offsets)
+            for record in _records(context, partition, offsets)
             if read_receipt(record) is None and not _is_within(record.offset, replayed)
         )
         yield from batched_by_size(letters, record_size)
 
 
-def count_reasons(session: Session, ranges: OffsetRanges, selector: Selector) -> Counter[str]:
-    letters = chain.from_iterable(pending_batches(session, ranges))
+def count_reasons(context: Context, ranges: OffsetRanges, selector: Selector) -> Counter[str]:
+    letters = chain.from_iterable(pending_batches(context, ranges))
     return Counter(map(reason_of, filter(selector.chooses, letters)))
 
 
-def _records(session: Session, partition: TopicPartition, offsets: OffsetRange) -> Iterator[Record]:
-    return chain.from_iterable(scan(session.transport, {partition: offsets}, SMALL_BATCH))
+def _records(context: Context, partition: TopicPartition, offsets: OffsetRange) -> Iterator[Record]:
+    return chain.from_iterable(scan(context.transport, {partition: offsets}, SMALL_BATCH))
 
 
 def _is_within(offset: int, ranges: Sequence[OffsetRange]) -> bool:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.examples import class_key, clean_name, names_of
-from streamclf.fleet.session import Plan, Session, StalePlan
+from streamclf.fleet.context import Context, Plan, StalePlan
 from streamclf.ids import id_hash
 from streamclf.times import epoch_ms, iso_time
 from streamclf.topics import NoDeadline, erasure_seconds, owned_topics
@@ -51,15 +51,14 @@ class RenamePlan(Plan):
 
     def apply(self) -> Renamed:
         self._require_no_edit()
-        if not self.merges_with and class_key(self.new) in self._classes_labelled_since() - {
-            class_key(self.old)
-        }:
+        new = class_key(self.new)
+        if not self.merges_with and new != class_key(self.old) and new in self._classes_labelled_since():
             raise StalePlan(f"a class {self.new} to merge with was learned")
-        self._session.log.append([Rename(self.old, self.new, issued=epoch_ms(datetime.now(UTC)))])
+        self._context.log.append([Rename(self.old, self.new, issued=epoch_ms(datetime.now(UTC)))])
         return Renamed(self.old, self.new, self.examples, self.merges_with > 0)
 
     def _classes_labelled_since(self) -> set[str]:
-        log = self._session.log
+        log = self._context.log
         examples = (example for _, example in log.examples(self.log_end, log.end()) if example)
         return {class_key(name) for example in examples for name in names_of(example.label)}
 
@@ -72,7 +71,7 @@ class RollbackPlan(Plan):
 
     def apply(self) -> RolledBack:
         self._require_no_edit()
-        self._session.log.append([Rollback(self.offset, until=self.log_end)])
+        self._context.log.append([Rollback(self.offset, until=self.log_end)])
         return RolledBack(self.undone)
 
 
@@ -84,8 +83,8 @@ class ErasurePlan(Plan):
 
     def apply(self, *, allow_more: bool = False) -> Erased:
         """Erase. Unless `allow_more`, refuse if a prune has come to cover labels that were given since."""
-        session, log = self._session, self._session.log
-        session.require_same_log()
+        context, log = self._context, self._context.log
+        context.require_same_log()
         end, ids = log.end(), set(self.ids)
         planned, now = (Edits((at, edit) for edit in self._edits) for at in (self.log_end, end))
         for record, example in log.examples(self.log_end, end):
@@ -95,47 +94,46 @@ class ErasurePlan(Plan):
                     raise StalePlan("more labels from before that date were given")
                 ids.add(example.id)
         log.append(self._edits)
-        session.erase()
-        topics = session.transport.describe(owned_topics(session.settings))
+        context.erase()
+        topics = context.transport.describe(owned_topics(context.settings))
         try:
-            seconds = erasure_seconds(session.transport, session.settings, topics, time.time())
+            seconds = erasure_seconds(context.transport, context.settings, topics, time.time())
         except NoDeadline as cause:
             return Erased(len(ids), None, str(cause))
         return Erased(len(ids), iso_time(int((time.time() + seconds + _BROKER_SECONDS) * 1000)))
 
 
-def plan_rename(session: Session, old: str, new: str) -> RenamePlan:
-    new, replica = clean_name(new), session.replica()
+def plan_rename(context: Context, old: str, new: str) -> RenamePlan:
+    new, replica = clean_name(new), context.replica()
     classes = {class_key(name): (name, count) for name, count in replica.classifier.classes.items()}
     if (key := class_key(clean_name(old))) not in classes:
         raise StreamclfError(f"there is no class {old}; `streamclf model status` lists the classes")
     old, examples = classes.pop(key)
     new, merges_with = classes.get(class_key(new), (new, 0))
-    return RenamePlan(session, replica.state.position, old, new, examples, merges_with)
+    return RenamePlan(context, replica.state.position, old, new, examples, merges_with)
 
 
-def plan_rollback(session: Session, version: str) -> RollbackPlan:
-    log, end = session.log, session.log.end()
+def plan_rollback(context: Context, version: str) -> RollbackPlan:
+    log, end = context.log, context.log.end()
     parsed = ModelVersion.parse(version)
     if parsed is None or parsed.log != log.manifest.short_name or parsed.offset >= end:
         raise StreamclfError(f"{version} is not a version of this fleet; `streamclf model status` lists some")
-    offset = parsed.offset
-    undone = sum(example is not None for _, example in log.examples(offset + 1, end))
-    return RollbackPlan(session, end, offset, undone)
+    undone = sum(example is not None for _, example in log.examples(parsed.offset + 1, end))
+    return RollbackPlan(context, end, parsed.offset, undone)
 
 
-def plan_forget(session: Session, ids: Iterable[str]) -> ErasurePlan:
+def plan_forget(context: Context, ids: Iterable[str]) -> ErasurePlan:
     try:
-        return _plan_erasure(session, Forget.of(sorted(set(map(id_hash, ids)))))
+        return _plan_erasure(context, Forget.of(sorted(set(map(id_hash, ids)))))
     except UnicodeEncodeError:
         raise BadInput("an id is not valid UTF-8") from None
 
 
-def plan_prune(session: Session, before: datetime) -> ErasurePlan:
-    return _plan_erasure(session, [Prune(epoch_ms(before), issued=epoch_ms(datetime.now(UTC)))])
+def plan_prune(context: Context, before: datetime) -> ErasurePlan:
+    return _plan_erasure(context, [Prune(epoch_ms(before), issued=epoch_ms(datetime.now(UTC)))])
 
 
-def _plan_erasure(session: Session, edits: Sequence[Forget | Prune]) -> ErasurePlan:
-    end = session.log.end()
-    ids = session.log.erasable(Edits((end, edit) for edit in edits), end).values()
-    return ErasurePlan(session, end, edits, frozenset(ids))
+def _plan_erasure(context: Context, edits: Sequence[Forget | Prune]) -> ErasurePlan:
+    end = context.log.end()
+    ids = context.log.erasable(Edits((end, edit) for edit in edits), end).values()
+    return ErasurePlan(context, end, edits, frozenset(ids))

@@ -4,7 +4,6 @@ import heapq
 import time
 from collections import Counter
 from collections.abc import Iterator
-from datetime import datetime
 from itertools import chain
 from typing import Literal, NamedTuple
 
@@ -17,7 +16,6 @@ from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
 from streamclf.formats.wire import waiting_for_schemas
 from streamclf.settings import Settings
-from streamclf.times import epoch_ms
 from streamclf.topics import (
     NoDeadline,
     TopicNames,
@@ -31,9 +29,10 @@ from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
 from streamclf.transport import client_name
 from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import Group, OffsetRange, Record, Topic, Transport
+from streamclf.transport.protocol import OffsetRange, Record, Topic, Transport
 from streamclf.transport.scan import SMALL_BATCH, scan
 from streamclf.wording import counted, shortened
+from streamclf.worker.loop import group_of
 
 _SAMPLES = 20
 _SAMPLES_SHOWN = 3
@@ -59,14 +58,9 @@ class CheckReport(NamedTuple):
         return [finding for finding in self.findings if finding.status == "failed"]
 
 
-def check(settings: Settings, transport: Transport) -> CheckReport:
-    connection = Finding("ok", "connection", f"{settings.kafka.bootstrap} with {client_name(settings.kafka)}")
-    with waiting_for_schemas():
-        findings = [connection, *Preflight(settings, transport).findings()]
-    return CheckReport(findings, owned_topics(settings, transport.broker_count()), permissions(settings))
-
-
 class Preflight:
+    """Runs the steps of `check` once, on the caller's thread."""
+
     def __init__(self, settings: Settings, transport: Transport) -> None:
         self._settings = settings
         self._transport = transport
@@ -75,8 +69,14 @@ class Preflight:
         self._found: dict[str, Topic] = {}
         self._log: TrainingLog | None = None
 
-    def findings(self) -> Iterator[Finding]:
-        """One step's failure does not hide the next step's."""
+    @waiting_for_schemas()
+    def report(self) -> CheckReport:
+        return CheckReport(list(self._findings()), self._owned, permissions(self._settings))
+
+    def _findings(self) -> Iterator[Finding]:
+        """Run every step, so that one step's failure does not hide the next step's."""
+        kafka = self._settings.kafka
+        yield Finding("ok", "connection", f"{kafka.bootstrap} with {client_name(kafka)}")
         steps = [(topic, self._topic(topic)) for topic in self._names.all]
         steps += [("training log", self._training_log()), ("backlog", self._backlog())]
         steps += [(topic, self._messages(topic)) for topic in self._names.inputs]
@@ -126,19 +126,12 @@ class Preflight:
         )
         if not partitions:
             return
-        names, start = self._names, self._settings.input.start
-        rules = dict.fromkeys(names.inputs, epoch_ms(start) if isinstance(start, datetime) else start)
-        group = Group(self._settings.group, names.inputs, (names.feedback, names.join), rules)
-        starts, ends = (
-            self._transport.start_offsets(group, partitions),
-            self._transport.watermarks(partitions),
-        )
+        group, start = group_of(self._settings), self._settings.input.start
+        ends = self._transport.watermarks(partitions)
+        starts = self._transport.start_offsets(group, partitions)
         backlog = sum(max(0, ends[partition].end - first.offset) for partition, first in starts.items())
-        committed = self._transport.committed(group.name, partitions)
-        if committed:
-            yield Finding(
-                "ok", "backlog", f"{backlog:,} messages after group {self._settings.group}'s offsets"
-            )
+        if self._transport.committed(group.name, partitions):
+            yield Finding("ok", "backlog", f"{backlog:,} messages after group {group.name}'s offsets")
         else:
             detail = f"a first start would classify {backlog:,} messages (input.start is {start})"
             if backlog < _LARGE_BACKLOG:

@@ -2,11 +2,11 @@
 
 from typing import NamedTuple
 
-from streamclf.fleet.session import Session
+from streamclf.fleet.context import Context
 from streamclf.times import iso_time
 
 
-class Version(NamedTuple):
+class RollbackTarget(NamedTuple):
     """A version to roll back to: the end of one command, or of one spell of labels."""
 
     version: str
@@ -26,23 +26,25 @@ class Status(NamedTuple):
     examples: int
     # The number of examples in each class, largest first.
     classes: dict[str, int]
-    history: list[Version]
+    history: list[RollbackTarget]
     log: LogSize
     # Why learning has stopped, if it has.
     frozen: str | None
 
 
-def read_status(session: Session) -> Status:
-    replica = session.replica()
+def read_status(context: Context) -> Status:
+    replica = context.replica()
     return Status(
         replica.version,
-        session.settings.model.name,
+        context.settings.model.name,
         replica.classifier.examples,
         dict(sorted(replica.classifier.classes.items(), key=lambda entry: (-entry[1], entry[0]))),
         [
-            Version(replica.live.version.at(step.offset), iso_time(step.ended), step.cause, step.changes)
+            RollbackTarget(
+                replica.live.version.at(step.offset), iso_time(step.ended), step.cause, step.changes
+            )
             for step in replica.state.history.entries
         ],
-        LogSize(*session.log.size()),
+        LogSize(*context.log.size()),
         replica.state.frozen,
     )

@@ -13,7 +13,7 @@ from streamclf.batching import batched_by_size
 from streamclf.classifier.validation import InputValidator, listed
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label, clean_label
-from streamclf.fleet.session import Session
+from streamclf.fleet.context import Context
 from streamclf.formats.cells import Faults, clean_ids
 from streamclf.formats.files import Rows
 from streamclf.settings import Settings
@@ -37,33 +37,33 @@ class Sent(NamedTuple):
 class Upload:
     """Examples that wait to be sent. Their temporary file lasts as long as this object does."""
 
-    def __init__(self, session: Session, origin: Origin, *, replace: bool = False) -> None:
-        self._session = session
-        self.replica = session.replica()
+    def __init__(self, context: Context, origin: Origin, *, replace: bool = False) -> None:
+        self._context = context
+        self.replica = context.replica()
         stack = ExitStack()
-        self.writer = stack.enter_context(ExampleWriter(session.log, self.replica, origin, replace=replace))
+        self.writer = stack.enter_context(ExampleWriter(context.log, self.replica, origin, replace=replace))
         weakref.finalize(self, stack.close)
 
     def send(self) -> Sent:
-        writer, cap = self.writer, self._session.settings.training.max_examples
-        with self._session.progress.sending(writer.accepted) as advance:
+        writer, cap = self.writer, self._context.settings.training.max_examples
+        with self._context.progress.sending(writer.accepted) as advance:
             writer.send(advance)
         left_out = writer.known, writer.outranked, writer.forgotten
         return Sent(writer.accepted, writer.replaced, *left_out, writer.pushed_out(cap), cap)
 
 
-def teach(session: Session, batches: Iterable[Rows], row_name: str, *, replace: bool) -> Sent:
-    upload = Upload(session, "teach", replace=replace)
+def teach(context: Context, batches: Iterable[Rows], row_name: str, *, replace: bool) -> Sent:
+    upload = Upload(context, "teach", replace=replace)
     for rows in batches:
         try:
             upload.writer.add_labelled(rows.ids, rows.items, rows.labels, rows.guessed)
         except Refused as refused:
             raise BadInput(f"{row_name} {rows.numbers[refused.index]}: {refused}; nothing was sent") from None
-    session.require_same_log()
+    context.require_same_log()
     return upload.send()
 
 
-def rows_of(
+def checked_batches(
     settings: Settings, items: Iterable[Any], labels: Iterable[Any], ids: Iterable[Any] | None
 ) -> Iterator[Rows]:
     """Check a caller's examples as the library does, and yield them in batches, as a file's reader would."""

@@ -7,19 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from streamclf.cli.app import app
-from streamclf.cli.options import FLEET, Json, with_columns, with_settings
+from streamclf.cli.options import Json, with_columns, with_fleet
 from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
+    from streamclf.fleet import Fleet
     from streamclf.formats.files import Columns
-    from streamclf.settings import Settings
 
 
 @app.command()
-@with_settings(*FLEET)
+@with_fleet
 @with_columns
 def teach(
-    settings: "Settings",
+    fleet: "Fleet",
     columns: "Columns",
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled examples, or - for standard input.")],
     replace: Annotated[
@@ -32,12 +32,12 @@ def teach(
 ) -> None:
     """Send a file of labelled examples to the fleet. Nothing is sent unless all of it can be learned."""
     from streamclf.cli.files import check_files, name_of, rows_of
-    from streamclf.cli.fleet import open_fleet, print_sent
+    from streamclf.cli.fleet import print_sent
 
     if replace and no_ids:
         raise BadInput("--replace goes by the file's ids, so it cannot be combined with --no-ids")
     check_files(file)
     batches = rows_of(file, columns, labelled=True, action="Checking")
-    with closing(batches), open_fleet(settings) as fleet:
+    with closing(batches):
         rows = (one._replace(ids=[None] * len(one.ids)) if no_ids else one for one in batches)
-        print_sent(fleet.teach_rows(rows, f"{name_of(file)}, row", replace=replace), settings, json)
+        print_sent(fleet.teach_rows(rows, f"{name_of(file)}, row", replace=replace), fleet.settings, json)

@@ -37,7 +37,7 @@ class Progress:
         """Hear that the model stops short of the log's end, since a record cannot be applied."""
 
 
-class Session:
+class Context:
     """One operation's view of a fleet: its training log, and the settings that its workers run with.
 
     Each operation opens its own, on the caller's thread, so a long-lived `Fleet` sees a log that is new.
@@ -76,12 +76,12 @@ class Session:
 class Plan:
     """What an edit would do. Its `apply` does it, or raises `StalePlan` if it no longer holds."""
 
-    _session: Session = field(repr=False)
+    _context: Context = field(repr=False)
     # The end of the training log, as far as the plan has seen it.
     log_end: int
 
     def _require_no_edit(self) -> None:
-        self._session.require_same_log()
-        log = self._session.log
+        self._context.require_same_log()
+        log = self._context.log
         if log.edits(log.end(), start=self.log_end).records:
             raise StalePlan("another edit was made")

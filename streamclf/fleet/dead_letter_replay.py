@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamclf.errors import RetriableError
+from streamclf.fleet.context import Context, StalePlan
 from streamclf.fleet.dead_letters import (
     OffsetRanges,
     Selector,
@@ -20,7 +21,6 @@ from streamclf.fleet.dead_letters import (
     pending_batches,
     pending_ranges,
 )
-from streamclf.fleet.session import Session, StalePlan
 from streamclf.formats.dead_letters import read_dead_letter, send_receipt
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.wire import waiting_for_schemas
@@ -56,55 +56,49 @@ class Replayed(NamedTuple):
 class ReplayPlan:
     """The dead letters that a replay would try. Those that come later are left for the next replay."""
 
-    _session: Session = field(repr=False)
+    _context: Context = field(repr=False)
     _ranges: OffsetRanges = field(repr=False)
     _selector: Selector = field(repr=False)
     dead_letters: int
 
     def apply(self) -> Replayed:
-        session, topic = self._session, self._session.topics.dead_letters
-        session.require_same_log()
+        context, topic = self._context, self._context.topics.dead_letters
+        context.require_same_log()
         if not self.dead_letters:
             return Replayed()
-        if (now := session.transport.describe([topic]).get(topic)) is None or now.id != session.log.topics[
-            topic
-        ].id:
+        now = context.transport.describe([topic])
+        if topic not in now or now[topic].id != context.log.topics[topic].id:
             raise StalePlan(f"topic {topic} was deleted")
-        return _Replay(session, self._ranges, self._selector).run()
+        return _Replay(context, self._ranges, self._selector).run()
 
 
-def plan_replay(session: Session, selector: Selector) -> ReplayPlan:
-    ranges = pending_ranges(session)
-    return ReplayPlan(session, ranges, selector, count_reasons(session, ranges, selector).total())
+def plan_replay(context: Context, selector: Selector) -> ReplayPlan:
+    ranges = pending_ranges(context)
+    return ReplayPlan(context, ranges, selector, count_reasons(context, ranges, selector).total())
 
 
 class _Replay:
     """One replay, on the caller's thread. It joins the replay group, so that only one runs at a time."""
 
-    def __init__(self, session: Session, planned: OffsetRanges, selector: Selector) -> None:
-        self._session = session
+    def __init__(self, context: Context, planned: OffsetRanges, selector: Selector) -> None:
+        self._context = context
         # Those that fail again land past the planned ends, for the next replay.
         self._planned = planned
         self._selector = selector
-        self._replica = session.replica()
-        self._decoder = MessageDecoder(session.settings)
-        self._fields = field_maps(session.settings)
+        self._replica = context.replica()
+        self._decoder = MessageDecoder(context.settings)
+        self._fields = field_maps(context.settings)
         self._metrics = Metrics()
         self._counts: Counter[str] = Counter()
 
     def run(self) -> Replayed:
-        settings, topics = self._session.settings, self._session.topics
+        settings, topics = self._context.settings, self._context.topics
+        name = transactional_id(settings.group, "replay") if settings.kafka.exactly_once else None
         group = Group(
-            settings.replay_group,
-            read=[],
-            held=[topics.dead_letters],
-            written=topics.outputs,
-            transactional_id=transactional_id(settings.group, "replay")
-            if settings.kafka.exactly_once
-            else None,
+            settings.replay_group, [], [topics.dead_letters], transactional_id=name, written=topics.outputs
         )
-        with closing(self._session.transport.member(group, self)) as member:
-            self._labels = LabelIntake(settings, member, self._session.log, self._metrics, Runtime())
+        with closing(self._context.transport.member(group, self)) as member:
+            self._labels = LabelIntake(settings, member, self._context.log, self._metrics, Runtime())
             self._publisher = PredictionPublisher(settings, member, self._labels, self._metrics, Runtime())
             while not self._replay_until_rebalance(member):
                 pass
@@ -127,10 +121,10 @@ class _Replay:
     def _replay_until_rebalance(self, member: Member) -> bool:
         """Return False if a rebalance cut this short, since another replay may then have done some."""
         self._wait_for_assignment(member)
-        ranges = pending_ranges(self._session)
+        ranges = pending_ranges(self._context)
         # This is each partition's first dead letter that goes on waiting.
         first_waiting: dict[TopicPartition, int] = {}
-        for letters in pending_batches(self._session, ranges):
+        for letters in pending_batches(self._context, ranges):
             member.poll(1, 0)
             if member.assignment() is None:
                 return False
@@ -141,7 +135,7 @@ class _Replay:
                 first_waiting.setdefault(partition, min(waiting))
             offset = first_waiting.get(partition, letters[-1].offset + 1)
             if beyond := [one for one in done if one > offset]:
-                if not self._session.settings.kafka.exactly_once:
+                if not self._context.settings.kafka.exactly_once:
                     # This waits for the output, so that a crash cannot leave a receipt without it.
                     member.commit({}, _TIMEOUT_SECONDS)
                 send_receipt(member, partition, beyond)
@@ -152,7 +146,7 @@ class _Replay:
         deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not self._planned.keys() <= (member.assignment() or set()):
             if time.monotonic() > deadline:
-                topic = self._session.topics.dead_letters
+                topic = self._context.topics.dead_letters
                 raise RetriableError(f"topic {topic} was not handed over; is another replay running?")
             member.poll(1, 0.05)
 
@@ -182,13 +176,9 @@ class _Replay:
 
         A record whose id cannot be read may be a forgotten one. It is left to wait where it is.
         """
-        batch, fields, edits = (
-            RecordBatch(list(records.values())),
-            self._fields[kind],
-            self._replica.state.edits,
-        )
+        batch, edits = RecordBatch(list(records.values())), self._replica.state.edits
         # A record that is still bad may well have a good id.
-        ids = fields.all_ids(batch)
+        ids = self._fields[kind].all_ids(batch)
         if kind != "feedback":
             # A good message that has no id goes by its position.
             messages = self._decoder.decode(batch)
@@ -204,7 +194,7 @@ class _Replay:
         return held_back
 
     def _send(self, kind: str, records: list[Record]) -> None:
-        batch, options = RecordBatch(records), self._session.settings.output
+        batch, options = RecordBatch(records), self._context.settings.output
         if kind == "message":
             messages = self._decoder.decode(batch)
             answers = self._replica.view.predict(messages.items, top_k=options.top_k, explain=options.explain)
