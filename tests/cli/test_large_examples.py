@@ -38,13 +38,13 @@ def test_a_file_is_read_in_batches_of_bounded_size(tmp_path, form):
 
 
 def test_teach_and_import_check_batches_of_bounded_size(monkeypatch):
-    sizes, add = [], ExampleWriter.add
+    sizes, add = [], ExampleWriter._add
 
     def measured(writer, examples):
         sizes.append(sum(len(example.text) for example in examples))
         add(writer, examples)
 
-    monkeypatch.setattr(ExampleWriter, "add", measured)
+    monkeypatch.setattr(ExampleWriter, "_add", measured)
     fleet, file = Fleet(transport=MemoryTransport()), io.BytesIO()
     fleet.teach(TEXTS, ["a"] * len(TEXTS))
     fleet.export(file)
