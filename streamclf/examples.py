@@ -12,6 +12,8 @@ Item = str | Features
 # A list is a multi-label answer, where the empty list means "none of them".
 Label = str | list[str]
 
+ABSTENTION_REASONS = ("untrained", "no_known_words", "unfamiliar", "low_confidence")
+
 
 def clean_label(label: object) -> Label:
     """The label as it is stored and published. Raises BadInput, without quoting it, if it cannot be one."""

@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.examples import Label
+from streamclf.examples import ABSTENTION_REASONS, Label
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.kernels.simd import largest, position_of
 from streamclf.models.protocol import UNFAMILIAR, ModelOutput
 
-REASONS = (None, "untrained", "no_known_words", "unfamiliar", "low_confidence")
-_REASON_ARRAY = np.array(REASONS, object)
+_REASONS = np.array([None, *ABSTENTION_REASONS], object)
 ANSWERED, UNTRAINED, NO_KNOWN_WORDS, UNLIKE_ANYTHING, LOW_CONFIDENCE = range(5)
 # With one class there is nothing to tell it from, so its guess is no better than a coin's.
 _LONE_CONFIDENCE = 0.5
@@ -78,7 +77,7 @@ def single_label(output: ModelOutput, names: Array, classes: Array, thresholds: 
     verdicts, confidences = np.empty((3, n), np.int64), np.empty(n)
     _decide(output, classes, thresholds, verdicts, confidences)
     labels, guesses = names[verdicts[:2]].tolist()
-    reasons = _REASON_ARRAY[verdicts[2]].tolist()
+    reasons = _REASONS[verdicts[2]].tolist()
     return Predictions(labels, guesses, confidences.tolist(), reasons, output.familiarity)
 
 
@@ -100,7 +99,7 @@ def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: A
         labels=[None if code else chosen[a:b] for (a, b), code in pairs],
         guesses=[None if code == UNTRAINED else chosen[a:b] for (a, b), code in pairs],
         confidences=[confidences[a:b] for a, b in spans],
-        reasons=[REASONS[code] for code in codes],
+        reasons=_REASONS[codes].tolist(),
         familiarity=familiarity,
     )
 

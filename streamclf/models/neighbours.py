@@ -12,10 +12,10 @@ from numpy import float32, uint32
 
 from streamclf.features.bags import CATEGORY, Bags, kinds
 from streamclf.features.vocabulary import UNKNOWN
-from streamclf.kernels import simd
 from streamclf.kernels.arrays import zeros
 from streamclf.kernels.jit import Array, inlined, kernel, lean_kernel
-from streamclf.kernels.simd import SIMD_WIDTH, load, splat
+from streamclf.kernels.numba_internals import SIMD_WIDTH, load, splat
+from streamclf.kernels.numba_internals import store as store_vector
 from streamclf.models.store import CLASS, FIRST, ExampleStore, example
 
 _BLOCK = 4 * SIMD_WIDTH
@@ -157,7 +157,7 @@ def _lay_out(store: ExampleStore, slots: Array, index: QueryIndex) -> None:
 @inlined
 def _clear(line: Array) -> None:
     for at in range(0, _BLOCK, SIMD_WIDTH):
-        simd.store(line, at, splat(float32(0)))
+        store_vector(line, at, splat(float32(0)))
 
 
 @inlined
@@ -171,7 +171,7 @@ def _sum_lines(index: QueryIndex, places: Array, values: Array, differences: boo
         c = c + _term(line, 2 * SIMD_WIDTH, value, differences)
         d = d + _term(line, 3 * SIMD_WIDTH, value, differences)
     for i, part in enumerate((a, b, c, d)):
-        simd.store(index.sums, i * SIMD_WIDTH, part)
+        store_vector(index.sums, i * SIMD_WIDTH, part)
 
 
 @inlined

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from streamclf.classifier.predictions import REASONS
+from streamclf.examples import ABSTENTION_REASONS
 
 MESSAGE_OUTCOMES = ("classified", "abstained", "dead_lettered", "skipped")
 FEEDBACK_OUTCOMES = ("learned", "corrected", "retracted", "duplicate", "missed", "invalid")
@@ -49,7 +49,7 @@ def _fleet(name: str, summary: str, *labels: str) -> Metric:
 
 MESSAGES = _counter("messages", "Input records, by what became of them.", "outcome", MESSAGE_OUTCOMES)
 PREDICTIONS = _counter("predictions", "Published labels, by class.", "label")
-ABSTENTIONS = _counter("abstentions", "Abstentions, by reason.", "reason", tuple(filter(None, REASONS)))
+ABSTENTIONS = _counter("abstentions", "Abstentions, by reason.", "reason", ABSTENTION_REASONS)
 CONFIDENCE = _histogram(
     "confidence",
     "Confidence of the best guess.",

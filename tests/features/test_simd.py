@@ -4,7 +4,8 @@ import numba
 import numpy as np
 import pytest
 
-from streamclf.kernels.simd import SIMD_WIDTH, largest, position_of, squared_length, total
+from streamclf.kernels.numba_internals import SIMD_WIDTH
+from streamclf.kernels.simd import largest, position_of, squared_length, total
 
 
 @numba.njit

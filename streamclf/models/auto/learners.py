@@ -18,7 +18,8 @@ from streamclf.features.tfidf import UNIT, smooth_idf
 from streamclf.features.vocabulary import TOKENS, UNKNOWN
 from streamclf.kernels.arithmetic import log
 from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
-from streamclf.kernels.simd import SIMD_WIDTH, squared_length
+from streamclf.kernels.numba_internals import SIMD_WIDTH
+from streamclf.kernels.simd import squared_length
 from streamclf.models.linear.cells import DENSE, Cells, span
 from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import list_cells, unpack

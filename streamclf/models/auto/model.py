@@ -12,7 +12,7 @@ from streamclf.features.text import pack_texts
 from streamclf.features.tfidf import UNIT, known_share
 from streamclf.kernels.arrays import flatten, unflatten, zeros
 from streamclf.kernels.jit import Array, integer, lean_kernel
-from streamclf.kernels.simd import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.auto import svm as svms
 from streamclf.models.auto.learners import (
     BAYES,

@@ -15,7 +15,7 @@ from numpy import float32, int32, uint32, uint64
 from streamclf.kernels.arithmetic import mix64
 from streamclf.kernels.arrays import grown
 from streamclf.kernels.jit import Array, inlined, integer, subroutine
-from streamclf.kernels.simd import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.auto.learners import tf_idf_norm
 from streamclf.models.linear.cells import Cells
 from streamclf.models.linear.counts import Counts

@@ -6,7 +6,7 @@ import numpy as np
 
 from streamclf.kernels.arrays import grown
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.kernels.simd import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free, order_for
 
 # Columns of `Cells.rows`. A sparse row has SIZE cells in any order, and DENSE is 0. A dense row has a cell

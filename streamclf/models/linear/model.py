@@ -11,7 +11,7 @@ from streamclf.features.bags import KIND_BITS, WORD, Bags
 from streamclf.features.vocabulary import TOKENS, distinct_rows, find
 from streamclf.kernels.arrays import concatenated_ranges, zeros
 from streamclf.kernels.jit import Array
-from streamclf.kernels.simd import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.linear import counts as counting
 from streamclf.models.linear.cells import SIZE, START
 from streamclf.models.linear.scoring import IMPOSSIBLE, ClassTerms, empty_output, score

@@ -11,7 +11,7 @@ from numpy import float32, uint32, uint64
 
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels.jit import Array, inlined, subroutine
-from streamclf.kernels.simd import SIMD_WIDTH, load, splat, store
+from streamclf.kernels.numba_internals import SIMD_WIDTH, load, splat, store
 from streamclf.models.linear.cells import DENSE, SIZE, START, Cells
 
 _RUN = 8
