@@ -1,6 +1,7 @@
 """What the guarantees say that a fleet at rest must show, worked out the slow and obvious way."""
 
 import json
+import math
 from collections import Counter, defaultdict
 
 import pytest
@@ -9,6 +10,7 @@ from streamclf.classifier import Classifier
 from streamclf.ids import id_hash
 from streamclf.monitoring import catalogue
 from streamclf.topics import partitions_of
+from streamclf.training.label_index import example_hash, text_digest
 from streamclf.training.records import Rank
 from streamclf.training.replay import catch_up, rebuild
 from streamclf.training.snapshots import Snapshots
@@ -27,15 +29,17 @@ class Truth:
         self.erased = {offset for offset, example in self.examples if self._is_erased(offset, example)}
         self.refused = set()
         self.scores = {}
+        # The offsets of examples that took the place of another text.
+        self.replacing = []
         self._winners = {}
-        rolled_back = set()
+        delivered = set()
         for offset, example in self.examples:
             if offset in self.erased:
                 continue
-            if offset in self.undone:
-                rolled_back.add(_delivery(example))
-            elif _delivery(example) not in rolled_back:
+            if offset not in self.undone and _delivery(example) not in delivered:
                 self._take(offset, example)
+            if offset not in self.refused:
+                delivered.add(_delivery(example))
 
     def figure(self, column):
         """Each class's precision (column 1) or recall (column 0)."""
@@ -51,25 +55,32 @@ class Truth:
             for at, edit in self.log
         )
 
-    def _renamed(self, label, since):
+    def _renamed(self, label, since, given=math.inf):
         for offset, record in self.log:
-            if record["type"] == "rename" and offset > since and offset not in self.undone:
+            applies = offset > since or given < record.get("issued", 0)
+            if record["type"] == "rename" and applies and offset not in self.undone:
                 label = record["new"] if label == record["old"] else label
         return label
 
     def _take(self, offset, example):
-        id_, text, label = example["id"], example.get("text"), self._renamed(example.get("label"), offset)
+        id_, text = example_hash(id_hash(example["id"]), example.get("key", 0)), example.get("text")
+        given = example["stamp"][1] if example["origin"] == "labels" else math.inf
+        label = self._renamed(example.get("label"), offset, given)
         stamp, content = self._winners.get(id_, ([], None))
-        if example["stamp"] <= stamp:
+        if example["stamp"] <= stamp and not example.get("replace"):
             return
         if label is None:
-            self.classifier.retract([id_hash(id_)])
+            self.classifier.retract([id_])
             self.scores.pop(id_, None)
         elif content != (text, label):
             if self.classifier.refusals([text], [label]):
                 self.refused.add(offset)
                 return
-            self.classifier.learn([text], [label], ids=[id_hash(id_)])
+            self.classifier.learn([text], [label], ids=[id_])
+            if content and content[1] and content[0] != text:
+                self.replacing.append(offset)
+        if example.get("replace"):
+            self.scores.pop(id_, None)
         if label and id_ in self.scores:
             self.scores[id_] = (label, self.scores[id_][1])
         elif label and (published := example.get("published")):
@@ -80,13 +91,17 @@ class Truth:
 def check(world):
     truth, letters = Truth(world), defaultdict(list)
     for record in world.records("dead-letters"):
-        letters[dict(record.headers)["streamclf-source"].decode()].append(record)
+        headers = dict(record.headers)
+        letters[f"{headers['streamclf-source'].decode()}@{headers['streamclf-timestamp'].decode()}"].append(
+            record
+        )
     _check_messages(world, letters)
     _check_versions(world)
     _check_labels(world, truth, letters)
     _check_examples(world, truth)
     _check_models(world, truth)
     _check_commits(world)
+    _check_discovery(world, truth)
     _check_erasure(world, truth)
 
 
@@ -106,9 +121,8 @@ def _check_messages(world, letters):
 
 
 def _check_versions(world):
-    """A worker that follows the log across a compaction gap differs until it has rebuilt."""
     answers = {}
-    for row in [] if world.compacted else world.rows("predictions"):
+    for row in world.rows("predictions"):
         if not row["model_version"].endswith("frozen"):
             question, answer = (
                 (row["model_version"], row["fields"]["text"]),
@@ -119,16 +133,24 @@ def _check_versions(world):
 
 def _check_labels(world, truth, letters):
     labels = _labels(world)
-    for one in labels:
+    for one in _since(world.remade["training"], labels):
         same_id = [(offset, example) for offset, example in truth.examples if example["id"] == one.row["id"]]
         own = {offset for offset, example in same_id if tuple(example["stamp"]) == one.stamp}
-        outranked = any(tuple(example["stamp"]) > one.stamp for _, example in same_id)
+        outranked = any(tuple(example["stamp"]) > one.stamp for _, example in same_id) or any(
+            # A worker goes by the deleted log until it notices the new one.
+            old.get("id") == one.row["id"] and tuple(old["stamp"]) > one.stamp
+            for old in world.deleted_log
+        )
         assert own - truth.refused or outranked or one.source in letters, f"a label vanished: {one}"
         for letter in letters.get(one.source, ()):
             assert json.loads(letter.value) == one.row
             if b"join window" in dict(letter.headers)["streamclf-reason"]:
                 deadline = one.time + GRACE * 1000
-                in_time = [m for m in _messages(world) if m.row["id"] == one.row["id"] and m.time < deadline]
+                in_time = [
+                    m
+                    for m in _since(world.remade["join"], _messages(world))
+                    if m.row["id"] == one.row["id"] and m.time < deadline
+                ]
                 assert not in_time, f"a label was missed though its message came in time: {one}"
                 assert letter.timestamp >= deadline, f"a label was missed before its grace was over: {one}"
     for one in world.sent:
@@ -140,26 +162,41 @@ def _check_labels(world, truth, letters):
 
 
 def _check_examples(world, truth):
-    """Each example holds what its user sent, and the first prediction that was published for its id."""
+    """Each example holds what its user sent, and the prediction that was published for its message."""
     by_stamp = {one.stamp: one.row for one in _labels(world)}
-    first_text = {one.row["id"]: one.row["text"] for one in reversed(_messages(world))}
-    first_label = {row["id"]: row["label"] for row in reversed(world.rows("predictions"))}
+    texts, predictions = defaultdict(list), defaultdict(list)
+    for one in _messages(world):
+        texts[one.row["id"]].append(one.row["text"])
+    for row in world.rows("predictions"):
+        predictions[row["id"]].append((row["fields"]["text"], row["label"]))
+    for offset in truth.replacing:
+        example = dict(truth.examples)[offset]
+        sent = by_stamp.get(tuple(example["stamp"]), {})
+        asked = example.get("replace") or (example["stamp"][0] == Rank.FEEDBACK and "text" in sent)
+        # A rollback can bring back a text that was gone when a label was sent, and a command can race one.
+        assert asked or truth.undone or example["origin"] == "teach", (
+            f"a text was replaced unasked: {example}"
+        )
     for offset, example in truth.examples:
         if example["origin"] != "labels":
             continue
         row, id_ = by_stamp[tuple(example["stamp"])], example["id"]
         assert (id_, example.get("label")) == (row["id"], row.get("label"))
-        if "published" in example:
-            assert example["published"]["label"] == first_label[id_]
-        else:
+        if "published" not in example:
             assert example["stamp"][0] != Rank.INLINE, "an inline label was not scored"
+        elif len(set(texts[id_])) == 1 and not world.remade["join"] and not world.lost_predictions:
+            assert example["published"]["label"] == predictions[id_][0][1]
+        elif not world.lost_predictions:
+            digests = example.get("key"), text_digest(example.get("text"))
+            own = [label for text, label in predictions[id_] if text_digest(text) in digests]
+            assert example["published"]["label"] in (own or [label for _, label in predictions[id_]])
         if "text" in row:
             assert example["text"] == row["text"]
         elif "label" in row:
             earlier = [
                 other.get("text") for at, other in truth.examples if at < offset and other["id"] == id_
             ]
-            assert example["text"] in [first_text.get(id_), *earlier]
+            assert example["text"] in [*texts[id_], *earlier]
 
 
 def _check_models(world, truth):
@@ -188,6 +225,15 @@ def _check_commits(world):
     assert [pod.service.unready() for pod in world.pods] == [None] * len(world.pods)
 
 
+def _check_discovery(world, truth):
+    """The fleet has rested since the last edit, so its newest run shows no message that was forgotten."""
+    forgotten = {hashed for _, edit in truth.log for hashed in edit.get("id_hashes", ())}
+    rows = world.rows("clusters")
+    newest = [row for row in rows if row["run"]["id"] == rows[-1]["run"]["id"]]
+    shown = {id_hash(example["id"]) for row in newest for example in row.get("examples", ())}
+    assert not shown & forgotten, "a forgotten message is in the newest clusters"
+
+
 def _check_erasure(world, truth):
     if truth.erased:
         world.now += world.settings.join.max_age
@@ -213,6 +259,10 @@ def _times(prune):
 
 def _delivery(example):
     return example["id"], *example["stamp"]
+
+
+def _since(time, sent):
+    return [one for one in sent if one.time >= time]
 
 
 def _messages(world):

@@ -3,7 +3,10 @@
 from collections import Counter, deque
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import cache
+from types import SimpleNamespace
 
+from streamclf.discovery.discovery import discover
 from streamclf.errors import RetriableError
 from streamclf.monitoring import catalogue
 from streamclf.runtime import Runtime
@@ -20,6 +23,30 @@ FAULTS = ["crash", "refuse", "lose-sends", "freeze", "go-offline"]
 
 class Killed(BaseException):
     """Passes every `except` of the product, as `kill -9` does."""
+
+
+class InProcess:
+    """Runs discovery where a worker would start a child process."""
+
+    discover = staticmethod(discover)
+
+    def kill(self):
+        pass
+
+
+class LateScorer:
+    """Stands in for the scoring thread. It scores a batch at once, or only when the result is asked for."""
+
+    def __init__(self, rng, _):
+        self._rng = rng
+
+    def submit(self, call, *arguments):
+        if self._rng.random() < 0.5:
+            return at_once(lambda: call(*arguments))
+        return SimpleNamespace(result=cache(lambda: call(*arguments)))
+
+    def shutdown(self, wait):
+        pass
 
 
 class _FitfulConsumer(MemoryConsumer):

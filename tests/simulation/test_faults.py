@@ -18,6 +18,7 @@ from tests.simulation.world import CLASSES, TEXTS, World
 _LONG_RUNS = int(os.environ.get("SIMULATION_RUNS", 0))
 _MOST_PODS = 4
 
+# There are few ids, so most are used again for other texts.
 ids = st.integers(0, 11).map("t{}".format)
 texts, labels, pods = st.sampled_from(TEXTS), st.sampled_from(CLASSES), st.integers(0, _MOST_PODS - 1)
 keys = st.sampled_from([None, b"x", b"y", b"z"])
@@ -87,17 +88,16 @@ def prune(world, seconds_ago, finished):
 
 def _erase(world, edit, finished):
     """The command may die between its two steps."""
-    world.log.append([edit])
-    if finished:
+    if world.edit(edit) and finished:
         world.log.erase()
 
 
 def rename(world, old, new):
-    world.log.append([Rename(old, new)])
+    world.edit(Rename(old, new, issued=int(world.now * 1000)))
 
 
 def roll_back(world, records):
-    world.log.append([Rollback(max(0, world.log.end() - 1 - records))])
+    world.edit(Rollback(max(0, world.log.end() - 1 - records)))
 
 
 messages, feedback = st.just("messages"), st.just("feedback")
@@ -109,7 +109,7 @@ traffic = st.one_of(
     call(post, feedback, row(label=labels, text=texts), keys),
     call(post, feedback, row(retract=st.just(True)), keys),
     call(post, st.sampled_from(["messages", "feedback"]), row(), keys),
-    call(World.try_to_teach, ids, texts, labels),
+    call(World.try_to_teach, ids, texts, labels, st.booleans()),
 )
 ailments = st.sampled_from(["frozen", "fitful", "slow_jobs", "offline", "hold_sends"])
 faults = st.one_of(
@@ -119,6 +119,10 @@ faults = st.one_of(
     call(to_pod, pods, st.just(crash), st.booleans()),
     call(to_pod, pods, st.sampled_from([stop, lose_sends, lose_session, heal])),
     call(World.outage, st.sampled_from([1, 3, 12])),
+    call(
+        World.topic_outage, st.sampled_from(["training", "training", "join", "predictions", "dead-letters"])
+    ),
+    call(World.heal_topics),
 )
 edits = st.one_of(
     call(forget, ids, st.booleans()),
@@ -128,11 +132,15 @@ edits = st.one_of(
     call(World.compact),
     call(World.poison),
 )
+remakes = st.sampled_from([None, None, None, "messages", "feedback", "join", "training"])
 worlds = st.fixed_dictionaries(
     {
         "seed": st.integers(0, 2**32),
         "feedback_partitions": st.sampled_from([1, 3]),
         "fetch_blocks": st.booleans(),
+        "scoring_thread": st.booleans(),
+        "discovery__period": st.sampled_from([0, 0, 4]),
+        "discovery__min_size": st.just(1),
         "topics__partitions": st.sampled_from([1, 3]),
         "snapshot__period": st.sampled_from([0, 3]),
         "model__name": st.sampled_from(["naive-bayes", "auto"]),
@@ -150,11 +158,13 @@ def rounds(*kinds):
     return st.lists(st.tuples(events, st.sampled_from([0.25, 0.5, 1, 2, 5])), min_size=6, max_size=20)
 
 
-def play(world, story, first_pods):
+def play(world, story, first_pods, remake):
     for _ in range(first_pods):
         start(world)
     world.run(1)
-    for events, seconds in story:
+    for number, (events, seconds) in enumerate(story):
+        if remake and number == len(story) // 2:
+            world.remake(remake)
         for action, *arguments in (event for kind in events for event in kind):
             action(world, *arguments)
         if not world.pods:
@@ -163,10 +173,7 @@ def play(world, story, first_pods):
         world.run(seconds, step=world.rng.choice([seconds / 10, 0.25]))
     # A new group commits no input until it has read one good message.
     world.post("messages", {"id": "last", "text": TEXTS[0]})
-    while (replica := world.replica()).frozen:
-        world.recover()
-        world.log.append([Rollback(replica.state.offset)])
-    world.recover()
+    world.rest()
     check(world)
 
 
@@ -176,15 +183,15 @@ each_delivery = pytest.mark.parametrize("delivery", ["at-least-once", "exactly-o
 
 @each_delivery
 @searched
-@given(worlds, rounds(faults), st.integers(1, 3))
-def test_faults_lose_and_repeat_nothing(delivery, options, story, first_pods):
+@given(worlds, rounds(faults), st.integers(1, 3), remakes)
+def test_faults_lose_and_repeat_nothing(delivery, options, story, first_pods, remake):
     with World(**options, kafka__delivery=delivery) as world:
-        play(world, story, first_pods)
+        play(world, story, first_pods, remake)
 
 
 @each_delivery
 @searched
-@given(worlds, rounds(faults, edits), st.integers(1, 3))
-def test_edits_among_faults_leave_one_model(delivery, options, story, first_pods):
+@given(worlds, rounds(faults, edits), st.integers(1, 3), remakes)
+def test_edits_among_faults_leave_one_model(delivery, options, story, first_pods, remake):
     with World(**options, kafka__delivery=delivery) as world:
-        play(world, story, first_pods)
+        play(world, story, first_pods, remake)

@@ -4,6 +4,7 @@ import json
 import random
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -12,9 +13,10 @@ from unittest.mock import patch
 
 from streamclf.errors import StreamclfError
 from streamclf.tickets import SUBJECTS, tickets
-from streamclf.training.records import Rank
+from streamclf.training.log import TrainingLog
+from streamclf.training.records import Rank, Rollback
 from streamclf.transport.protocol import TopicPartition
-from tests.simulation.pods import Pod
+from tests.simulation.pods import InProcess, LateScorer, Pod
 from tests.worker.in_memory import MemoryFleet
 
 GRACE = 8
@@ -36,7 +38,9 @@ class Sent(NamedTuple):
 
 
 class World(MemoryFleet):
-    def __init__(self, seed=0, *, feedback_partitions=1, fetch_blocks=False, **settings):
+    def __init__(
+        self, seed=0, *, feedback_partitions=1, fetch_blocks=False, scoring_thread=False, **settings
+    ):
         self._stack = ExitStack()
         self.folder = Path(self._stack.enter_context(TemporaryDirectory()))
         super().__init__(
@@ -54,11 +58,22 @@ class World(MemoryFleet):
         self.sent = []
         # The training log as it would be with no compaction.
         self.appended = []
-        self.compacted = False
+        self.deleted_log = []
+        # When each topic was last made again.
+        self.remade = Counter()
+        # Under at-least-once, a refused prediction leaves its join block behind.
+        self.lost_predictions = False
         self._outcomes_of_the_dead = Counter()
         self._stack.enter_context(
             patch("streamclf.training.writer.time", SimpleNamespace(time=lambda: self.now))
         )
+        self._stack.enter_context(patch("streamclf.discovery.stage.ChildProcess", InProcess))
+        if scoring_thread:
+            replaced = {"_SMALLEST_BATCH": 1, "_LARGEST_BATCH": 2, "time": SimpleNamespace(thread_time=float)}
+            scorer = partial(LateScorer, self.rng)
+            self._stack.enter_context(
+                patch.multiple("streamclf.serving.pipeline", ThreadPoolExecutor=scorer, **replaced)
+            )
         if fetch_blocks:
             self._stack.enter_context(patch("streamclf.labels.joiner._CACHE_BYTES", 0))
 
@@ -97,6 +112,33 @@ class World(MemoryFleet):
         self.run(seconds, step=1)
         self.cluster.down = False
 
+    def topic_outage(self, suffix):
+        """Have one topic refuse writes, until `heal_topics`."""
+        self.cluster.refusing.add(f"streamclf.{suffix}")
+        self.lost_predictions |= suffix == "predictions" and not self.exactly_once
+
+    def heal_topics(self):
+        self.cluster.refusing.clear()
+
+    def remake(self, suffix):
+        """Replace a topic once the fleet has handled all of it, with no time to notice before more comes."""
+        self.post("messages", {"id": "before", "text": TEXTS[0]})
+        self.rest()
+        if suffix == "training":
+            self.deleted_log += [record for _, record in self.training_log()]
+        super().remake(suffix)
+        self.now += 0.001
+        self.remade[suffix] = int(self.now * 1000)
+        if suffix == "training":
+            self.log, self.appended = TrainingLog(self.transport, self.settings, create=True), []
+
+    def edit(self, edit):
+        """Append an edit, and say whether the topic took it."""
+        with suppress(StreamclfError):
+            self.log.append([edit])
+            return True
+        return False
+
     def post(self, suffix, row, key=None):
         """A message goes under its id, so that the predictions for one id are in order."""
         topic = f"streamclf.{suffix}"
@@ -109,20 +151,20 @@ class World(MemoryFleet):
         (partition,) = [each for each in partitions if before[each] != after[each]]
         rank = Rank.INLINE if suffix == "messages" else Rank.FEEDBACK
         stamp = (int(rank), int(self.now * 1000), partition.number, before[partition].end)
-        self.sent.append(Sent(f"{topic}:{stamp[2]}:{stamp[3]}", row, stamp))
+        self.sent.append(Sent(f"{topic}:{stamp[2]}:{stamp[3]}@{stamp[1]}", row, stamp))
 
-    def try_to_teach(self, id_, text, label):
+    def try_to_teach(self, id_, text, label, replace):
         self.now += 0.001
         with suppress(StreamclfError):
-            self.teach([text], [label], [id_])
+            self.client().teach([text], [label], ids=[id_], replace=replace)
 
     def poison(self):
         """A record of some later release, which freezes learning until a rollback."""
+        self.heal_topics()
         self.send("training", {"type": "example", "format": 99}, key=f"poison-{self.now}".encode())
 
     def compact(self):
         self.training_log()
-        self.compacted = True
         self.cluster.clean(keep_tombstones=self.rng.random() < 0.5)
 
     def training_log(self):
@@ -131,8 +173,17 @@ class World(MemoryFleet):
         self.appended += [record for batch in self.log.read(start, self.log.end()) for record in batch]
         return [(record.offset, json.loads(record.value)) for record in self.appended if record.value]
 
+    def rest(self):
+        """Recover, and end a freeze as an operator would."""
+        self.heal_topics()
+        while (replica := self.replica()).state.frozen:
+            self.recover()
+            self.log.append([Rollback(replica.state.offset)])
+        self.recover()
+
     def recover(self):
         """End every fault, and wait out the sessions of the dead and the grace of every label."""
+        self.heal_topics()
         for pod in self.pods:
             pod.heal()
         if not self.pods:
