@@ -134,11 +134,11 @@ class _Replay:
             if waiting := {one.offset for one in letters} - done:
                 first_waiting.setdefault(partition, min(waiting))
             offset = first_waiting.get(partition, letters[-1].offset + 1)
-            if beyond := [one for one in done if one > offset]:
+            if beyond := [one for one in letters if one.offset in done and one.offset > offset]:
                 if not self._context.settings.kafka.exactly_once:
                     # This waits for the output, so that a crash cannot leave a receipt without it.
                     member.commit({}, _TIMEOUT_SECONDS)
-                send_receipt(member, partition, beyond)
+                send_receipt(member, beyond)
             member.commit({partition: OffsetAndMetadata(offset)}, _TIMEOUT_SECONDS)
         return True
 

@@ -1,7 +1,7 @@
 """Records that cannot be used, set aside with their bytes, the reason, and what a replay needs."""
 
 import logging
-from collections.abc import Collection
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -18,8 +18,7 @@ _SOURCE = "streamclf-source"
 _KIND = "streamclf-kind"
 _TIMESTAMP = "streamclf-timestamp"
 _TRUNCATED = "streamclf-truncated"
-# The version in this header's name is that of its format.
-_RECEIPT = "streamclf-replayed-1"
+_RECEIPT_KIND = b"receipt"
 _REASON_BYTES = 1000
 _HEADER_OVERHEAD_BYTES = 10
 
@@ -36,13 +35,7 @@ class DeadLetters:
         self._record_limit = record_limit
 
     def send(self, record: Record, kind: Kind, reason: str) -> None:
-        source = f"{record.partition.topic}:{record.partition.number}:{record.offset}"
-        ours: Headers = [
-            (_REASON, reason.encode(errors="replace")[:_REASON_BYTES]),
-            (_SOURCE, source.encode()),
-            (_KIND, kind.encode()),
-            (_TIMESTAMP, str(record.timestamp).encode()),
-        ]
+        ours = _our_headers(record, kind.encode(), reason)
         key, value = record.key, record.value or b""
         theirs: Headers = [
             (name, content or b"") for name, content in record.headers if name not in dict(ours)
@@ -53,7 +46,7 @@ class DeadLetters:
                 key, theirs = None, []
             value = value[: self._record_limit - _size(key, b"", theirs + ours)]
         self._sender.send(self._topic, [key], [value], headers=[theirs + ours])
-        logger.debug("dead letter", extra={"source": source, "reason": reason})
+        logger.debug("dead letter", extra={"source": _source_of(record), "reason": reason})
 
 
 def read_dead_letter(letter: Record) -> DeadLetter | None:
@@ -76,23 +69,42 @@ def reason_of(letter: Record) -> str:
     return (dict(letter.headers).get(_REASON) or b"unknown").decode(errors="replace")
 
 
-def send_receipt(sender: Sender, partition: TopicPartition, offsets: Collection[int]) -> None:
-    """Record that the dead letters at these offsets were replayed. It expires no sooner than they do."""
-    starts, ends = {*offsets}, {offset + 1 for offset in offsets}
-    ranges = list(zip(sorted(starts - ends), sorted(ends - starts), strict=True))
-    headers: Headers = [(_RECEIPT, msgspec.json.encode(ranges))]
-    sender.send(partition.topic, [None], [b""], headers=[headers], partition=partition.number)
+class _Receipt(msgspec.Struct):
+    format: Literal[1]
+    replayed: list[OffsetRange]
+
+
+def send_receipt(sender: Sender, letters: Sequence[Record]) -> None:
+    """Record that these dead letters of one partition were replayed. It expires no sooner than they do."""
+    starts, ends = {letter.offset for letter in letters}, {letter.offset + 1 for letter in letters}
+    receipt = _Receipt(1, list(map(OffsetRange, sorted(starts - ends), sorted(ends - starts))))
+    # It has a dead letter's headers, since other readers of the topic count on them.
+    headers = _our_headers(letters[0], _RECEIPT_KIND, "this is no dead letter, but the receipt of a replay")
+    topic, number = letters[0].partition
+    sender.send(topic, [None], [msgspec.json.encode(receipt)], headers=[headers], partition=number)
 
 
 def read_receipt(record: Record) -> list[OffsetRange] | None:
     """Return the offsets that a receipt names, or None if this is no receipt."""
-    # A dead letter carries its producer's headers, but always others too, so it cannot pose as a receipt.
-    if len(record.headers) != 1 or record.headers[0][0] != _RECEIPT:
+    if dict(record.headers).get(_KIND) != _RECEIPT_KIND:
         return None
     try:
-        return msgspec.json.decode(record.headers[0][1] or b"", type=list[OffsetRange])
+        return msgspec.json.decode(record.value or b"", type=_Receipt).replayed
     except ValueError:
         return None
+
+
+def _source_of(record: Record) -> str:
+    return f"{record.partition.topic}:{record.partition.number}:{record.offset}"
+
+
+def _our_headers(record: Record, kind: bytes, reason: str) -> Headers:
+    return [
+        (_REASON, reason.encode(errors="replace")[:_REASON_BYTES]),
+        (_SOURCE, _source_of(record).encode()),
+        (_KIND, kind),
+        (_TIMESTAMP, str(record.timestamp).encode()),
+    ]
 
 
 def record_size(record: Record) -> int:

@@ -134,7 +134,7 @@ def test_those_not_chosen_wait_where_they_are_and_each_is_replayed_once(
     assert replayed("--since", noon) == {"labels": 1}
     assert (replayed(), replayed(), waiting()) == ({"labels": 2}, {}, 0)
     assert fleet.replica().classifier.classes["junk"] == 3
-    assert sum(bool(record.value) for record in fleet.records("dead-letters")) == 8
+    assert sum("receipt" not in reason for reason in fleet.reasons()) == 8
 
 
 @pytest.mark.parametrize(
@@ -152,7 +152,8 @@ def test_an_unset_variable_does_not_choose_everything(taught, command, flags, me
 
 def test_a_message_cannot_pose_as_a_receipt(taught, command):
     fleet = taught()
-    fleet.send("messages", GOOD, b"{", b"", headers=[("streamclf-replayed-1", b"[[0,99]]")])
+    forged = b'{"format":1,"replayed":[[0,99]]}'
+    fleet.send("messages", GOOD, b"{", forged, headers=[("streamclf-kind", b"receipt")])
     fleet.run(2)
     assert sum(command(fleet, "list").values()) == 2
 
