@@ -14,6 +14,8 @@ CALL_TIMEOUT = 5.0
 CLOSE_TIMEOUT = 1.5
 # A dead worker's open transaction stalls `read_committed` readers for this long.
 TRANSACTION_TIMEOUT = 10.0
+# The odd millisecond tells a repair that this producer confirms each commit before it begins another.
+TRANSACTION_TIMEOUT_MS = 10_001
 
 
 class Consumer(Protocol):
@@ -87,11 +89,14 @@ class Producer(Protocol):
 class Markers:
     """Sees that each transaction of a group ends in every partition. This one leaves it to the brokers."""
 
-    # Records that the member stamped up to this time, in epoch milliseconds, are committed.
-    committed_until = -1.0
-
     def restore(self) -> None:
         """For the member's own id, before a producer takes it up."""
+
+    def confirm(self, topics: Collection[str], partitions: Collection[TopicPartition]) -> None:
+        """Raise unless the commit just made has ended in these topics, and for these partitions' offsets."""
+
+    def close(self) -> None:
+        """Let go of any clients. Never waits."""
 
     def patrol(self) -> None:
         """For all ids, since a worker may be idle or gone. Never waits. Only one member may call it."""

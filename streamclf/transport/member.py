@@ -75,6 +75,7 @@ class GroupMember:
     def poll(self, limit: int, timeout: float) -> Batch:
         deadline = time.monotonic() + timeout
         while True:
+            self._output.release()
             term = self._seat.poll()
             if self._term and self._topics_changed():
                 self._leave(orderly=True)
@@ -115,7 +116,7 @@ class GroupMember:
     ) -> None:
         deadline = time.monotonic() + timeout
         marks = self._news(held, read=read)
-        if not marks and not self._output.unsettled:
+        if not (marks or self._output.unsettled or self._output.confirmation_failed):
             return
         if self._group.transactional_id:
             self._commit_transaction(marks, deadline)
@@ -130,6 +131,7 @@ class GroupMember:
         self._stop_reading()
 
     def close(self) -> None:
+        self._markers.close()
         wait_for_close(self._output.discard(), self._spawn(self._seat.close), self._spawn(self._reader.close))
 
     def _commit_offsets(self, marks: Offsets, deadline: float) -> None:
@@ -150,7 +152,6 @@ class GroupMember:
                 raise RetriableError(str(fault)) from fault
 
     def _commit_transaction(self, marks: Offsets, deadline: float) -> None:
-        began = time.time() * 1000
         try:
             # 1. Every output is acknowledged, and still hidden from readers.
             if not self._term:
@@ -161,10 +162,9 @@ class GroupMember:
             if made_again := self._drop_deleted_topics(marks, deadline):
                 raise RetriableError(f"topic {min(made_again)} was deleted and made again")
             # 2. Output and offsets commit together. If the answer is lost, the rewind finds out which way.
-            self._output.commit(marks, self._term, deadline)
+            self._output.commit(marks, self._term, deadline, self._markers.confirm)
         except (RetriableError, MissingTopic) as fault:
             raise self._rewound(fault) from fault
-        self._markers.committed_until = began
 
     def _news(
         self, held: Mapping[TopicPartition, OffsetAndMetadata], *, read: bool

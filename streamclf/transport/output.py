@@ -5,7 +5,7 @@ librdkafka's transaction does not outlive a broker's crash.
 """
 
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -21,6 +21,9 @@ from streamclf.transport.driver import (
 )
 from streamclf.transport.protocol import Headers, OffsetAndMetadata, TopicPartition
 
+# This many sends are held back while a commit is being confirmed. One more waits for it.
+_MAX_HELD_SENDS = 32
+
 
 class Output:
     def __init__(self, open_producer: Callable[[], Producer], spawn: Spawn) -> None:
@@ -28,9 +31,17 @@ class Output:
         self._spawn = spawn
         self._opening: Future[Producer] | None = None
         self._committing: list[Future[None]] = []
+        self._confirming: Future[None] | None = None
+        self._held: list[Outgoing] = []
+        # These topics were written to since the last transaction.
+        self._topics: set[str] = set()
         self._fault: StreamclfError | None = None
         # Whether anything was sent that no flush or commit has vouched for.
         self.unsettled = False
+
+    @property
+    def confirmation_failed(self) -> bool:
+        return bool(self._confirming and self._confirming.done() and self._confirming.exception())
 
     def open(self) -> Future[Producer]:
         """Opening a transactional producer ends whatever transaction its id had open."""
@@ -50,10 +61,20 @@ class Output:
         if self._fault or not values:
             return
         self.unsettled = True
-        try:
-            self._producer(CALL_TIMEOUT).send(Outgoing(topic, keys, values, headers, partition))
-        except StreamclfError as fault:
-            self._fault = fault
+        self._topics.add(topic)
+        records = Outgoing(topic, keys, values, headers, partition)
+        # A send that waits is copied, since the caller may reuse its lists.
+        self._held.append(records.part(slice(None)) if self._confirming else records)
+        self.release()
+
+    def release(self) -> None:
+        """Pass the held sends to the producer, unless they can wait for the last commit's confirmation."""
+        waiting = self._confirming and not self._confirming.done() and len(self._held) <= _MAX_HELD_SENDS
+        if self._held and not (waiting or self._fault):
+            try:
+                self._producer(CALL_TIMEOUT)
+            except StreamclfError as fault:
+                self._fault = fault
 
     def delivered(self, timeout: float) -> bool:
         """False while acknowledgements are still due. Raises if a send was lost or rejected."""
@@ -65,16 +86,26 @@ class Output:
             self._fault = fault
             raise
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, deadline: float) -> None:
+    def commit(
+        self,
+        marks: Mapping[TopicPartition, OffsetAndMetadata],
+        term: Term,
+        deadline: float,
+        confirm: Callable[[Collection[str], Collection[TopicPartition]], None],
+    ) -> None:
+        """Commit the transaction. The next one begins only after `confirm` has passed, in the background."""
         producer = self._producer(deadline - time.monotonic())
         timeout = max(deadline - time.monotonic(), 0)
         self._committing = [self._spawn(lambda: producer.commit(marks, term, timeout))]
         result_within(self._committing[0], timeout, "committing a transaction")
+        topics, self._topics = self._topics, set()
+        self._confirming = self._spawn(lambda: confirm(topics, marks))
 
     def discard(self) -> Future[Any]:
         """Forget the producer, its queue and its fault. The next send opens another."""
         opening, committing = self._opening, self._committing
         self._opening, self._committing, self._fault, self.unsettled = None, [], None, False
+        self._confirming, self._held, self._topics = None, [], set()
 
         def close() -> None:
             wait(committing, TRANSACTION_TIMEOUT)
@@ -84,7 +115,14 @@ class Output:
         return self._spawn(close)
 
     def _producer(self, timeout: float) -> Producer:
-        return result_within(self.open(), timeout, "opening a producer")
+        """Return the producer once it may begin a transaction, and has been given the held sends."""
+        producer = result_within(self.open(), timeout, "opening a producer")
+        if self._confirming:
+            result_within(self._confirming, timeout, "confirming a commit")
+            self._confirming = None
+        while self._held:
+            producer.send(self._held.pop(0))
+        return producer
 
 
 class PlainWriter(Output):

@@ -1,7 +1,8 @@
-"""Transactions that end while their partitions have no leader, so that Kafka 4.4.0 drops their markers."""
+"""Transactions that end while their partitions have no leader, so that Kafka 4.3 drops their markers."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
-from itertools import product
+from itertools import cycle, product
 
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
@@ -13,7 +14,8 @@ from tests.broker.local import SecondBroker
 from tests.fleet.harness import PATIENCE, until
 from tests.transport.harness import values_in, write
 
-_LONG_TRANSACTION_SECONDS = 120
+_LONG_TRANSACTION_MS = 120_001
+_CLOCK_LAG_SECONDS = 30
 
 
 def finish(pipeline, worker, expected):
@@ -27,14 +29,15 @@ def finish(pipeline, worker, expected):
     assert until(copied, f"the output of {pipeline.name}") == expected
 
 
-def await_output(pipeline, config, offset):
+def await_output(worker, config, offset):
     with Consumer(config | {"group.id": "none", "isolation.level": "read_uncommitted"}) as consumer:
-        until(lambda: consumer.get_watermark_offsets(TopicPartition(pipeline.target, 0))[1] > offset)
+        target = TopicPartition(worker.target, 0)
+        until(lambda: worker.turn() and consumer.get_watermark_offsets(target)[1] > offset)
 
 
 def worker_aborts(pipeline, config):
     worker = pipeline.worker().copy(1)
-    await_output(pipeline, config, offset=0)
+    await_output(worker, config, offset=0)
     yield
     worker.member.rewind()
     yield
@@ -45,7 +48,7 @@ def worker_commits_and_then_fails(pipeline, config):
     worker = pipeline.worker().copy(1)
     worker.commit()
     worker.member.send(pipeline.target, [None], [b"extra"])
-    await_output(pipeline, config, offset=2)
+    await_output(worker, config, offset=2)
     yield
     worker.commit()
     worker.member.send(pipeline.target, [None], [b"never delivered"])
@@ -54,12 +57,55 @@ def worker_commits_and_then_fails(pipeline, config):
     finish(pipeline, worker, [b"extra", b"one", b"two"])
 
 
+def worker_commits_and_then_fails_with_log_append_time(pipeline, config):
+    yield from worker_commits_and_then_fails(pipeline, config)
+
+
+def worker_commits_and_then_writes_elsewhere_and_ends(pipeline, config):
+    worker = pipeline.worker().copy(1)
+    worker.commit()
+    worker.member.send(pipeline.target, [None], [b"extra"])
+    await_output(worker, config, offset=2)
+    yield
+    worker.commit()
+    worker.member.send(pipeline.held, [None], [b"elsewhere"])
+    worker.turn(timeout=1).close()
+    yield
+    finish(pipeline, pipeline.worker(), [b"extra", b"one", b"two"])
+
+
+def bare_producer(pipeline, config):
+    """Stand for a worker that dies, and that confirms no commit."""
+    timeout = {"transaction.timeout.ms": _LONG_TRANSACTION_MS - 1}
+    producer = Producer(config | timeout | {"transactional.id": f"{pipeline.name}/a"})
+    producer.init_transactions(PATIENCE)
+    producer.list_topics(pipeline.target, PATIENCE)
+    return producer
+
+
+def producer_commits_and_then_writes_elsewhere(*, aborts):
+    def story(pipeline, config):
+        producer = bare_producer(pipeline, config)
+        producer.begin_transaction()
+        producer.produce(pipeline.target, b"extra")
+        producer.flush(PATIENCE)
+        time.sleep(2)
+        yield
+        producer.commit_transaction(PATIENCE)
+        producer.begin_transaction()
+        producer.produce(pipeline.held, b"elsewhere")
+        producer.flush(PATIENCE)
+        if aborts:
+            producer.abort_transaction(PATIENCE)
+        yield
+        finish(pipeline, pipeline.worker(), [b"extra", b"one", b"two"])
+
+    return story
+
+
 def worker_dies(verdict, successor, *, hasty=False):
     def story(pipeline, config):
-        """A bare producer stands for a worker that got as far as sending its offsets."""
-        timeout = {"transaction.timeout.ms": _LONG_TRANSACTION_SECONDS * 1000}
-        producer = Producer(config | timeout | {"transactional.id": f"{pipeline.name}/a"})
-        producer.init_transactions(PATIENCE)
+        producer = bare_producer(pipeline, config)
         producer.begin_transaction()
         producer.produce(pipeline.target, b"one")
         producer.flush(PATIENCE)
@@ -81,25 +127,37 @@ def worker_dies(verdict, successor, *, hasty=False):
 
 # Only the offsets lose their leader, and the worker is back before they are.
 HASTY = worker_dies("commit", "a", hasty=True)
-STORIES = [
-    HASTY,
+# Only the offsets lose their leader, and the worker never comes back.
+GONE = worker_dies("commit", "another")
+WORKER_STORIES = [
     worker_aborts,
     worker_commits_and_then_fails,
+    worker_commits_and_then_fails_with_log_append_time,
+    worker_commits_and_then_writes_elsewhere_and_ends,
+]
+# Both clients share the repair, so they take turns where no worker of theirs has written.
+PRODUCER_STORIES = [
+    HASTY,
+    GONE,
+    producer_commits_and_then_writes_elsewhere(aborts=False),
+    producer_commits_and_then_writes_elsewhere(aborts=True),
     *(worker_dies(*case) for case in product(["abort", "commit"], ["a", "another"])),
 ]
+CASES = [*product(CLIENTS, WORKER_STORIES), *zip(cycle(CLIENTS), PRODUCER_STORIES)]
 
 
 def test_output_is_neither_repeated_nor_lost_nor_stuck(own_broker, connect_to, pipeline_on, monkeypatch):
-    for client in ("kafka_python", "librdkafka"):
-        name = f"streamclf.transport.{client}.producer.TRANSACTION_TIMEOUT"
-        monkeypatch.setattr(name, _LONG_TRANSACTION_SECONDS)
-    monkeypatch.setattr(markers, "_PATROL_SECONDS", 4)
+    for module in ("kafka_python.producer", "librdkafka.producer", "kafka_python.markers"):
+        monkeypatch.setattr(f"streamclf.transport.{module}.TRANSACTION_TIMEOUT_MS", _LONG_TRANSACTION_MS)
+    monkeypatch.setattr(markers, "_SCAN_SECONDS", 4)
+    # The workers' clock is behind the brokers', which no repair may depend on.
+    monkeypatch.setattr(time, "time", lambda clock=time.time: clock() - _CLOCK_LAG_SECONDS)
     config = {"bootstrap.servers": own_broker.bootstrap, "log_level": 0}
     admin = AdminClient(config)
-    cases = {f"{client}.{n}": (client, story) for client in CLIENTS for n, story in enumerate(STORIES)}
+    cases = {f"{client}.{n}": (client, story) for n, (client, story) in enumerate(CASES)}
 
-    def place(topics, node):
-        new = [NewTopic(topic, 1, replica_assignment=[[node]]) for topic in topics]
+    def place(topics, node, **config):
+        new = [NewTopic(topic, 1, replica_assignment=[[node]], config=config) for topic in topics]
         for created in admin.create_topics(new).values():
             created.result()
 
@@ -112,10 +170,12 @@ def test_output_is_neither_repeated_nor_lost_nor_stuck(own_broker, connect_to, p
         yield
 
     with SecondBroker(own_broker) as second, ThreadPoolExecutor(len(cases)) as threads:
-        staying = [f"{name}.target" for name, (_, story) in cases.items() if story is HASTY]
+        staying = [f"{name}.target" for name, (_, story) in cases.items() if story in (HASTY, GONE)]
+        stamped = [f"{name}.target" for name, (_, story) in cases.items() if "append_time" in story.__name__]
+        place(stamped, 2, **{"message.timestamp.type": "LogAppendTime"})
         place(["__transaction_state", *staying], 1)
         place([f"{name}.{role}" for name in cases for role in ("source", "held")], 1)
-        place(["__consumer_offsets", *({f"{name}.target" for name in cases} - {*staying})], 2)
+        place(["__consumer_offsets", *({f"{name}.target" for name in cases} - {*staying, *stamped})], 2)
         runs = [run(name, *case) for name, case in cases.items()]
         for between in (second.stop, second.start, lambda: None):
             list(threads.map(next, runs))

@@ -57,7 +57,7 @@ class KafkaPythonTransport(RemoteTransport):
         return KafkaPythonProducer(self._clients, group.transactional_id if group else None, self._require)
 
     def _markers(self, group: Group) -> Markers:
-        return DroppedMarkers(self, self._clients, group)
+        return DroppedMarkers(self._clients, group, self._metadata, self._stored_offsets)
 
     def _partition_counts(self, topics: list[str]) -> dict[str, int]:
         return {name: topic.partitions for name, topic in self._topics(topics).items()}

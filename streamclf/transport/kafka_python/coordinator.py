@@ -12,7 +12,7 @@ from kafka.protocol.producer import (
 )
 
 from streamclf.errors import RetriableError
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT
+from streamclf.transport.driver import CALL_TIMEOUT
 from streamclf.transport.faults import fault
 from streamclf.transport.kafka_python.connections import Connections
 from streamclf.transport.protocol import TopicPartition
@@ -31,20 +31,20 @@ class Coordinator:
         self._node = node
         self._producer: dict[str, object] = {}
 
-    def take_over(self) -> None:
+    def take_over(self, timeout_ms: int) -> None:
         """Fence the id's producer, and wait until its last transaction has ended."""
         answer = self._ask(
             InitProducerIdRequest(
                 transactional_id=self._id,
-                transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
+                transaction_timeout_ms=timeout_ms,
                 max_version=_VERSION,
             )
         )
-        self._producer = {
-            "transactional_id": self._id,
-            "producer_id": answer.producer_id,
-            "producer_epoch": answer.producer_epoch,
-        }
+        self.resume(answer.producer_id, answer.producer_epoch)
+
+    def resume(self, producer_id: int, epoch: int) -> None:
+        """Act as the id's current producer, which leaves its open transaction as it is."""
+        self._producer = {"transactional_id": self._id, "producer_id": producer_id, "producer_epoch": epoch}
 
     def add_offsets(self, group: str) -> None:
         self._ask(AddOffsetsToTxnRequest(**self._producer, group_id=group, max_version=_VERSION))

@@ -1,16 +1,23 @@
-"""Writes the commit and abort markers that brokers have dropped (KAFKA-20734).
+"""Writes the commit and abort markers that Kafka 4.3 and later can drop (KAFKA-20734).
 
 A coordinator takes a partition that has no leader for a deleted one, and ends the transaction without it.
-There the transaction stays open. It stalls `read_committed` readers, and then shares the fate of its id's
-next transaction: aborted output appears, or committed output vanishes. So an empty transaction must come
-next, and end as the open one did.
+There the transaction hangs. It stalls `read_committed` readers, and then shares the fate of its id's next
+transaction: aborted output appears, or committed output vanishes.
+
+So a member begins no transaction until the markers of its last one are in place. Only an id's last
+transaction can then hang, and the coordinator still knows how that one ended. The repair is an empty
+transaction that ends in the same way.
+
+Delete this module when no supported Kafka release has the bug.
 """
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from enum import IntEnum
 from itertools import chain
+from threading import Lock
 from typing import Any, NamedTuple
 
 from kafka import KafkaAdminClient
@@ -19,138 +26,230 @@ from kafka.admin import TransactionState
 from kafka.errors import TransactionalIdNotFoundError
 
 from streamclf.background import in_background
-from streamclf.errors import StreamclfError
-from streamclf.transport.driver import TRANSACTION_TIMEOUT, Markers
+from streamclf.errors import RetriableError, StreamclfError
+from streamclf.runtime import Backoff, Job, Runtime, Timer
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Markers
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.connections import broker_ids, connected
 from streamclf.transport.kafka_python.coordinator import Coordinator
-from streamclf.transport.protocol import Group, TopicPartition, Transport, transactional_id
+from streamclf.transport.protocol import Group, Topic, TopicPartition, transactional_id
 
 log = logging.getLogger(__name__)
 
-_LAST_SOUND_VERSION = (4, 1)
-# It takes two rounds to find an open transaction, which lets a worker that is alive see to its own first.
-_PATROL_SECONDS = TRANSACTION_TIMEOUT
+_FIRST_AFFECTED_VERSION = (4, 3)
+# Brokers can be upgraded under a running worker.
+_VERSION_CHECK_SECONDS = 60
+# It takes two scans to find a hanging transaction, which lets a worker that is alive repair its own first.
+_SCAN_SECONDS = 10.0
+# A dead worker's open transaction can hold offsets through two scans, and the brokers end that themselves.
+_SCANS_FOR_OFFSETS = 3
+# Another process may have looked at the id just before it was fenced. Its own fencing must arrive before the
+# repair begins, because it would abort the repair.
+_FENCING_SECONDS = 0.5
+# A record is stamped before its transaction starts, by up to librdkafka's second for finding a topic.
+_STAMP_SLACK_MS = 1500
 _COMMITTED = {TransactionState.PREPARE_COMMIT, TransactionState.COMPLETE_COMMIT}
+_ENDED = {TransactionState.EMPTY, TransactionState.COMPLETE_COMMIT, TransactionState.COMPLETE_ABORT}
 
 
-class _Open(NamedTuple):
+class _Outcome(IntEnum):
+    """How to end what hangs. Each value is a transaction timeout in milliseconds.
+
+    Fencing an id makes its coordinator forget the last outcome, but it stores the timeout. So a repair that
+    is cut short can be finished by any worker.
+    """
+
+    ABORT = 59_997
+    # This aborts the offsets. It is for a guess, which then may repeat output but cannot lose any.
+    COMMIT_RECORDS = 59_998
+    COMMIT = 59_999
+
+
+class _OpenTransaction(NamedTuple):
     """A transaction that is open in one partition."""
 
     partition: TopicPartition
-    producer: int
+    producer_id: int
     first_offset: int
     last_timestamp: int
 
 
 class DroppedMarkers(Markers):
-    def __init__(self, transport: Transport, clients: Clients, group: Group) -> None:
-        self._transport = transport
+    """Repairs a group's hanging transactions. Its work runs on background threads, one repair at a time."""
+
+    def __init__(
+        self,
+        clients: Clients,
+        group: Group,
+        describe: Callable[[Collection[str]], dict[str, Topic]],
+        stable_offsets: Callable[[str, Collection[TopicPartition]], object],
+    ) -> None:
         self._clients = clients
         self._group = group
-        self._patrolled_at = time.monotonic()
-        self._seen_open: set[_Open] = set()
-        # Whether to commit each, in case its repair fails after the coordinator has forgotten.
-        self._verdicts: dict[_Open, bool] = {}
+        self._id = str(group.transactional_id)
+        self._describe = describe
+        self._stable_offsets = stable_offsets
+        runtime = Runtime(time.monotonic)
+        self._scan_timer, self._scan_job = Timer(runtime, _SCAN_SECONDS), Job[None](runtime)
+        self._version_timer = Timer(runtime, _VERSION_CHECK_SECONDS)
+        self._affected: bool | None = None
+        self._repairing = Lock()
+        self._idle_admins: list[Any] = []
+        self._closed = False
+        self._seen_open: set[_OpenTransaction] = set()
+        self._unstable_scans = 0
 
     def restore(self) -> None:
-        name = str(self._group.transactional_id)
-        with self._admin(f"use transactional id {name}") as admin:
-            if not _drops_markers(admin):
-                return
-            # Every partition must answer before the coordinator is made to forget how the last one ended.
-            seen = self._open_transactions(admin)
-            self._require_offsets(admin)
-            if last := _last_transaction(admin, name):
-                # One that is still going on never reached its commit, so whatever hangs is its own.
-                self._end_again(admin, name, last, seen, commit=last.state in _COMMITTED)
+        if self._brokers_are_affected(ask=True):
+            with self._admin(f"use transactional id {self._id}") as admin:
+                self._repair(admin, self._id)
+
+    def confirm(self, topics: Collection[str], partitions: Collection[TopicPartition]) -> None:
+        if self._brokers_are_affected():
+            with self._admin("confirm a commit") as admin:
+                self._require_markers(admin, self._id, topics)
+            # One marker ends all of the offsets, and this call waits for it.
+            self._stable_offsets(self._group.name, sorted(partitions)[:1])
 
     def patrol(self) -> None:
-        if time.monotonic() - self._patrolled_at >= _PATROL_SECONDS:
-            self._patrolled_at = time.monotonic()
-            in_background(self._patrol).add_done_callback(lambda done: _log_failure(done.exception()))
+        if (ended := self._scan_job.take()) and (error := ended.exception()):
+            if isinstance(error, StreamclfError):
+                log.debug("cannot look for open transactions just now", extra={"cause": str(error)})
+            else:
+                log.error("the search for open transactions failed", exc_info=error)
+        if self._scan_job.idle and self._scan_timer.due():
+            self._scan_job.start(self._scan)
 
-    def _patrol(self) -> None:
+    def close(self) -> None:
+        self._closed = True
+        while self._idle_admins:
+            in_background(self._idle_admins.pop().close)
+
+    def _brokers_are_affected(self, *, ask: bool = False) -> bool:
+        if ask or self._affected is None or self._version_timer.due():
+            with self._admin("ask for the brokers' versions") as admin:
+                versions = [admin.get_broker_version_data(node).broker_version for node in broker_ids(admin)]
+            self._affected = any(version >= _FIRST_AFFECTED_VERSION for version in versions)
+        return self._affected
+
+    def _scan(self) -> None:
         earlier, self._seen_open = self._seen_open, set()
+        if not self._brokers_are_affected():
+            return
         with self._admin("look for open transactions") as admin:
-            if not _drops_markers(admin):
-                return
-            self._seen_open = self._open_transactions(admin)
+            self._seen_open = self._open_transactions(admin, self._group.written)
             stale = earlier & self._seen_open
-            for name in self._ids_of(admin, {each.producer for each in stale}):
-                if (last := _last_transaction(admin, name)) is None:
-                    continue
-                stuck = {each.partition for each in stale if each.producer == last.producer_id}
-                if stuck - last.topic_partitions:
-                    self._require_offsets(admin)
-                    # These are an earlier transaction's. A worker goes on to the next only after a commit,
-                    # or once `restore` has left nothing open.
-                    commit = last.state in {*_COMMITTED, TransactionState.ONGOING}
-                    self._end_again(admin, name, last, stale, commit=commit)
+            for name in self._ids(admin, {each.producer_id for each in stale}) if stale else ():
+                last = _last_transaction(admin, name)
+                if last and _outside(last, stale):
+                    self._repair(admin, name)
+            # Whose offsets hang can be seen only with the right to read every group's, so all ids are tried.
+            if self._offsets_hang(admin):
+                for name in self._ids(admin, None):
+                    if (last := _last_transaction(admin, name)) and last.state in _ENDED:
+                        self._repair(admin, name)
+                self._unstable_scans = 0
 
-    def _end_again(self, admin: Any, name: str, last: Any, seen: set[_Open], *, commit: bool) -> None:
-        for each in seen:
-            if each.producer == last.producer_id:
-                commit = self._verdicts.setdefault(each, commit)
+    def _offsets_hang(self, admin: Any) -> bool:
+        self._require_group_coordinator(admin)
+        partitions = self._partitions(self._group.topics)
+        try:
+            self._stable_offsets(self._group.name, partitions)
+            self._unstable_scans = 0
+        except RetriableError:
+            self._unstable_scans += 1
+        return self._unstable_scans >= _SCANS_FOR_OFFSETS
+
+    def _repair(self, admin: Any, name: str) -> None:
+        if not self._repairing.acquire(timeout=CALL_TIMEOUT):
+            raise RetriableError("another repair of a transaction is under way")
+        try:
+            # Every partition must have a leader, or it would miss this marker too.
+            self._require_group_coordinator(admin)
+            seen = self._open_transactions(admin, self._group.written)
+            if last := _last_transaction(admin, name):
+                self._end_again(admin, name, last, _outcome(last, seen))
+        finally:
+            self._repairing.release()
+
+    def _end_again(self, admin: Any, name: str, last: Any, outcome: _Outcome) -> None:
         with connected(self._clients) as connections:
             coordinator = Coordinator(connections, name, last.coordinator_id)
-            coordinator.take_over()
-            hanging = {each for each in self._open_transactions(admin) if each.producer == last.producer_id}
-            # A commit seems to succeed without its markers. It is the transaction after it that fails.
-            own = name == self._group.transactional_id
-            if older := {each for each in hanging if own and each.last_timestamp <= self.committed_until}:
-                for each in older:
-                    coordinator.add_partition(each.partition)
-                coordinator.end(commit=True)
-            for each in hanging - older:
-                coordinator.add_partition(each.partition)
-            # Always, since it takes the right to read every group's offsets to see whether these hang.
+            if last.transaction_timeout_ms == outcome:
+                coordinator.resume(last.producer_id, last.producer_epoch)
+            else:
+                coordinator.take_over(outcome.value)
+            still_open = self._open_transactions(admin, self._group.written)
+            if hanging := [each.partition for each in still_open if each.producer_id == last.producer_id]:
+                time.sleep(_FENCING_SECONDS)
+                for partition in hanging:
+                    coordinator.add_partition(partition)
+                coordinator.end(commit=outcome != _Outcome.ABORT)
+                fields = {"transactional_id": name, "partitions": len(hanging)}
+                log.warning("ended a transaction that the brokers had left open", extra=fields)
             coordinator.add_offsets(self._group.name)
-            coordinator.end(commit=commit)
-        for each in hanging:
-            self._verdicts.pop(each, None)
-        if hanging:
-            fields = {"transactional_id": name, "partitions": len(hanging)}
-            log.warning("ended a transaction that the brokers had left open", extra=fields)
+            coordinator.end(commit=outcome == _Outcome.COMMIT)
+        self._require_markers(admin, name, self._group.written)
+        self._require_group_coordinator(admin)
 
-    def _require_offsets(self, admin: Any) -> None:
-        """Raises while the partition of the group's offsets has no leader, since it would miss its marker."""
+    def _require_markers(self, admin: Any, name: str, topics: Collection[str]) -> None:
+        """Wait for the id's last transaction to end, and raise if it is still open in one of these topics."""
+        deadline, backoff = time.monotonic() + CALL_TIMEOUT, Backoff(first=0.005, most=0.25)
+        while (last := _last_transaction(admin, name)) and last.state not in _ENDED:
+            if time.monotonic() > deadline:
+                raise RetriableError("the brokers have not finished the last transaction")
+            backoff.failed()
+            time.sleep(backoff.remaining)
+        if last and _outside(last, self._open_transactions(admin, topics)):
+            raise RetriableError("the brokers have left the last transaction open")
+
+    def _require_group_coordinator(self, admin: Any) -> None:
+        """Raise while the partition that holds the group's offsets has no leader."""
         admin.describe_groups([self._group.name])
 
-    def _open_transactions(self, admin: Any) -> set[_Open]:
+    def _partitions(self, topics: Collection[str]) -> list[TopicPartition]:
+        found = self._describe(topics)
+        return [TopicPartition(name, number) for name in found for number in range(found[name].partitions)]
+
+    def _open_transactions(self, admin: Any, topics: Collection[str]) -> set[_OpenTransaction]:
         found = set()
-        for topic, (count, *_) in self._transport.describe(self._group.written).items():
+        for topic, described in self._describe(topics).items():
             with translated(f"look for open transactions in topic {topic}"):
-                states = admin.describe_producers([ClientPartition(topic, number) for number in range(count)])
+                states = admin.describe_producers(
+                    ClientPartition(topic, n) for n in range(described.partitions)
+                )
             found |= {
-                _Open(TopicPartition(*key), each.producer_id, offset, each.last_timestamp)
+                _OpenTransaction(TopicPartition(*key), each.producer_id, offset, each.last_timestamp)
                 for key, state in states.items()
                 for each in state.active_producers
                 if (offset := each.current_transaction_start_offset) >= 0
             }
         return found
 
-    def _ids_of(self, admin: Any, producers: set[int]) -> list[str]:
-        """Those that are this group's, since other applications may write to its topics."""
-        by_broker = admin.list_transactions(producer_id_filters=producers) if producers else {}
+    def _ids(self, admin: Any, producer_ids: set[int] | None) -> list[str]:
+        """List the group's transactional ids, or those with these producer ids."""
+        by_broker = admin.list_transactions(producer_id_filters=producer_ids)
         names = (listed.transactional_id for listed in chain.from_iterable(by_broker.values()))
         return [name for name in names if name.startswith(transactional_id(self._group.name, ""))]
 
     @contextmanager
     def _admin(self, doing: str) -> Iterator[Any]:
-        """A new one each time, since it never looks for a coordinator again."""
-        # A client that fails to connect leaves its thread behind, so the brokers must answer first.
-        self._transport.describe(self._group.written)
-        with (
-            self._clients.open(KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS) as admin,
-            translated(doing),
-        ):
-            yield admin
-
-
-def _drops_markers(admin: Any) -> bool:
-    live = broker_ids(admin)
-    return any(admin.get_broker_version_data(node).broker_version > _LAST_SOUND_VERSION for node in live)
+        """Lend an admin client. It is dropped after a fault, since it never looks for a coordinator again."""
+        try:
+            admin = self._idle_admins.pop()
+        except IndexError:
+            # A client that fails to connect leaves its thread behind, so the brokers must answer first.
+            self._describe(self._group.written)
+            admin = self._clients.open(KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS)
+        try:
+            with translated(doing):
+                yield admin
+        except BaseException:
+            admin.close()
+            raise
+        self._idle_admins.append(admin)
+        if self._closed:
+            self.close()
 
 
 def _last_transaction(admin: Any, name: str) -> Any:
@@ -160,8 +259,27 @@ def _last_transaction(admin: Any, name: str) -> Any:
         return None
 
 
-def _log_failure(error: BaseException | None) -> None:
-    if isinstance(error, StreamclfError):
-        log.debug("cannot look for open transactions just now", extra={"cause": str(error)})
-    elif error:
-        log.error("the search for open transactions failed", exc_info=error)
+def _outside(last: Any, seen: Collection[_OpenTransaction]) -> list[_OpenTransaction]:
+    """Return the producer's open transactions in partitions that its coordinator no longer waits for."""
+    own = (each for each in seen if each.producer_id == last.producer_id)
+    return [each for each in own if each.partition not in last.topic_partitions]
+
+
+def _outcome(last: Any, seen: Collection[_OpenTransaction]) -> _Outcome:
+    if last.transaction_timeout_ms in list(_Outcome):
+        return _Outcome(last.transaction_timeout_ms)
+    if last.state in _COMMITTED:
+        return _Outcome.COMMIT
+    if last.state == TransactionState.PREPARE_ABORT:
+        raise RetriableError("the brokers have not finished the last transaction")
+    if last.transaction_timeout_ms == TRANSACTION_TIMEOUT_MS and last.state != TransactionState.EMPTY:
+        return _Outcome.ABORT
+    # A producer that does not confirm its commits, such as a worker of release 0.1, can leave an earlier
+    # transaction hanging. It went on, so that one had committed. Without a repair it would be kept too.
+    if last.state == TransactionState.ONGOING:
+        return _Outcome.COMMIT
+    earlier = _outside(last, seen)
+    if last.state == TransactionState.COMPLETE_ABORT:
+        began = last.transaction_start_time_ms - _STAMP_SLACK_MS
+        earlier = [each for each in earlier if each.last_timestamp < began]
+    return _Outcome.COMMIT_RECORDS if earlier else _Outcome.ABORT

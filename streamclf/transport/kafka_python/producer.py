@@ -15,7 +15,7 @@ from kafka.errors import KafkaError, TopicAuthorizationFailedError
 from streamclf.background import in_background
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term, wait_for_close
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Outgoing, Term, wait_for_close
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, fault_of, offsets_of, translated
 from streamclf.transport.partitioner import place
@@ -41,7 +41,7 @@ class KafkaPythonProducer:
             KafkaProducer,
             enable_idempotence=True,
             transactional_id=transactional_id,
-            transaction_timeout_ms=int(TRANSACTION_TIMEOUT * 1000),
+            transaction_timeout_ms=TRANSACTION_TIMEOUT_MS,
             linger_ms=properties.LINGER_MS,
             batch_size=properties.BATCH_BYTES,
             max_request_size=properties.MAX_REQUEST_BYTES,

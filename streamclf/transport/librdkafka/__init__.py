@@ -53,7 +53,8 @@ class LibrdkafkaTransport(RemoteTransport):
         from streamclf.transport.kafka_python import config, markers
 
         settings = self._settings.model_copy(update={"properties": {}})
-        return markers.DroppedMarkers(self, config.Clients(settings, self._diagnosis), group)
+        clients = config.Clients(settings, self._diagnosis)
+        return markers.DroppedMarkers(clients, group, self._metadata, self._stored_offsets)
 
     def _hear_complaints(self) -> None:
         self._admin.poll(0)

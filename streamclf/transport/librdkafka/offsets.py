@@ -17,7 +17,7 @@ _ATTEMPT_TIMEOUT = 1.0
 class LibrdkafkaOffsets:
     def __init__(self, clients: Clients, group: str) -> None:
         config = {"group.id": group, "enable.auto.commit": False, "isolation.level": "read_committed"}
-        self._consumer = clients.open(Consumer, config)
+        self._consumer = clients.open(Consumer, config | {"retry.backoff.ms": 20})
         self._doing = f"read the offsets of group {group}"
 
     def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:

@@ -10,7 +10,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT, Outgoing, Term
+from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT_MS, Outgoing, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import (
     Clients,
@@ -52,9 +52,8 @@ class LibrdkafkaProducer:
             "on_delivery": on_failure,
         }
         if transactional_id:
-            timeout_ms = int(TRANSACTION_TIMEOUT * 1000)
             config["transactional.id"] = transactional_id
-            config["transaction.timeout.ms"] = config["delivery.timeout.ms"] = timeout_ms
+            config["transaction.timeout.ms"] = config["delivery.timeout.ms"] = TRANSACTION_TIMEOUT_MS
         self._faults = faults
         self._topics: set[str] = set()
         self._unserved = 0
