@@ -143,8 +143,8 @@ class GroupMember:
         if not delivered:
             raise RetriableError("Kafka did not acknowledge the output in time")
         # 2. The offsets follow. A crash before this repeats output, and loses none.
-        if marks:
-            self._drop_deleted_topics(marks, deadline)
+        for partition in self._deleted_partitions(deadline) if marks else ():
+            marks.pop(partition, None)
         if marks:
             try:
                 self._seat.commit(marks, max(deadline - time.monotonic(), 0))
@@ -159,8 +159,8 @@ class GroupMember:
             if not self._output.delivered(deadline - time.monotonic()):
                 raise RetriableError("Kafka did not acknowledge the output in time")
             # A client reads on from its old position in a new topic, and those records will be read again.
-            if made_again := self._drop_deleted_topics(marks, deadline):
-                raise RetriableError(f"topic {min(made_again)} was deleted and made again")
+            if deleted := self._deleted_partitions(deadline):
+                raise RetriableError(f"topic {deleted[0].topic} was deleted")
             # 2. Output and offsets commit together. If the answer is lost, the rewind finds out which way.
             self._output.commit(marks, self._term, deadline, self._markers.confirm)
         except (RetriableError, MissingTopic) as fault:
@@ -179,15 +179,12 @@ class GroupMember:
         marks = {partition: starts.to_store(partition, mark) for partition, mark in marks.items()}
         return {partition: mark for partition, mark in marks.items() if mark != starts.stored.get(partition)}
 
-    def _drop_deleted_topics(self, marks: Offsets, deadline: float) -> set[str]:
-        """Remove the offsets of topics that were deleted, and return the names of those that are back."""
+    def _deleted_partitions(self, deadline: float) -> list[TopicPartition]:
+        """Return the assigned partitions whose topic has been deleted, and perhaps made again."""
         self._checking = self._spawn(lambda: self._describe(self._group.topics))
         topics = result_within(self._checking, deadline - time.monotonic(), "describing topics")
         then, now = self._starts.topic_ids, topic_ids(topics, self._starts.topic_ids)
-        deleted = [partition for partition, id_ in then.items() if now.get(partition) != id_]
-        for partition in deleted:
-            marks.pop(partition, None)
-        return {partition.topic for partition in deleted if partition.topic in topics}
+        return [partition for partition, id_ in then.items() if now.get(partition) != id_]
 
     def _topics_changed(self) -> bool:
         """Say whether an assigned topic was deleted or made since the assignment began. Never blocks."""
