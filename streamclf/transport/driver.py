@@ -3,10 +3,12 @@
 Each translates its client's exceptions to `RetriableError` or `StreamclfError`.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, Protocol
 
+from streamclf.runtime import Backoff
 from streamclf.transport.protocol import Batch, Headers, OffsetAndMetadata, Record, TopicPartition
 
 # The longest wait for a broker where the caller names none, and for a goodbye.
@@ -100,6 +102,16 @@ class Markers:
 
     def patrol(self) -> None:
         """For all ids, since a worker may be idle or gone. Never waits. Only one member may call it."""
+
+
+def attempts(timeout: float) -> Iterator[None]:
+    """Yield once for each try of something, with growing pauses between, until the time is up."""
+    deadline, backoff = time.monotonic() + timeout, Backoff(first=0.005, most=0.25)
+    yield
+    while time.monotonic() < deadline:
+        backoff.failed()
+        time.sleep(backoff.remaining)
+        yield
 
 
 def wait_for_close(*closing: Future[Any]) -> None:

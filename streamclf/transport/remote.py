@@ -11,6 +11,7 @@ from typing import Literal, Protocol, TypeVar
 
 from streamclf.background import in_background
 from streamclf.errors import RetriableError, StreamclfError
+from streamclf.runtime import Backoff
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport.base import BaseTransport
 from streamclf.transport.diagnosis import Diagnosis
@@ -179,7 +180,7 @@ class RemoteTransport(BaseTransport):
 
     def _ask(self, question: Callable[[], T], patience: float = 1) -> T:
         """Retry until the deadline, but stop as soon as the client complains of something final."""
-        began = time.monotonic()
+        began, backoff = time.monotonic(), Backoff(first=_PAUSE, most=0.25)
         answer = in_background(question)
         while True:
             passing: StreamclfError | None = None
@@ -198,5 +199,6 @@ class RemoteTransport(BaseTransport):
             if overdue or not isinstance(explanation, RetriableError):
                 raise explanation from passing
             if passing:
-                time.sleep(_PAUSE)
+                backoff.failed()
+                time.sleep(backoff.remaining)
                 answer = in_background(question)

@@ -1,6 +1,5 @@
 """A transaction that writes nothing but its markers. No producer can make one, so these are its requests."""
 
-import time
 from collections.abc import Callable
 from typing import Any
 
@@ -12,14 +11,13 @@ from kafka.protocol.producer import (
 )
 
 from streamclf.errors import RetriableError
-from streamclf.transport.driver import CALL_TIMEOUT
+from streamclf.transport.driver import CALL_TIMEOUT, attempts
 from streamclf.transport.faults import fault
 from streamclf.transport.kafka_python.connections import Connections
 from streamclf.transport.protocol import TopicPartition
 
 # Later versions leave it to a record to add a partition.
 _VERSION = 3
-_PAUSE = 0.01
 
 
 class Coordinator:
@@ -65,11 +63,11 @@ class Coordinator:
         self._ask(EndTxnRequest(**self._producer, committed=commit, max_version=_VERSION))
 
     def _ask(self, request: Any, error_of: Callable[[Any], int] = lambda answer: answer.error_code) -> Any:
-        deadline = time.monotonic() + CALL_TIMEOUT
-        while code := error_of(answer := self._connections.ask(self._node, request)):
+        for _ in attempts(CALL_TIMEOUT):
+            if not (code := error_of(answer := self._connections.ask(self._node, request))):
+                return answer
             # Mostly it is still writing the markers of the transaction before.
             error = fault(code, f"use transactional id {self._id}", f"error {code}")
-            if not isinstance(error, RetriableError) or time.monotonic() > deadline:
-                raise error
-            time.sleep(_PAUSE)
-        return answer
+            if not isinstance(error, RetriableError):
+                break
+        raise error

@@ -27,8 +27,8 @@ from kafka.errors import TransactionalIdNotFoundError
 
 from streamclf.background import in_background
 from streamclf.errors import RetriableError, StreamclfError
-from streamclf.runtime import Backoff, Job, Runtime, Timer
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Markers
+from streamclf.runtime import Job, Runtime, Timer
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Markers, attempts
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.connections import broker_ids, connected
 from streamclf.transport.kafka_python.coordinator import Coordinator
@@ -194,12 +194,11 @@ class DroppedMarkers(Markers):
 
     def _require_markers(self, admin: Any, name: str, topics: Collection[str]) -> None:
         """Wait for the id's last transaction to end, and raise if it is still open in one of these topics."""
-        deadline, backoff = time.monotonic() + CALL_TIMEOUT, Backoff(first=0.005, most=0.25)
-        while (last := _last_transaction(admin, name)) and last.state not in _ENDED:
-            if time.monotonic() > deadline:
-                raise RetriableError("the brokers have not finished the last transaction")
-            backoff.failed()
-            time.sleep(backoff.remaining)
+        for _ in attempts(CALL_TIMEOUT):
+            if not (last := _last_transaction(admin, name)) or last.state in _ENDED:
+                break
+        else:
+            raise RetriableError("the brokers have not finished the last transaction")
         if last and _outside(last, self._open_transactions(admin, topics)):
             raise RetriableError("the brokers have left the last transaction open")
 

@@ -16,6 +16,7 @@ from kafka.errors import KafkaError
 
 from streamclf.background import in_background
 from streamclf.errors import RetriableError
+from streamclf.runtime import Backoff
 from streamclf.transport import properties
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
@@ -98,6 +99,7 @@ class KafkaPythonSeat:
         self._consumer.close(autocommit=False)
 
     def _join(self) -> Term | None:
+        backoff = Backoff(first=0.05, most=0.5)
         while not self._closing:
             try:
                 with translated(f"join group {self._name}"):
@@ -105,7 +107,8 @@ class KafkaPythonSeat:
                     for topic in self._topics:
                         self._consumer.partitions_for_topic(topic)
             except RetriableError:
-                time.sleep(properties.SEAT_POLL_EVERY)
+                backoff.failed()
+                time.sleep(backoff.remaining)
                 continue
             if isinstance(self._poll(_JOIN_POLL_MS), _Assigned) and (term := self._take_term()):
                 return term
