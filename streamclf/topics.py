@@ -7,7 +7,7 @@ from itertools import combinations
 
 from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
-from streamclf.transport.protocol import ConfigRefused, Topic, TopicPartition, Transport
+from streamclf.transport.protocol import ConfigRefused, Topic, Transport, partitions_of
 
 logger = logging.getLogger(__name__)
 
@@ -169,12 +169,6 @@ def _create_with_allowed_config(
             logger.warning("created a topic without settings that the brokers refuse", extra=fields)
         return
     raise refusal
-
-
-def partitions_of(topics: Mapping[str, Topic]) -> list[TopicPartition]:
-    return [
-        TopicPartition(name, number) for name, topic in topics.items() for number in range(topic.partitions)
-    ]
 
 
 def record_limit(topic: Topic) -> int:

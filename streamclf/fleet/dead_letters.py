@@ -21,9 +21,8 @@ from streamclf.formats.mapping import FieldMap
 from streamclf.formats.wire import waiting_for_schemas
 from streamclf.settings import Settings
 from streamclf.times import epoch_ms
-from streamclf.topics import partitions_of
 from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import OffsetRange, Record, TopicPartition
+from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, partitions_of
 from streamclf.transport.scan import SMALL_BATCH, scan
 
 OffsetRanges = Mapping[TopicPartition, OffsetRange]

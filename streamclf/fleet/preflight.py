@@ -21,7 +21,6 @@ from streamclf.topics import (
     TopicNames,
     erasure_seconds,
     owned_topics,
-    partitions_of,
     replication_warning,
     topic_faults,
 )
@@ -29,7 +28,7 @@ from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
 from streamclf.transport import client_name
 from streamclf.transport.driver import RecordBatch
-from streamclf.transport.protocol import OffsetRange, Record, Topic, Transport
+from streamclf.transport.protocol import OffsetRange, Record, Topic, Transport, partitions_of
 from streamclf.transport.scan import SMALL_BATCH, scan
 from streamclf.wording import counted, shortened
 from streamclf.worker.loop import group_of

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.runtime import Job, Runtime, Timer
 from streamclf.settings import Settings
-from streamclf.topics import TopicNames, partitions_of
+from streamclf.topics import TopicNames
 from streamclf.transport.protocol import (
     OffsetAndMetadata,
     OffsetRange,
@@ -15,6 +15,7 @@ from streamclf.transport.protocol import (
     Topic,
     TopicPartition,
     Transport,
+    partitions_of,
 )
 
 logger = logging.getLogger(__name__)

@@ -22,6 +22,7 @@ from streamclf.transport.protocol import (
     TopicPartition,
     Transport,
     Writer,
+    partitions_of,
 )
 from streamclf.transport.reader import PartitionReader
 from streamclf.transport.starts import (
@@ -38,9 +39,9 @@ class BaseTransport(Transport):
         self._spawn = spawn
         self._clock = clock
 
-    @abstractmethod
     def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Do as `describe` does, but skip the request for the configs."""
+        """Do as `describe` does, but skip the request for the configs where there is one."""
+        return self.describe(topics)
 
     @abstractmethod
     def _stored_offsets(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
@@ -102,8 +103,7 @@ class BaseTransport(Transport):
         stored = self._stored_offsets(group.name, existing)
         if len(current_offsets(topics, stored)) < len(existing):
             # Other members' commits say how the group began. They can be slow to read, under transactions.
-            every = [TopicPartition(name, n) for name in topics for n in range(topics[name].partitions)]
-            stored = self._stored_offsets(group.name, every)
+            stored = self._stored_offsets(group.name, partitions_of(topics))
         return find_start_offsets(self, group, partitions, topics, stored, previous)
 
     def _require(self, *topics: str) -> None:

@@ -9,7 +9,7 @@ from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, Protocol
 
 from streamclf.runtime import Backoff
-from streamclf.transport.protocol import Batch, Headers, OffsetAndMetadata, Record, TopicPartition
+from streamclf.transport.protocol import Batch, Headers, Offsets, Record, TopicPartition
 
 # The longest wait for a broker where the caller names none, and for a goodbye.
 CALL_TIMEOUT = 5.0
@@ -54,7 +54,7 @@ class Seat(Protocol):
     def poll(self) -> Term | None:
         """The current term. Never waits, and calls `OnLeave` on this thread."""
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None: ...
+    def commit(self, marks: Offsets, timeout: float) -> None: ...
 
     def close(self) -> None: ...
 
@@ -81,7 +81,7 @@ class Producer(Protocol):
     def flush(self, timeout: float) -> bool:
         """Whether every send was acknowledged in time. Raises if one has failed."""
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
+    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
         """Commit the transaction with these offsets, unless the group has moved past `term`."""
 
     def close(self) -> None:

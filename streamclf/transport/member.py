@@ -166,9 +166,7 @@ class GroupMember:
         except (RetriableError, MissingTopic) as fault:
             raise self._rewound(fault) from fault
 
-    def _news(
-        self, held: Mapping[TopicPartition, OffsetAndMetadata], *, read: bool
-    ) -> dict[TopicPartition, OffsetAndMetadata]:
+    def _news(self, held: Mapping[TopicPartition, OffsetAndMetadata], *, read: bool) -> Offsets:
         """The marks of this member's partitions that differ from the committed ones."""
         if not self._term:
             return {}

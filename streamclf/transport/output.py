@@ -5,7 +5,7 @@ librdkafka's transaction does not outlive a broker's crash.
 """
 
 import time
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -19,7 +19,7 @@ from streamclf.transport.driver import (
     Term,
     wait_for_close,
 )
-from streamclf.transport.protocol import Headers, OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Headers, Offsets, TopicPartition
 
 # This many sends are held back while a commit is being confirmed. One more waits for it.
 _MAX_HELD_SENDS = 32
@@ -88,7 +88,7 @@ class Output:
 
     def commit(
         self,
-        marks: Mapping[TopicPartition, OffsetAndMetadata],
+        marks: Offsets,
         term: Term,
         deadline: float,
         confirm: Callable[[Collection[str], Collection[TopicPartition]], None],

@@ -89,6 +89,10 @@ def transactional_id(group: str, instance: str) -> str:
     return f"{group}/{instance}"
 
 
+def partitions_of(topics: Mapping[str, Topic]) -> list[TopicPartition]:
+    return [TopicPartition(name, number) for name in topics for number in range(topics[name].partitions)]
+
+
 def first_offsets(records: Iterable[Record]) -> dict[TopicPartition, int]:
     """Where to seek, to read these again."""
     offsets: dict[TopicPartition, int] = {}
@@ -242,9 +246,7 @@ class Transport(Protocol):
     def offsets_at(self, partitions: Collection[TopicPartition], timestamp: int) -> dict[TopicPartition, int]:
         """The first offset at or after the timestamp, or else the end."""
 
-    def committed(
-        self, group: str, partitions: Collection[TopicPartition]
-    ) -> dict[TopicPartition, OffsetAndMetadata]:
+    def committed(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
         """Leave out partitions with no committed offset, and commits about an earlier topic of that name."""
 
     def start_offsets(self, group: Group, partitions: Collection[TopicPartition]) -> Offsets:

@@ -3,10 +3,8 @@
 import time
 from abc import abstractmethod
 from base64 import urlsafe_b64encode
-from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from concurrent.futures import wait
-from itertools import chain
 from typing import Literal, Protocol, TypeVar
 
 from streamclf.background import in_background
@@ -17,7 +15,8 @@ from streamclf.transport.base import BaseTransport
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.driver import CALL_TIMEOUT, wait_for_close
 from streamclf.transport.faults import Code, MissingTopic, fault, missing_topic
-from streamclf.transport.protocol import OffsetAndMetadata, OffsetRange, Topic, TopicPartition
+from streamclf.transport.pool import ClientPool
+from streamclf.transport.protocol import OffsetRange, Offsets, Topic, TopicPartition, partitions_of
 
 T = TypeVar("T")
 When = Literal["earliest", "latest"] | int
@@ -35,7 +34,7 @@ def topic_id(uuid: bytes) -> str:
 
 
 class GroupOffsets(Protocol):
-    def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+    def committed(self, partitions: list[TopicPartition]) -> Offsets:
         """Waits for any transaction that holds these offsets."""
 
     def close(self) -> None: ...
@@ -46,12 +45,8 @@ class RemoteTransport(BaseTransport):
         super().__init__()
         self._bootstrap = settings.bootstrap
         self._diagnosis = Diagnosis()
-        self._idle_offsets: defaultdict[str, list[GroupOffsets]] = defaultdict(list)
+        self._offset_clients: dict[str, ClientPool] = {}
         self._closed = False
-
-    @abstractmethod
-    def _partition_counts(self, topics: list[str]) -> dict[str, int]:
-        """Of those that exist."""
 
     @abstractmethod
     def _topics(self, topics: list[str]) -> dict[str, Topic]:
@@ -116,31 +111,18 @@ class RemoteTransport(BaseTransport):
     def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
         return self._ask(lambda: self._topics(list(topics)))
 
-    def _stored_offsets(
-        self, group: str, partitions: Collection[TopicPartition]
-    ) -> dict[TopicPartition, OffsetAndMetadata]:
-        def ask() -> dict[TopicPartition, OffsetAndMetadata]:
-            # A client serves one request at a time and is dropped after a fault. So one that waits for
-            # ever, as kafka-python's can after an outage, holds up no later request.
-            idle = self._idle_offsets[group]
-            try:
-                offsets = idle.pop()
-            except IndexError:
-                offsets = self._group_offsets(group)
-            try:
-                marks = offsets.committed(list(partitions))
-            except StreamclfError:
-                in_background(offsets.close)
-                raise
-            idle.append(offsets)
-            return marks
+    def _stored_offsets(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
+        pool = self._offset_clients.setdefault(group, ClientPool(lambda: self._group_offsets(group)))
+
+        def ask() -> Offsets:
+            with pool.borrow() as client:
+                return dict(client.committed(list(partitions)))
 
         return self._ask(ask) if partitions else {}
 
     def close(self) -> None:
         self._closed = True
-        idle = chain.from_iterable(list(self._idle_offsets.values()))
-        wait_for_close(*(in_background(offsets.close) for offsets in idle))
+        wait_for_close(*(closing for pool in list(self._offset_clients.values()) for closing in pool.close()))
 
     def _exists(self, topic: str) -> bool:
         try:
@@ -152,27 +134,24 @@ class RemoteTransport(BaseTransport):
 
     def _expect_leaders(self, topics: Collection[str]) -> None:
         try:
-            counts = self._counts_of_all(topics)
             # Only a partition's leader answers this.
-            self._offsets(
-                [TopicPartition(name, n) for name, count in counts.items() for n in range(count)], "latest"
-            )
+            self._offsets(partitions_of(self._all_topics(topics)), "latest")
         except MissingTopic:
             raise RetriableError("the new topics have no leaders yet") from None
 
-    def _counts_of_all(self, topics: Collection[str]) -> dict[str, int]:
-        counts = self._partition_counts(sorted(topics))
-        if missing := set(topics) - counts.keys():
+    def _all_topics(self, names: Collection[str]) -> dict[str, Topic]:
+        topics = self._topics(sorted(names))
+        if missing := set(names) - topics.keys():
             raise missing_topic(min(missing))
-        return counts
+        return topics
 
     def _offsets_of(
         self, partitions: Collection[TopicPartition], *moments: When
     ) -> list[dict[TopicPartition, int]]:
         def ask() -> list[dict[TopicPartition, int]]:
-            counts = self._counts_of_all({partition.topic for partition in partitions})
+            topics = self._all_topics({partition.topic for partition in partitions})
             for topic, number in partitions:
-                if number >= counts[topic]:
+                if number >= topics[topic].partitions:
                     raise missing_topic(topic)
             return [self._offsets(list(partitions), when) for when in moments]
 

@@ -9,11 +9,11 @@ import pytest
 from streamclf.classifier import Classifier
 from streamclf.ids import id_hash
 from streamclf.monitoring import catalogue
-from streamclf.topics import partitions_of
 from streamclf.training.label_index import example_hash, text_digest
 from streamclf.training.records import Rank
 from streamclf.training.replay import catch_up, rebuild
 from streamclf.training.snapshots import Snapshots
+from streamclf.transport.protocol import partitions_of
 from tests.simulation.world import GRACE, TEXTS
 from tests.worker.in_memory import gauge
 

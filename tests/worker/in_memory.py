@@ -10,11 +10,11 @@ from streamclf.background import at_once
 from streamclf.monitoring import catalogue
 from streamclf.runtime import Runtime
 from streamclf.settings.load import load_settings
-from streamclf.topics import partitions_of
 from streamclf.training.log import TrainingLog
 from streamclf.training.replay import catch_up
 from streamclf.training.writer import ExampleWriter
 from streamclf.transport.memory import MemoryTransport
+from streamclf.transport.protocol import partitions_of
 from streamclf.transport.scan import scan
 from streamclf.worker.service import Service
 

@@ -12,9 +12,9 @@ from streamclf.ids import id_hash
 from streamclf.labels.recent_messages import newest_messages
 from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
-from streamclf.topics import partitions_of
 from streamclf.training.edits import Edits
 from streamclf.training.records import Forget, Prune
+from streamclf.transport.protocol import partitions_of
 from tests.fleet.harness import until
 from tests.worker.in_memory import MemoryFleet, at_once, gauge
 

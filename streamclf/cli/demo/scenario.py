@@ -13,8 +13,9 @@ from streamclf.discovery.topic import Subject, Subjects
 from streamclf.errors import StreamclfError
 from streamclf.fleet import Fleet
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
-from streamclf.topics import TopicNames, partitions_of
+from streamclf.topics import TopicNames
 from streamclf.training.log import TrainingLog
+from streamclf.transport.protocol import partitions_of
 
 _TAUGHT = 30
 _TICKETS_A_SECOND = 200

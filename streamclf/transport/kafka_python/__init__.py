@@ -12,8 +12,8 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
 from streamclf.transport.faults import Code, fault
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
-from streamclf.transport.kafka_python.connections import broker_ids
 from streamclf.transport.kafka_python.consumer import KafkaPythonConsumer
+from streamclf.transport.kafka_python.internals import broker_ids
 from streamclf.transport.kafka_python.markers import DroppedMarkers
 from streamclf.transport.kafka_python.offsets import KafkaPythonOffsets
 from streamclf.transport.kafka_python.producer import KafkaPythonProducer
@@ -58,9 +58,6 @@ class KafkaPythonTransport(RemoteTransport):
 
     def _markers(self, group: Group) -> Markers:
         return DroppedMarkers(self._clients, group, self._metadata, self._stored_offsets)
-
-    def _partition_counts(self, topics: list[str]) -> dict[str, int]:
-        return {name: topic.partitions for name, topic in self._topics(topics).items()}
 
     def _topics(self, topics: list[str]) -> dict[str, Topic]:
         with translated("describe topics"):
@@ -108,5 +105,5 @@ class KafkaPythonTransport(RemoteTransport):
         return {TopicPartition(*key): answer.offset for key, answer in found.items()}
 
     def _group_offsets(self, group: str) -> GroupOffsets:
-        self._partition_counts([])
+        self._topics([])
         return KafkaPythonOffsets(self._clients, group)

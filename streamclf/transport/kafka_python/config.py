@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -20,7 +20,7 @@ from streamclf.transport import properties
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.driver import CALL_TIMEOUT
 from streamclf.transport.faults import REAUTHENTICATION, fault
-from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Offsets
 from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
 
@@ -61,7 +61,7 @@ def translated(doing: str) -> Iterator[None]:
         raise fault_of(error, doing) from None
 
 
-def offsets_of(marks: Mapping[TopicPartition, OffsetAndMetadata]) -> dict[Any, Any]:
+def offsets_of(marks: Offsets) -> dict[Any, Any]:
     return {
         ClientPartition(*partition): ClientOffset(offset, note + NOTE_END)
         for partition, (offset, note) in marks.items()

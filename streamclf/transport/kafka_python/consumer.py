@@ -21,9 +21,8 @@ from streamclf.transport import properties
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.kafka_python.config import Clients, fault_of, translated
-from streamclf.transport.kafka_python.connections import connected
-from streamclf.transport.kafka_python.salvage import salvage
-from streamclf.transport.protocol import Batch, Headers, Record, TopicPartition
+from streamclf.transport.kafka_python.internals import connected, salvage
+from streamclf.transport.protocol import Batch, Record, TopicPartition
 
 # An empty poll costs two hops to the IO thread and leaves cycles to collect, so a follower rests after one.
 _REST_SECONDS = 0.02
@@ -35,17 +34,10 @@ _RANDOM = {
 }
 
 
-class ConsumerRecordBatch:
-    def __init__(self, records: list[Any]) -> None:
-        self._records = records
-        self.keys: list[bytes | None] = [record.key for record in records]
-        self.values: list[bytes | None] = [record.value for record in records]
+class ConsumerRecordBatch(RecordBatch):
+    """A `Batch` over the consumer's own records, which have a key, a value and headers like ours."""
 
-    def topics(self) -> list[str]:
-        return [record.topic for record in self._records]
-
-    def headers(self) -> list[Headers | None]:
-        return [record.headers or None for record in self._records]
+    _records: list[Any]
 
     def record(self, index: int) -> Record:
         record = self._records[index]

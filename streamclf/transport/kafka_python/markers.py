@@ -25,14 +25,13 @@ from kafka import TopicPartition as ClientPartition
 from kafka.admin import TransactionState
 from kafka.errors import TransactionalIdNotFoundError
 
-from streamclf.background import in_background
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.runtime import Job, Runtime, Timer
 from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Markers, attempts
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
-from streamclf.transport.kafka_python.connections import broker_ids, connected
-from streamclf.transport.kafka_python.coordinator import Coordinator
-from streamclf.transport.protocol import Group, Topic, TopicPartition, transactional_id
+from streamclf.transport.kafka_python.internals import Coordinator, broker_ids, connected
+from streamclf.transport.pool import ClientPool
+from streamclf.transport.protocol import Group, Topic, TopicPartition, partitions_of, transactional_id
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +93,7 @@ class DroppedMarkers(Markers):
         self._version_timer = Timer(runtime, _VERSION_CHECK_SECONDS)
         self._affected: bool | None = None
         self._repairing = Lock()
-        self._idle_admins: list[Any] = []
-        self._closed = False
+        self._admins = ClientPool(self._open_admin)
         self._seen_open: set[_OpenTransaction] = set()
         self._unstable_scans = 0
 
@@ -121,9 +119,7 @@ class DroppedMarkers(Markers):
             self._scan_job.start(self._scan)
 
     def close(self) -> None:
-        self._closed = True
-        while self._idle_admins:
-            in_background(self._idle_admins.pop().close)
+        self._admins.close()
 
     def _brokers_are_affected(self, *, ask: bool = False) -> bool:
         if ask or self._affected is None or self._version_timer.due():
@@ -152,7 +148,7 @@ class DroppedMarkers(Markers):
 
     def _offsets_hang(self, admin: Any) -> bool:
         self._require_group_coordinator(admin)
-        partitions = self._partitions(self._group.topics)
+        partitions = partitions_of(self._describe(self._group.topics))
         try:
             self._stable_offsets(self._group.name, partitions)
             self._unstable_scans = 0
@@ -206,10 +202,6 @@ class DroppedMarkers(Markers):
         """Raise while the partition that holds the group's offsets has no leader."""
         admin.describe_groups([self._group.name])
 
-    def _partitions(self, topics: Collection[str]) -> list[TopicPartition]:
-        found = self._describe(topics)
-        return [TopicPartition(name, number) for name in found for number in range(found[name].partitions)]
-
     def _open_transactions(self, admin: Any, topics: Collection[str]) -> set[_OpenTransaction]:
         found = set()
         for topic, described in self._describe(topics).items():
@@ -233,22 +225,13 @@ class DroppedMarkers(Markers):
 
     @contextmanager
     def _admin(self, doing: str) -> Iterator[Any]:
-        """Lend an admin client. It is dropped after a fault, since it never looks for a coordinator again."""
-        try:
-            admin = self._idle_admins.pop()
-        except IndexError:
-            # A client that fails to connect leaves its thread behind, so the brokers must answer first.
-            self._describe(self._group.written)
-            admin = self._clients.open(KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS)
-        try:
-            with translated(doing):
-                yield admin
-        except BaseException:
-            admin.close()
-            raise
-        self._idle_admins.append(admin)
-        if self._closed:
-            self.close()
+        with self._admins.borrow() as admin, translated(doing):
+            yield admin
+
+    def _open_admin(self) -> Any:
+        # A client that fails to connect leaves its thread behind, so the brokers must answer first.
+        self._describe(self._group.written)
+        return self._clients.open(KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS)
 
 
 def _last_transaction(admin: Any, name: str) -> Any:

@@ -7,7 +7,7 @@ from kafka import KafkaConsumer
 from kafka import TopicPartition as ClientPartition
 
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, NOTE_END, Clients, translated
-from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import OffsetAndMetadata, Offsets, TopicPartition
 
 
 class KafkaPythonOffsets:
@@ -15,7 +15,7 @@ class KafkaPythonOffsets:
         self._consumer = clients.open(KafkaConsumer, group_id=group, retry_backoff_ms=20)
         self._group = group
 
-    def committed(self, partitions: list[TopicPartition]) -> dict[TopicPartition, OffsetAndMetadata]:
+    def committed(self, partitions: list[TopicPartition]) -> Offsets:
         marks = {}
         with translated(f"read the offsets of group {self._group}"):
             for partition in partitions:

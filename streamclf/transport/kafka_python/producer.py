@@ -3,7 +3,7 @@
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from itertools import repeat
@@ -19,7 +19,7 @@ from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Out
 from streamclf.transport.faults import missing_topic
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, fault_of, offsets_of, translated
 from streamclf.transport.partitioner import place
-from streamclf.transport.protocol import Headers, OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Headers, Offsets
 
 # What a queued record costs beyond its value, mostly for its future.
 _RECORD_OVERHEAD = 1000
@@ -78,7 +78,7 @@ class KafkaPythonProducer:
                 return False
         return True
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
+    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
         with translated("commit a transaction"):
             self._begin()
             if marks:

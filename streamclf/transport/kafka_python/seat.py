@@ -6,7 +6,7 @@ join that ends between two polls is thrown away, so a thread polls without a bre
 """
 
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from concurrent.futures import Future, wait
 from typing import Any
 
@@ -21,7 +21,7 @@ from streamclf.transport import properties
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.kafka_python.config import Clients, fault_of, offsets_of, translated
-from streamclf.transport.protocol import Group, OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Group, Offsets, TopicPartition
 
 _JOIN_POLL_MS = 500
 
@@ -89,7 +89,7 @@ class KafkaPythonSeat:
                 self._joining = in_background(self._join)
         return self._term
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None:
+    def commit(self, marks: Offsets, timeout: float) -> None:
         with translated(f"commit for group {self._name}"):
             self._consumer.commit(offsets_of(marks), timeout * 1000)
 

@@ -5,11 +5,7 @@ import struct
 from collections.abc import Mapping
 from contextlib import suppress
 
-from confluent_kafka import (
-    IsolationLevel,
-    KafkaException,
-    TopicCollection,
-)
+from confluent_kafka import IsolationLevel, KafkaException, TopicCollection
 from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
@@ -59,25 +55,21 @@ class LibrdkafkaTransport(RemoteTransport):
     def _hear_complaints(self) -> None:
         self._admin.poll(0)
 
-    def _partition_counts(self, topics: list[str]) -> dict[str, int]:
+    def _topics(self, topics: list[str]) -> dict[str, Topic]:
         self._hear_complaints()
         if not topics:
             self._broker_count()
-            return {}
-        counts = {}
+        existing = []
         for name in topics:
             # Unlike `describe_topics`, it asks any broker that is up. The answer also tells the client
             # where to send its other requests, which would wait for minutes on a broker that has died.
             with translated(f"describe topic {name}"):
-                topic = self._admin.list_topics(name, CALL_TIMEOUT).topics[name]
-            if topic.error is None:
-                counts[name] = len(topic.partitions)
-            elif topic.error.code() != Code.UNKNOWN_TOPIC_OR_PARTITION:
-                raise fault_of(topic.error, f"describe topic {name}")
-        return counts
-
-    def _topics(self, topics: list[str]) -> dict[str, Topic]:
-        if not (existing := list(self._partition_counts(topics))):
+                error = self._admin.list_topics(name, CALL_TIMEOUT).topics[name].error
+            if error is None:
+                existing.append(name)
+            elif error.code() != Code.UNKNOWN_TOPIC_OR_PARTITION:
+                raise fault_of(error, f"describe topic {name}")
+        if not existing:
             return {}
         found = {}
         answers = self._admin.describe_topics(TopicCollection(existing), request_timeout=CALL_TIMEOUT)

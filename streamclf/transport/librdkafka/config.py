@@ -15,7 +15,7 @@ from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import properties
 from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.faults import Code, fault
-from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Offsets
 from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
 
@@ -50,7 +50,7 @@ def translated(doing: str) -> Iterator[None]:
         raise fault_raised(raised, doing) from None
 
 
-def offsets_of(marks: Mapping[TopicPartition, OffsetAndMetadata]) -> list[ClientPartition]:
+def offsets_of(marks: Offsets) -> list[ClientPartition]:
     return [ClientPartition(*partition, mark.offset, mark.metadata) for partition, mark in marks.items()]
 
 

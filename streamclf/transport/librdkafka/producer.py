@@ -1,7 +1,6 @@
 """Producing with librdkafka."""
 
 import time
-from collections.abc import Mapping
 from contextlib import suppress
 from itertools import repeat
 from typing import Any
@@ -20,7 +19,7 @@ from streamclf.transport.librdkafka.config import (
     offsets_of,
     translated,
 )
-from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Offsets
 
 _BY_KEY = -1
 # Records take up the queue until their reports are served, and serving lets go of the GIL.
@@ -89,7 +88,7 @@ class LibrdkafkaProducer:
             raise self._faults[0]
         return not pending
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
+    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         with translated("commit a transaction"):
             self._begin()

@@ -6,7 +6,7 @@ taking commits, until the worker lets the partitions go.
 """
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from concurrent.futures import Future
 from queue import SimpleQueue
 
@@ -18,7 +18,7 @@ from streamclf.transport import properties
 from streamclf.transport.driver import OnLeave, Term
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import Clients, fault_of, offsets_of, translated
-from streamclf.transport.protocol import Group, OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Group, Offsets, TopicPartition
 
 
 class LibrdkafkaSeat:
@@ -58,7 +58,7 @@ class LibrdkafkaSeat:
             self._polling, self._polled_at = self._submit(self._poll), time.monotonic()
         return self._term
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None:
+    def commit(self, marks: Offsets, timeout: float) -> None:
         committing = self._submit(lambda: self._commit(marks))
         try:
             result_within(committing, timeout, "committing offsets")
@@ -86,7 +86,7 @@ class LibrdkafkaSeat:
             doing = f"read topic {event.topic()}" if event.topic() else f"join group {self._name}"
             raise_if_final(fault_of(error, doing))
 
-    def _commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata]) -> None:
+    def _commit(self, marks: Offsets) -> None:
         doing = f"commit for group {self._name}"
         with translated(doing):
             results = self._consumer.commit(offsets=offsets_of(marks), asynchronous=False)

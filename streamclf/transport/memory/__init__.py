@@ -14,7 +14,7 @@ from streamclf.transport.driver import Consumer, OnLeave, Producer, Seat
 from streamclf.transport.memory.clients import MemoryConsumer, MemoryProducer, MemorySeat
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.link import Link
-from streamclf.transport.protocol import Group, OffsetAndMetadata, OffsetRange, Topic, TopicPartition
+from streamclf.transport.protocol import Group, OffsetRange, Offsets, Topic, TopicPartition
 
 
 class MemoryTransport(BaseTransport):
@@ -50,12 +50,7 @@ class MemoryTransport(BaseTransport):
         with self.link.reach() as cluster:
             return {partition: cluster.log(partition).offset_at(timestamp) for partition in partitions}
 
-    def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
-        return self.describe(topics)
-
-    def _stored_offsets(
-        self, group: str, partitions: Collection[TopicPartition]
-    ) -> dict[TopicPartition, OffsetAndMetadata]:
+    def _stored_offsets(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
         with self.link.reach() as cluster:
             for transaction in cluster.transactions.values():
                 if transaction.group == group and not transaction.marks.keys().isdisjoint(partitions):

@@ -13,7 +13,7 @@ from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.group import Session
 from streamclf.transport.memory.link import Link
 from streamclf.transport.partitioner import place
-from streamclf.transport.protocol import Batch, Group, Headers, OffsetAndMetadata, Record, TopicPartition
+from streamclf.transport.protocol import Batch, Group, Headers, Offsets, Record, TopicPartition
 
 _FENCED = "the group has moved on without this member"
 
@@ -91,7 +91,7 @@ class MemorySeat:
                 self._rejoin(cluster)
         return self._term
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], timeout: float) -> None:
+    def commit(self, marks: Offsets, timeout: float) -> None:
         self._link.on_step("commit")
         with self._link.reach():
             if not self._group.accepts(self._term):
@@ -142,7 +142,7 @@ class MemoryProducer:
         self._link.on_step("flushed")
         return True
 
-    def commit(self, marks: Mapping[TopicPartition, OffsetAndMetadata], term: Term, timeout: float) -> None:
+    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
         assert self._id
         self._link.on_step("commit")
         with self._link.reach() as cluster:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import cycle
 
 from streamclf.transport.driver import Term
-from streamclf.transport.protocol import OffsetAndMetadata, TopicPartition
+from streamclf.transport.protocol import Offsets, TopicPartition
 
 
 @dataclass(eq=False)
@@ -20,7 +20,7 @@ class Session:
 class Coordinator:
     def __init__(self) -> None:
         self.sessions: list[Session] = []
-        self.marks: dict[TopicPartition, OffsetAndMetadata] = {}
+        self.marks: Offsets = {}
         self.generation = 0
         self.rebalancing = False
         self._assigned_counts: Mapping[str, int] = {}

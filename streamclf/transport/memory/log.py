@@ -4,7 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from streamclf.transport.protocol import OffsetAndMetadata, OffsetRange, Record, TopicPartition
+from streamclf.transport.protocol import OffsetRange, Offsets, Record
 
 
 @dataclass(eq=False)
@@ -13,7 +13,7 @@ class Transaction:
     state: Literal["open", "committed", "aborted"] = "open"
     logs: list["Log"] = field(default_factory=list)
     group: str = ""
-    marks: dict[TopicPartition, OffsetAndMetadata] = field(default_factory=dict)
+    marks: Offsets = field(default_factory=dict)
 
 
 class _Entry(NamedTuple):
