@@ -60,6 +60,7 @@ def test_a_batch_keeps_to_its_limit_and_knows_its_sources(transport, plain):
     while len(records) < 10:
         batch = member.poll(3, 0.05)
         assert len(batch.values) <= 3
+        assert batch.topics() == [plain.source] * len(batch.values)
         records += map(batch.record, range(len(batch.values)))
         assert member.positions().get(source, 0) == len(records)
     assert [(r.partition, r.offset, r.value) for r in records] == [(source, n, b"%d" % n) for n in range(10)]

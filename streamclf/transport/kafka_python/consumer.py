@@ -39,6 +39,9 @@ class ConsumerRecordBatch(RecordBatch):
 
     _records: list[Any]
 
+    def topics(self) -> list[str]:
+        return [record.topic for record in self._records]
+
     def record(self, index: int) -> Record:
         record = self._records[index]
         partition = TopicPartition(record.topic, record.partition)
