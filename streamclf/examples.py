@@ -60,7 +60,7 @@ def class_key(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def names_of(label: Label | None) -> Sequence[str]:
+def names_of(label: str | Sequence[str] | None) -> Sequence[str]:
     """The classes that a label names: none for an abstention."""
     if label is None:
         return ()

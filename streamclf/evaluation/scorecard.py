@@ -11,7 +11,7 @@ import msgspec
 from streamclf.evaluation.confidence import Calibration, Cut, Rankings
 from streamclf.evaluation.contingency import ConfusionCounts, Table, mean_of_defined, ratio
 from streamclf.evaluation.curve import LearningCurve
-from streamclf.examples import Label, class_key
+from streamclf.examples import Label, class_key, names_of
 
 if TYPE_CHECKING:
     from streamclf.classifier import Predictions
@@ -90,7 +90,7 @@ class Scorecard:
         actual, guessed = _frozen(labels), _frozen(predictions.guesses)
         outcomes = Counter(zip(actual, guessed, _frozen(predictions.labels), strict=True))
         for (truth, guess, answer), count in outcomes.items():
-            self.tally.add(_names(truth), _names(answer), count)
+            self.tally.add(names_of(truth), names_of(answer), count)
             self._count_confusions(truth, guess, count)
         self._abstentions.update(filter(None, predictions.reasons))
 
@@ -109,7 +109,7 @@ class Scorecard:
         self._by_class.add(*self._flattened(ranked, wanted))
 
     def _count_confusions(self, truth: _Frozen, guess: _Frozen, count: int) -> None:
-        for name in (*_names(truth), *_names(guess)):
+        for name in (*names_of(truth), *names_of(guess)):
             self._spellings.setdefault(class_key(name), name)
         for pair in product(_keys(truth) - _keys(guess), _keys(guess) - _keys(truth)):
             self._confusions[pair] += count
@@ -184,13 +184,9 @@ def _frozen(labels: Sequence[Label | None]) -> list[_Frozen]:
     return [tuple(label) if isinstance(label, list) else label for label in labels]
 
 
-def _names(label: _Frozen) -> tuple[str, ...]:
-    return (label,) if isinstance(label, str) else label or ()
-
-
 @lru_cache(maxsize=8192)
 def _keys(label: _Frozen) -> frozenset[str]:
-    return frozenset(map(class_key, _names(label)))
+    return frozenset(map(class_key, names_of(label)))
 
 
 def _scored_names(guess: _Frozen, confidence: Any) -> Sequence[tuple[str, float]]:

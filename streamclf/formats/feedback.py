@@ -68,7 +68,6 @@ class FeedbackDecoder:
             raise BadInput("the label is null, empty or missing; see feedback.label_field")
         if self._settings.format == "text" and str(label).startswith('{"'):
             raise BadInput("it is a JSON object, not a plain label; see feedback.format")
-        if isinstance(version, str):
-            version = version[:MAX_ID_CHARS].encode(errors="replace").decode()
+        text = version[:MAX_ID_CHARS].encode(errors="replace").decode() if isinstance(version, str) else ""
         # A form that sends "text": "" means the earlier message, and not an example without words.
-        return Feedback(id_, label, item or None, version if isinstance(version, str) and version else None)
+        return Feedback(id_, label, item or None, text or None)

@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
-from msgspec import UNSET, UnsetType
 
 from streamclf.formats.extras import needs_extra
+from streamclf.formats.wire.prediction import MultiLabelPrediction, Prediction, Ranked
 from streamclf.limits import MAX_TRACING_BYTES
 from streamclf.settings import Settings
 from streamclf.transport.protocol import Headers
@@ -20,31 +20,6 @@ if TYPE_CHECKING:
     from streamclf.classifier import Predictions
 
 _DIGITS = 4
-
-
-class Ranked(msgspec.Struct, gc=False):
-    label: str
-    confidence: float
-
-
-class Prediction(msgspec.Struct, gc=False):
-    """A field that is UNSET is left out."""
-
-    id: str
-    label: str | None
-    confidence: float
-    model_version: str
-    guess: str | UnsetType | None = UNSET
-    reason: str | UnsetType | None = UNSET
-    audit: bool | UnsetType = UNSET
-    top: list[Ranked] | UnsetType = UNSET
-    words: list[str] | UnsetType = UNSET
-    fields: dict[str, Any] | UnsetType = UNSET
-
-
-class MultiLabelPrediction(Prediction, gc=False, rename={"label": "labels", "confidence": "confidences"}):
-    label: list[str] | None  # type: ignore[assignment]
-    confidence: list[float]  # type: ignore[assignment]
 
 
 class PredictionEncoder:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import chain
 
 from streamclf.errors import BadInput
-from streamclf.formats.cells import Faults, kind_of
+from streamclf.formats.cells import kind_of
 from streamclf.formats.files.rows import BATCH_ROWS, Block, loosely
 from streamclf.formats.files.source import lines_of
 from streamclf.formats.paths import Cells, Document, either, follow, is_empty, parse_path
@@ -28,15 +28,13 @@ def block_of(numbers: Sequence[int], documents: list[Document]) -> Block:
     spellings = _spellings(names)
 
     def column(name: str) -> Cells | None:
-        if loosely(name) in spellings:
-            return _cells(documents, spellings[loosely(name)], name)
-        first, *rest = parse_path(name)
+        first, *rest = (name,) if loosely(name) in spellings else parse_path(name)
         if loosely(first) not in spellings:
             return None
         nodes = _cells(documents, spellings[loosely(first)], first)
         for step in rest:
             nodes = _cells(nodes, _spellings(_names_in(nodes)).get(loosely(step), []), step)
-        return None if is_empty(nodes) else nodes
+        return None if rest and is_empty(nodes) else nodes
 
     return Block(numbers, names, column, is_table=False)
 
@@ -75,8 +73,7 @@ def _read_lines(chunks: Iterator[str]) -> Iterator[Block]:
         if any(map(str.isspace, lines)):
             numbers = [number for number, line in zip(numbers, lines, strict=True) if not line.isspace()]
             lines = [line for line in lines if not line.isspace()]
-        faults: Faults = {}
-        documents = codec.decode_all([line.encode(errors="surrogateescape") for line in lines], faults)
+        documents, faults = codec.decode_all([line.encode(errors="surrogateescape") for line in lines])
         if faults:
             first = min(faults)
             raise BadInput(f"row {numbers[first]}: {faults[first]}; each line must be one JSON object")

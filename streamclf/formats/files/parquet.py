@@ -42,10 +42,8 @@ def _block_of(numbers: range, batch: Any) -> Block:
     positions = {loosely(name): position for position, name in enumerate(names)}
 
     def column(name: str) -> Cells | None:
-        if name in names:
-            return _cells(batch, names.index(name))
         if loosely(name) in positions:
-            return _cells(batch, positions[loosely(name)])
+            return _cells(batch, names.index(name) if name in names else positions[loosely(name)])
         first = parse_path(name)[0]
         if loosely(first) not in positions:
             return None

@@ -4,19 +4,17 @@ import json
 import struct
 from functools import lru_cache
 from io import BytesIO
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 from fastavro import parse_schema, schemaless_writer
 from msgspec import UNSET
 
 from streamclf.formats.wire.framing import frame_of
+from streamclf.formats.wire.prediction import Prediction
 from streamclf.formats.wire.registry import RegistryClient, Unavailable
 from streamclf.runtime import Backoff
 from streamclf.settings.records import RegistrySettings
-
-if TYPE_CHECKING:
-    from streamclf.formats.predictions import Prediction
 
 
 def _optional(name: str, kind: object) -> dict[str, object]:
@@ -63,7 +61,7 @@ class AvroWriter:
         self._backoff = Backoff()
         self._last_error = ""
 
-    def write(self, records: "list[Prediction]") -> list[bytes]:
+    def write(self, records: list[Prediction]) -> list[bytes]:
         if not self._frame:
             self._register()
         return list(map(self._write, records))
@@ -78,7 +76,7 @@ class AvroWriter:
             self._last_error = str(error)
             raise
 
-    def _write(self, record: "Prediction") -> bytes:
+    def _write(self, record: Prediction) -> bytes:
         id_ = record.id.encode()
         single = type(record.confidence) is float
         confidence = _pack_confidence(2, record.confidence) if single else _NO_CONFIDENCE
@@ -108,7 +106,7 @@ def _usual_others(label: object, model_version: str, guess: object, reason: obje
     return _encode(_OTHERS, {name: value for name, value in given.items() if value is not UNSET})
 
 
-def _any_others(record: "Prediction") -> bytes:
+def _any_others(record: Prediction) -> bytes:
     others = msgspec.to_builtins(record, enc_hook=lambda raw_json: bytes(raw_json).decode())
     if isinstance(others.get("guess"), list):
         others["guesses"] = others.pop("guess")

@@ -30,16 +30,11 @@ class JsonCodec:
         self._decode = msgspec.json.Decoder(dict if wanted is None else shape_of(wanted)).decode
 
     def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Cells, Faults]]:
-        for rows in slices(values, _EXPANSION):
-            faults: Faults = {}
-            yield self.decode_all(values[rows], faults), faults
+        return (self.decode_all(values[rows]) for rows in slices(values, _EXPANSION))
 
-    def decode_all(self, values: list[bytes], faults: Faults) -> Cells:
-        if deep := _too_deep(values):
-            values = values.copy()
-            for index in deep:
-                faults.setdefault(index, TOO_DEEP)
-                values[index] = b"{}"
+    def decode_all(self, values: list[bytes]) -> tuple[Cells, Faults]:
+        if faults := dict.fromkeys(_too_deep(values), TOO_DEEP):
+            values = [b"{}" if index in faults else value for index, value in enumerate(values)]
         documents: Cells = []
         remaining = map(self._decode, values)
         while len(documents) < len(values):
@@ -52,7 +47,7 @@ class JsonCodec:
                 except BadInput as error:
                     faults.setdefault(len(documents), str(error))
                     documents.append({})
-        return documents
+        return documents, faults
 
     def _decode_leniently(self, value: bytes) -> Document:
         """Allow a byte order mark, NaN, and raw control characters in strings."""

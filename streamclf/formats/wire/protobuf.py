@@ -3,12 +3,13 @@
 import base64
 import importlib
 import re
-from collections.abc import Callable, Mapping
-from functools import partial
+from collections.abc import Callable, Iterable, Mapping
+from functools import cache, partial
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, json_format, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, json_format
 from google.protobuf.message import DecodeError, Message
+from google.protobuf.message_factory import GetMessageClass
 
 from streamclf.errors import BadInput
 from streamclf.formats.paths import Document, Wanted
@@ -43,31 +44,28 @@ def _compile(wanted: Wanted | None, schema: Schema, referenced: dict[str, Schema
     pool = descriptor_pool.DescriptorPool()
     added: set[str] = set()
     files = _descriptors({name: one.text for name, one in [*referenced.items(), (_ROOT_FILE, schema)]})
-    file = files[-1]
     try:
         for one in files:
             _add(pool, one, added)
     except (KeyError, TypeError, ValueError):
         raise BadInput(_NO_DESCRIPTOR) from None
-    descriptors = [
-        pool.FindMessageTypeByName(name) for name, _ in message_types(file.package, file.message_type)
-    ]
+    types = message_types(files[-1].message_type, files[-1].package)
+    descriptors = {indexes: pool.FindMessageTypeByName(name) for indexes, name, _ in types}
     # A nested message takes at least two bytes.
-    expansion = (_MESSAGE_BYTES + _FIELD_BYTES * _most_fields(descriptors, wanted)) // 2
+    expansion = (_MESSAGE_BYTES + _FIELD_BYTES * _most_fields(descriptors.values(), wanted)) // 2
     safe_length = MAX_DECODED_BYTES // expansion
-    # A message's indexes: how to parse it, and how to take its fields.
-    types: dict[tuple[int, ...], tuple[Any, Callable[[Any], Document]]] = {}
+
+    @cache
+    def parser(indexes: tuple[int, ...]) -> tuple[Any, Callable[[Any], Document]]:
+        """Return the functions that parse a message of this type and that take its fields."""
+        if indexes not in descriptors:
+            raise BadInput("the Protobuf message indexes name no message of the schema")
+        return GetMessageClass(descriptors[indexes]).FromString, _reader(descriptors[indexes], wanted)
 
     def read(value: bytes) -> Document:
         # A lone zero is short for the first message of the file.
         indexes, start = ((0,), FRAME_BYTES + 1) if value.startswith(b"\0", FRAME_BYTES) else _indexes(value)
-        if indexes not in types:
-            descriptor = pool.FindMessageTypeByName(_name_at(file, indexes))
-            types[indexes] = (
-                message_factory.GetMessageClass(descriptor).FromString,
-                _reader(descriptor, wanted),
-            )
-        parse, fields_of = types[indexes]
+        parse, fields_of = parser(indexes)
         try:
             message = parse(value[start:])
         except DecodeError:
@@ -108,7 +106,7 @@ def _converted_children(descriptor: Any, wanted: Wanted | None) -> list[tuple[An
     return [(field, None if field.is_repeated else below) for field, below in chosen]
 
 
-def _most_fields(descriptors: list[Any], wanted: Wanted | None) -> int:
+def _most_fields(descriptors: Iterable[Any], wanted: Wanted | None) -> int:
     """Return the number of fields of the widest message type that is converted whole."""
     pending = [(descriptor, wanted) for descriptor in descriptors]
     whole = set()
@@ -155,7 +153,7 @@ def _add(pool: Any, file: Any, added: set[str]) -> None:
 
 def _make_opaque(messages: Any) -> None:
     """A field of a type that is not at hand is read as its bytes, which are the same on the wire."""
-    for _, message in message_types("", messages):
+    for _, _, message in message_types(messages):
         for field in message.field:
             name = field.type_name.lstrip(".")
             if name.startswith(tuple(_NOT_AT_HAND.values())):
@@ -183,16 +181,6 @@ def _indexes(value: bytes) -> tuple[tuple[int, ...], int]:
             if len(numbers) == numbers[0] + 1:
                 return tuple(numbers[1:]) or (0,), end
     raise BadInput("the Protobuf message indexes are not valid")
-
-
-def _name_at(file: Any, indexes: tuple[int, ...]) -> str:
-    names, messages = [file.package] if file.package else [], file.message_type
-    for index in indexes:
-        if index >= len(messages):
-            raise BadInput("the Protobuf message indexes name no message of the schema")
-        names.append(messages[index].name)
-        messages = messages[index].nested_type
-    return ".".join(names)
 
 
 def _reader(descriptor: Any, wanted: Wanted | None) -> Callable[[Any], Document]:

@@ -55,18 +55,19 @@ def compile_sources(sources: Mapping[str, str], descriptors: Iterable[Any]) -> d
     except OSError as error:
         raise BadInput(f"its Protobuf source cannot be compiled in a temporary folder: {error}") from None
     for file in compiled:
-        for _, message in message_types(file.package, file.message_type):
+        for _, _, message in message_types(file.message_type):
             if message.options.no_standard_descriptor_accessor:
                 message.options.map_entry = True
     return {file.name: file for file in compiled}
 
 
-def message_types(scope: str, messages: Iterable[Any]) -> Iterator[tuple[str, Any]]:
-    """Yield the full name and the descriptor of each message, nested ones included."""
-    for message in messages:
+def message_types(messages: Iterable[Any], scope: str = "") -> Iterator[tuple[tuple[int, ...], str, Any]]:
+    """Yield each message type, nested ones included, after its message indexes and its full name."""
+    for index, message in enumerate(messages):
         name = f"{scope}.{message.name}".lstrip(".")
-        yield name, message
-        yield from message_types(name, message.nested_type)
+        yield (index,), name, message
+        for indexes, nested_name, nested in message_types(message.nested_type, name):
+            yield (index, *indexes), nested_name, nested
 
 
 def _as_protoc_reads_it(text: str) -> str:

@@ -1,0 +1,31 @@
+"""The fields of a prediction, which the JSON and Avro writers share."""
+
+from typing import Any
+
+import msgspec
+from msgspec import UNSET, UnsetType
+
+
+class Ranked(msgspec.Struct, gc=False):
+    label: str
+    confidence: float
+
+
+class Prediction(msgspec.Struct, gc=False):
+    """A field that is UNSET is left out."""
+
+    id: str
+    label: str | None
+    confidence: float
+    model_version: str
+    guess: str | UnsetType | None = UNSET
+    reason: str | UnsetType | None = UNSET
+    audit: bool | UnsetType = UNSET
+    top: list[Ranked] | UnsetType = UNSET
+    words: list[str] | UnsetType = UNSET
+    fields: dict[str, Any] | UnsetType = UNSET
+
+
+class MultiLabelPrediction(Prediction, gc=False, rename={"label": "labels", "confidence": "confidences"}):
+    label: list[str] | None  # type: ignore[assignment]
+    confidence: list[float]  # type: ignore[assignment]
