@@ -29,11 +29,11 @@ def write(path, count):
 
 
 def reading_seconds(path):
-    from streamclf.formats.files import Columns, read_rows
+    from streamclf.formats.files import ReadOptions, read_rows
 
     def once():
         started = time.process_time()
-        for _ in read_rows(path, Columns(), labelled=True):
+        for _ in read_rows(path, ReadOptions(), labelled=True):
             pass
         return time.process_time() - started
 

@@ -8,8 +8,8 @@ from streamclf.classifier import Classifier
 from streamclf.cli.files import name_of, rows_of
 from streamclf.cli.terminal import note
 from streamclf.errors import BadInput
-from streamclf.evaluation.backtest import Backtest, Labelled, Refused
-from streamclf.formats.files import Columns
+from streamclf.evaluation.backtest import Backtest, LabelledRows, UnlearnableRow
+from streamclf.formats.files import ReadOptions
 from streamclf.models import MODELS
 from streamclf.settings import Settings
 
@@ -25,9 +25,9 @@ def backtests_for(settings: Settings, *, compare: bool = False, delay: int = 0) 
 
 def run_over(
     path: Path,
-    columns: Columns,
+    columns: ReadOptions,
     backtests: list[Backtest],
-    step: Callable[[Backtest, Labelled], None],
+    step: Callable[[Backtest, LabelledRows], None],
     action: str,
     *,
     order_matters: bool = False,
@@ -41,8 +41,8 @@ def run_over(
     for rows in rows_of(path, columns, labelled=True, action=action, order_matters=order_matters):
         for backtest in list(backtests):
             try:
-                step(backtest, Labelled(rows.items, rows.labels, rows.numbers, rows.guessed))
-            except Refused as refusal:
+                step(backtest, LabelledRows(rows.items, rows.labels, rows.numbers, rows.guessed))
+            except UnlearnableRow as refusal:
                 if backtest is backtests[0]:
                     raise BadInput(f"{name_of(path)}, {refusal}") from None
                 backtests.remove(backtest)

@@ -9,7 +9,7 @@ from streamclf.cli.compiling import announce_compiling
 from streamclf.cli.label_stats import LabelStats
 from streamclf.cli.terminal import note, notes
 from streamclf.errors import BadInput
-from streamclf.formats.files import Columns, Rows, read_rows
+from streamclf.formats.files import ReadOptions, Rows, read_rows
 from streamclf.wording import counted
 
 # This path stands for standard input or output.
@@ -34,7 +34,7 @@ def check_files(*inputs: Path | None, report: Path | None = None) -> None:
 
 
 def rows_of(
-    path: Path, columns: Columns, *, labelled: bool, action: str | None, order_matters: bool = False
+    path: Path, columns: ReadOptions, *, labelled: bool, action: str | None, order_matters: bool = False
 ) -> Generator[Rows]:
     """Yield a file's batches that have rows. On a terminal, `action` names a progress bar.
 

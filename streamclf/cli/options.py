@@ -12,7 +12,7 @@ import typer
 from streamclf.times import parse_time
 
 if TYPE_CHECKING:
-    from streamclf.formats.files import Columns
+    from streamclf.formats.files import ReadOptions
     from streamclf.settings import Settings
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -22,7 +22,7 @@ Command = Callable[..., None]
 
 
 class _Flag(NamedTuple):
-    # This is the setting, or the field of `Columns` or `Selection`, that the flag sets.
+    # This is the setting, or the field of `ReadOptions` or `Selection`, that the flag sets.
     target: str
     kind: Any
     metavar: str | None
@@ -111,12 +111,12 @@ def _fleet(given: dict[str, Any]) -> object:
     return open_fleet(_settings(given))
 
 
-def _columns(given: dict[str, Any]) -> "Columns":
-    from streamclf.formats.files import Columns
+def _columns(given: dict[str, Any]) -> "ReadOptions":
+    from streamclf.formats.files import ReadOptions
 
     if given["features"] and given["text"]:
         raise typer.BadParameter("pass either --features or --text-column")
-    return Columns(**{field: value for field, value in given.items() if value})
+    return ReadOptions(**{field: value for field, value in given.items() if value})
 
 
 def _with_flags(

@@ -18,7 +18,7 @@ RANKED_CLASSES_IF_MULTI_LABEL = 20
 GROUPS_PER_DELAY = 20
 
 
-class Labelled(NamedTuple):
+class LabelledRows(NamedTuple):
     items: Sequence[Item]
     labels: Sequence[Label]
     numbers: Sequence[int]
@@ -27,7 +27,7 @@ class Labelled(NamedTuple):
     """Whether each label is a guess, which is learned but not scored. None if no label is."""
 
 
-class Refused(BadInput):
+class UnlearnableRow(BadInput):
     """A row that the model cannot learn."""
 
 
@@ -47,19 +47,19 @@ class Backtest:
     @property
     def scorecard(self) -> Scorecard:
         """The one that counts: held-out rows, if there were any."""
-        return self.held_out if self.held_out.tally.total else self.progressive
+        return self.held_out if self.held_out.confusion.total else self.progressive
 
     def scores(self, beta: float = 1) -> Scores:
         return self.scorecard.scores(beta, self.classifier.classes)
 
-    def learn(self, rows: Labelled) -> None:
+    def learn(self, rows: LabelledRows) -> None:
         with self._learning(rows):
             self.classifier.learn(rows.items, rows.labels, guessed=rows.guessed)
 
-    def test(self, rows: Labelled) -> None:
+    def test(self, rows: LabelledRows) -> None:
         self._predict(rows, self.held_out)
 
-    def test_then_learn(self, rows: Labelled) -> None:
+    def test_then_learn(self, rows: LabelledRows) -> None:
         if self._delay:
             self._test_then_wait(rows)
             return
@@ -69,27 +69,27 @@ class Backtest:
             )
         _score(rows, predictions, self.progressive)
 
-    def _test_then_wait(self, rows: Labelled) -> None:
+    def _test_then_wait(self, rows: LabelledRows) -> None:
         group = max(1, self._delay // GROUPS_PER_DELAY)
         columns: list[Sequence[Any]] = [*rows[:3], rows.guessed or [False] * len(rows.items)]
         start = 0
         while start < len(rows.items):
             end = start + self._delay + group - len(self._waiting)
             part = [column[start:end] for column in columns]
-            self._predict(Labelled(*part), self.progressive)
+            self._predict(LabelledRows(*part), self.progressive)
             self._waiting += zip(*part, strict=True)
             if len(self._waiting) == self._delay + group:
-                self.learn(Labelled(*zip(*(self._waiting.popleft() for _ in range(group)), strict=True)))
+                self.learn(LabelledRows(*zip(*(self._waiting.popleft() for _ in range(group)), strict=True)))
             start = end
 
-    def _predict(self, rows: Labelled, scorecard: Scorecard) -> None:
+    def _predict(self, rows: LabelledRows, scorecard: Scorecard) -> None:
         started = time.process_time()
         predictions = self.classifier.predict(rows.items, top_k=_ranked(rows.labels))
         self.seconds += time.process_time() - started
         _score(rows, predictions, scorecard)
 
     @contextmanager
-    def _learning(self, rows: Labelled) -> Iterator[None]:
+    def _learning(self, rows: LabelledRows) -> Iterator[None]:
         started = time.process_time()
         try:
             yield
@@ -98,12 +98,12 @@ class Backtest:
             if not refusals:
                 raise
             first = min(refusals)
-            raise Refused(f"row {rows.numbers[first]}: {refusals[first]}") from None
+            raise UnlearnableRow(f"row {rows.numbers[first]}: {refusals[first]}") from None
         self.seconds += time.process_time() - started
         self.learned += len(rows.items)
 
 
-def _score(rows: Labelled, predictions: Predictions, scorecard: Scorecard) -> None:
+def _score(rows: LabelledRows, predictions: Predictions, scorecard: Scorecard) -> None:
     """Score the rows whose labels people gave."""
     if not rows.guessed:
         scorecard.add(rows.labels, predictions)

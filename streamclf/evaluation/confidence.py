@@ -13,7 +13,7 @@ _LOG_ODDS_LIMIT = 16
 _THRESHOLDS = 1024
 
 
-class Bin(NamedTuple):
+class CalibrationBin(NamedTuple):
     guesses: int
     confidence: float
     accuracy: float
@@ -39,8 +39,12 @@ class Calibration:
             for weights in (None, values, np.asarray(hits, float))
         ]
 
-    def bins(self) -> list[Bin]:
-        return [Bin(int(n), confidence / n, hits / n) for n, confidence, hits in self._sums.T.tolist() if n]
+    def bins(self) -> list[CalibrationBin]:
+        return [
+            CalibrationBin(int(n), confidence / n, hits / n)
+            for n, confidence, hits in self._sums.T.tolist()
+            if n
+        ]
 
     def error(self) -> float | None:
         """ECE: the gap between confidence and accuracy, averaged over the bins by their sizes."""
@@ -48,7 +52,7 @@ class Calibration:
         return ratio(float(np.abs(confidences - hits).sum()), float(counts.sum()))
 
 
-class Cut(NamedTuple):
+class OperatingPoint(NamedTuple):
     """What answering only above a confidence gives."""
 
     threshold: float
@@ -56,7 +60,7 @@ class Cut(NamedTuple):
     precision: float
 
 
-class Rankings:
+class ScoreHistogram:
     """For each of some groups, the wrong and right answers at each level of confidence."""
 
     def __init__(self) -> None:
@@ -72,24 +76,24 @@ class Rankings:
         levels = ((log_odds / _LOG_ODDS_LIMIT + 1) * (_THRESHOLDS / 2)).clip(0, _THRESHOLDS - 1)
         np.add.at(self._counts, (rows, levels.astype(np.intp), np.asarray(hits, np.intp)), 1)
 
-    def _surest_first(self, group: int | None) -> NDArray[np.int64]:
+    def _cumulative_counts(self, group: int | None) -> NDArray[np.int64]:
         """How many answers, and how many right ones, are at or above each level."""
         wrong, right = (self._counts.sum(axis=0) if group is None else self._counts[group])[::-1].T
         return np.cumsum([wrong + right, right], axis=1)
 
-    def cuts(self, total: int) -> list[Cut]:
+    def operating_points(self, total: int) -> list[OperatingPoint]:
         """Over all groups, from the highest threshold down. Coverage is a share of `total`."""
-        answers, hits = self._surest_first(None)
+        answers, hits = self._cumulative_counts(None)
         log_odds = np.linspace(_LOG_ODDS_LIMIT, -_LOG_ODDS_LIMIT, _THRESHOLDS + 1)[1:]
         used = np.diff(answers, prepend=0) > 0
         columns = 1 / (1 + np.exp(-log_odds[used])), answers[used] / total, hits[used] / answers[used]
-        return [Cut(*cut) for cut in np.transpose(columns).tolist()]
+        return [OperatingPoint(*point) for point in np.transpose(columns).tolist()]
 
     def break_even(self, group: int | None, positives: int) -> float | None:
         """Precision at the threshold where it equals recall, which lets `positives` answers through.
 
         A case that was never added is never found. Ties are interpolated.
         """
-        answers, hits = self._surest_first(group)
+        answers, hits = self._cumulative_counts(group)
         found = np.interp(positives, np.r_[0, answers], np.r_[0, hits])
         return ratio(float(found), positives)

@@ -11,9 +11,9 @@ def ratio(part: float, whole: float) -> float | None:
     return part / whole if whole else None
 
 
-class Table(NamedTuple):
+class ContingencyTable(NamedTuple):
     """
-    >>> table = Table(true_positives=3, false_positives=1, false_negatives=3, true_negatives=3)
+    >>> table = ContingencyTable(true_positives=3, false_positives=1, false_negatives=3, true_negatives=3)
     >>> table.precision, table.recall, table.fallout, table.f1
     (0.75, 0.5, 0.25, 0.6)
     """
@@ -52,11 +52,11 @@ class Table(NamedTuple):
 class ConfusionCounts:
     """The tables of all classes, kept up to date one answer at a time.
 
-    >>> tally = ConfusionCounts()
-    >>> tally.add(["Billing"], ["billing "])
-    >>> tally.add(["Billing"], [])  # An abstention is a miss, and nobody's false positive.
-    >>> tally.tables()
-    {'Billing': Table(true_positives=1, false_positives=0, false_negatives=1, true_negatives=0)}
+    >>> confusion = ConfusionCounts()
+    >>> confusion.add(["Billing"], ["billing "])
+    >>> confusion.add(["Billing"], [])  # An abstention is a miss, and nobody's false positive.
+    >>> confusion.tables()
+    {'Billing': ContingencyTable(true_positives=1, false_positives=0, false_negatives=1, true_negatives=0)}
     """
 
     def __init__(self) -> None:
@@ -67,13 +67,13 @@ class ConfusionCounts:
     def add(self, actual: Sequence[str], predicted: Sequence[str], weight: int = 1) -> None:
         """Count one example `weight` times. A weight of -1 takes it back."""
         self.total += weight
-        wanted = {class_key(name): name for name in actual}
+        expected = {class_key(name): name for name in actual}
         for key, name in {class_key(name): name for name in predicted}.items():
-            if key in wanted:
-                self._count(key, wanted.pop(key), 0, weight)
+            if key in expected:
+                self._count(key, expected.pop(key), 0, weight)
             else:
                 self._count(key, name, 1, weight)
-        for key, name in wanted.items():
+        for key, name in expected.items():
             self._count(key, name, 2, weight)
 
     def _count(self, key: str, name: str, cell: int, weight: int) -> None:
@@ -82,16 +82,18 @@ class ConfusionCounts:
         if not any(counts):
             del self._classes[key]
 
-    def tables(self) -> dict[str, Table]:
+    def tables(self) -> dict[str, ContingencyTable]:
         """By name, for each class that some counted example has or was given."""
         return {
-            name: Table(counts[0], counts[1], counts[2], self.total - sum(counts))
+            name: ContingencyTable(counts[0], counts[1], counts[2], self.total - sum(counts))
             for _, (name, counts) in sorted(self._classes.items())
         }
 
-    def micro(self) -> Table:
+    def micro(self) -> ContingencyTable:
         """The sum of the classes' tables."""
-        return Table(*map(sum, zip(Table(0, 0, 0, 0), *self.tables().values(), strict=True)))
+        return ContingencyTable(
+            *map(sum, zip(ContingencyTable(0, 0, 0, 0), *self.tables().values(), strict=True))
+        )
 
     def macro(self, measure: str) -> float | None:
         """The mean of `precision`, `recall`, `fallout` or `f1` over the classes where it is defined."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-_MOST_POINTS = 48
+_MAX_POINTS = 48
 
 
-class Point(NamedTuple):
+class CurvePoint(NamedTuple):
     examples: int
     recent: float
     overall: float
@@ -20,29 +20,29 @@ class LearningCurve:
     >>> curve = LearningCurve()
     >>> curve.add([False, True])
     >>> curve.points()
-    [Point(examples=1, recent=0.0, overall=0.0), Point(examples=2, recent=1.0, overall=0.5)]
+    [CurvePoint(examples=1, recent=0.0, overall=0.0), CurvePoint(examples=2, recent=1.0, overall=0.5)]
     """
 
     def __init__(self) -> None:
-        self._hits = np.zeros(_MOST_POINTS)
-        self._stretch = 1
+        self._hits = np.zeros(_MAX_POINTS)
+        self._bin_width = 1
         self._seen = 0
 
     def add(self, hits: ArrayLike) -> None:
         weights = np.asarray(hits, float)
         positions = self._seen + np.arange(len(weights))
         self._seen += len(weights)
-        while self._seen > self._stretch * _MOST_POINTS:
-            self._hits = np.pad(self._hits.reshape(-1, 2).sum(axis=1), (0, _MOST_POINTS // 2))
-            self._stretch *= 2
-        self._hits += np.bincount(positions // self._stretch, weights, _MOST_POINTS)
+        while self._seen > self._bin_width * _MAX_POINTS:
+            self._hits = np.pad(self._hits.reshape(-1, 2).sum(axis=1), (0, _MAX_POINTS // 2))
+            self._bin_width *= 2
+        self._hits += np.bincount(positions // self._bin_width, weights, _MAX_POINTS)
 
-    def points(self) -> list[Point]:
+    def points(self) -> list[CurvePoint]:
         if not self._seen:
             return []
         # A last stretch that is not full would be noisy, so it joins the one before.
-        full = self._seen // self._stretch
-        ends = [*range(self._stretch, full * self._stretch, self._stretch), self._seen]
+        full = self._seen // self._bin_width
+        ends = [*range(self._bin_width, full * self._bin_width, self._bin_width), self._seen]
         hits = np.add.reduceat(self._hits, np.arange(full))
         recent, overall = hits / np.diff(ends, prepend=0), hits.cumsum() / ends
-        return list(map(Point, ends, recent.tolist(), overall.tolist()))
+        return list(map(CurvePoint, ends, recent.tolist(), overall.tolist()))

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from streamclf.evaluation.confidence import Calibration, Cut, Rankings
-from streamclf.evaluation.contingency import ConfusionCounts, Table, mean_of_defined, ratio
+from streamclf.evaluation.confidence import Calibration, OperatingPoint, ScoreHistogram
+from streamclf.evaluation.contingency import ConfusionCounts, ContingencyTable, mean_of_defined, ratio
 from streamclf.evaluation.curve import LearningCurve
 from streamclf.examples import Label, class_key, names_of
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 MOST_CONFUSED = 10
 
-_Frozen = str | tuple[str, ...] | None
+_HashableLabel = str | tuple[str, ...] | None
 
 
 class ClassScores(msgspec.Struct):
@@ -71,51 +71,51 @@ class Scorecard:
     """Accuracy, calibration and confusions judge best guesses. The tables judge published labels."""
 
     def __init__(self) -> None:
-        self.tally = ConfusionCounts()
+        self.confusion = ConfusionCounts()
         self.calibration = Calibration()
         self.curve = LearningCurve()
-        self._right = 0
+        self._correct = 0
         self._multi_label = False
         self._abstentions: Counter[str] = Counter()
         self._confusions: Counter[tuple[str, str]] = Counter()
         self._guessed = 0
-        self._guesses = Rankings()
-        self._by_class = Rankings()
+        self._guesses = ScoreHistogram()
+        self._by_class = ScoreHistogram()
         self._groups: dict[str, int] = {}
-        self._spellings: dict[str, str] = {}
+        self._class_names: dict[str, str] = {}
 
     def add(self, labels: Sequence[Label], predictions: "Predictions") -> None:
         """Break-even points need `predictions.top`; without it, only best guesses are ranked."""
         self._multi_label |= any(isinstance(guess, list) for guess in predictions.guesses)
-        actual, guessed = _frozen(labels), _frozen(predictions.guesses)
-        outcomes = Counter(zip(actual, guessed, _frozen(predictions.labels), strict=True))
+        actual, guessed = _hashable(labels), _hashable(predictions.guesses)
+        outcomes = Counter(zip(actual, guessed, _hashable(predictions.labels), strict=True))
         for (truth, guess, answer), count in outcomes.items():
-            self.tally.add(names_of(truth), names_of(answer), count)
+            self.confusion.add(names_of(truth), names_of(answer), count)
             self._count_confusions(truth, guess, count)
         self._abstentions.update(filter(None, predictions.reasons))
 
-        wanted = list(map(_keys, actual))
-        right = [g is not None and _keys(g) == keys for g, keys in zip(guessed, wanted, strict=True)]
-        self._right += sum(right)
+        expected = list(map(_keys, actual))
+        right = [g is not None and _keys(g) == keys for g, keys in zip(guessed, expected, strict=True)]
+        self._correct += sum(right)
         self.curve.add(right)
 
         best = list(map(_scored_names, guessed, predictions.confidences))
-        _, confidences, hits = self._flattened(best, wanted)
+        _, confidences, hits = self._flattened(best, expected)
         self._guessed += len(hits)
         self.calibration.add(confidences, hits)
         self._guesses.add(0, confidences, hits)
         # Classes with no chance fill up a short ranking, even those that the model has yet to learn.
         ranked = [[scored for scored in row if scored[1] > 0] for row in predictions.top or best]
-        self._by_class.add(*self._flattened(ranked, wanted))
+        self._by_class.add(*self._flattened(ranked, expected))
 
-    def _count_confusions(self, truth: _Frozen, guess: _Frozen, count: int) -> None:
+    def _count_confusions(self, truth: _HashableLabel, guess: _HashableLabel, count: int) -> None:
         for name in (*names_of(truth), *names_of(guess)):
-            self._spellings.setdefault(class_key(name), name)
+            self._class_names.setdefault(class_key(name), name)
         for pair in product(_keys(truth) - _keys(guess), _keys(guess) - _keys(truth)):
             self._confusions[pair] += count
 
     def _flattened(
-        self, rows: Sequence[Sequence[tuple[str, float]]], wanted: Sequence[frozenset[str]]
+        self, rows: Sequence[Sequence[tuple[str, float]]], expected: Sequence[frozenset[str]]
     ) -> tuple[list[int], list[float], list[bool]]:
         """Each scored name's group, its confidence, and whether its row has it."""
         names = [name for row in rows for name, _ in row]
@@ -124,20 +124,20 @@ class Scorecard:
         return (
             [groups[name] for name in names],
             [confidence for row in rows for _, confidence in row],
-            [keys[name] in truth for row, truth in zip(rows, wanted, strict=True) for name, _ in row],
+            [keys[name] in truth for row, truth in zip(rows, expected, strict=True) for name, _ in row],
         )
 
-    def cuts(self) -> list[Cut]:
+    def operating_points(self) -> list[OperatingPoint]:
         """Precision against coverage: of rows or, if multi-label, of guessed labels."""
-        return self._guesses.cuts(self._guessed if self._multi_label else self.tally.total)
+        return self._guesses.operating_points(self._guessed if self._multi_label else self.confusion.total)
 
     def scores(self, beta: float = 1, names: Iterable[str] = ()) -> Scores:
         """A class among `names` is spelled as it is there."""
-        total, micro = self.tally.total, self.tally.micro()
-        spelled = self._spellings | {class_key(name): name for name in names}
+        total, micro = self.confusion.total, self.confusion.micro()
+        class_names = self._class_names | {class_key(name): name for name in names}
         per_class = {
-            spelled[class_key(name)]: _class_scores(table, beta, self._break_even(class_key(name), table))
-            for name, table in self.tally.tables().items()
+            class_names[class_key(name)]: _class_scores(table, beta, self._break_even(class_key(name), table))
+            for name, table in self.confusion.tables().items()
         }
         pooled = _class_scores(micro, beta, self._by_class.break_even(None, micro.support))
         averages: dict[str, Any] = {}
@@ -148,26 +148,26 @@ class Scorecard:
         return Scores(
             scored=total,
             multi_label=self._multi_label,
-            accuracy=ratio(self._right, total),
+            accuracy=ratio(self._correct, total),
             coverage=ratio(total - self._abstentions.total(), total),
             ece=self.calibration.error(),
             beta=beta,
             abstentions=dict(self._abstentions.most_common()),
             most_confused=[
-                Confusion(spelled[actual], spelled[guess], count)
+                Confusion(class_names[actual], class_names[guess], count)
                 for (actual, guess), count in confusions[:MOST_CONFUSED]
             ],
             per_class=per_class,
             **averages,
         )
 
-    def _break_even(self, key: str, table: Table) -> float | None:
+    def _break_even(self, key: str, table: ContingencyTable) -> float | None:
         if key not in self._groups:
             return 0.0 if table.support else None
         return self._by_class.break_even(self._groups[key], table.support)
 
 
-def _class_scores(table: Table, beta: float, break_even: float | None) -> ClassScores:
+def _class_scores(table: ContingencyTable, beta: float, break_even: float | None) -> ClassScores:
     return ClassScores(
         table.support,
         table.precision,
@@ -180,16 +180,16 @@ def _class_scores(table: Table, beta: float, break_even: float | None) -> ClassS
     )
 
 
-def _frozen(labels: Sequence[Label | None]) -> list[_Frozen]:
+def _hashable(labels: Sequence[Label | None]) -> list[_HashableLabel]:
     return [tuple(label) if isinstance(label, list) else label for label in labels]
 
 
 @lru_cache(maxsize=8192)
-def _keys(label: _Frozen) -> frozenset[str]:
+def _keys(label: _HashableLabel) -> frozenset[str]:
     return frozenset(map(class_key, names_of(label)))
 
 
-def _scored_names(guess: _Frozen, confidence: Any) -> Sequence[tuple[str, float]]:
+def _scored_names(guess: _HashableLabel, confidence: Any) -> Sequence[tuple[str, float]]:
     if isinstance(guess, str):
         return ((guess, confidence),)
     return list(zip(guess, confidence, strict=True)) if guess else ()

@@ -14,7 +14,7 @@ from streamclf.classifier.validation import InputValidator, listed
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label, clean_label
 from streamclf.fleet.context import Context
-from streamclf.formats.cells import Faults, clean_ids
+from streamclf.formats.columns import RowErrors, clean_ids
 from streamclf.formats.files import Rows
 from streamclf.settings import Settings
 from streamclf.training.records import Origin
@@ -79,12 +79,12 @@ def checked_batches(
 
 def ids_of(given: Iterable[Any]) -> list[str | None]:
     """Return a caller's ids as a record's would be read, so that 7, 7.0 and "7" are one id."""
-    faults: Faults = {}
+    errors: RowErrors = {}
     ids = clean_ids(
-        [one.item() if isinstance(one, np.generic) else one for one in listed(given, "ids")], "ids", faults
+        [one.item() if isinstance(one, np.generic) else one for one in listed(given, "ids")], "ids", errors
     )
-    if faults:
-        raise BadInput(f"{faults[min(faults)]} (at index {min(faults)})")
+    if errors:
+        raise BadInput(f"{errors[min(errors)]} (at index {min(errors)})")
     return ids
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
-from streamclf.formats.cells import Faults, kind_of
+from streamclf.formats.columns import RowErrors, describe_type
 from streamclf.formats.mapping import DecodedSlice, FieldMap
 from streamclf.limits import MAX_ID_CHARS
 from streamclf.settings import Settings
@@ -29,32 +29,32 @@ class FeedbackDecoder:
             settings.feedback, settings.registry, "label", [self._settings.retract_field], ["model_version"]
         )
 
-    def decode(self, records: Sequence[Record]) -> tuple[dict[int, Feedback], Faults]:
+    def decode(self, records: Sequence[Record]) -> tuple[dict[int, Feedback], RowErrors]:
         """The good records and the bad, by index. A null value or a Debezium delete is neither.
 
         Raises Unavailable while the registry is down.
         """
         good: dict[int, Feedback] = {}
-        bad: Faults = {}
+        bad: RowErrors = {}
         for part in self._fields.read(RecordBatch(list(records))):
             self._decode_slice(part, good, bad)
         return good, bad
 
-    def _decode_slice(self, part: DecodedSlice, good: dict[int, Feedback], bad: Faults) -> None:
-        start, batch, documents, faults, skipped = part
-        ids = self._fields.ids(documents, batch, faults)
+    def _decode_slice(self, part: DecodedSlice, good: dict[int, Feedback], bad: RowErrors) -> None:
+        start, batch, documents, errors, skipped = part
+        ids = self._fields.ids(documents, batch, errors)
         retracts = self._fields.column(documents, self._settings.retract_field)
         # The other fields of a retraction may hold anything.
         documents = [{} if retract else one for one, retract in zip(documents, retracts, strict=True)]
-        labels, items = self._fields.labels(documents, faults), self._fields.items(documents, faults)
+        labels, items = self._fields.labels(documents, errors), self._fields.items(documents, errors)
         versions = self._fields.column(documents, "model_version")
         for index, (id_, retract, label, item) in enumerate(zip(ids, retracts, labels, items, strict=True)):
-            if index not in faults and index not in skipped:
+            if index not in errors and index not in skipped:
                 try:
                     good[start + index] = self._checked(id_, retract, label, item, versions[index])
-                except BadInput as fault:
-                    faults[index] = str(fault)
-        bad.update((start + index, faults[index]) for index in sorted(faults.keys() - skipped))
+                except BadInput as error:
+                    errors[index] = str(error)
+        bad.update((start + index, errors[index]) for index in sorted(errors.keys() - skipped))
 
     def _checked(
         self, id_: str | None, retract: object, label: Label | None, item: Item | None, version: object
@@ -63,7 +63,7 @@ class FeedbackDecoder:
             raise BadInput(f"its id ({self._settings.id_field}) is missing; see feedback.id_field")
         if retract not in (None, True, False):
             field = self._settings.retract_field
-            raise BadInput(f"field {field}: expected true or false, not {kind_of(retract)}")
+            raise BadInput(f"field {field}: expected true or false, not {describe_type(retract)}")
         if label is None and not retract:
             raise BadInput("the label is null, empty or missing; see feedback.label_field")
         if self._settings.format == "text" and str(label).startswith('{"'):

@@ -6,9 +6,25 @@ from typing import NamedTuple
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
-from streamclf.formats.cells import Faults, clean_features, clean_ids, clean_labels, clean_texts, each
+from streamclf.formats.columns import (
+    RowErrors,
+    clean_each,
+    clean_features,
+    clean_ids,
+    clean_labels,
+    clean_texts,
+)
 from streamclf.formats.extras import needs_extra
-from streamclf.formats.paths import Cells, Document, Wanted, either, follow, is_empty, parse_path, wanted_by
+from streamclf.formats.paths import (
+    Column,
+    Document,
+    FieldTree,
+    all_null,
+    coalesce,
+    extract,
+    field_tree,
+    parse_path,
+)
 from streamclf.formats.wire import Codec, TextCodec, utf8, waiting_for_schemas
 from streamclf.formats.wire.json import JsonCodec
 from streamclf.limits import MAX_RECORD_BYTES
@@ -26,8 +42,8 @@ class DecodedSlice(NamedTuple):
     # This is the index of that first record in the whole batch.
     start: int
     batch: Batch
-    documents: Cells
-    faults: Faults
+    documents: Column
+    errors: RowErrors
     # Null values and Debezium deletes have no document.
     skipped: set[int]
 
@@ -48,23 +64,24 @@ class _BatchSlice:
 
 
 class FieldMap:
-    """Each method gives one cell for each record, and notes the records that it cannot use in `faults`."""
+    """Each method gives one cell for each record, and notes the records that it cannot use in `errors`."""
 
     def __init__(
         self,
         fields: RecordSettings,
         registry: RegistrySettings,
-        plain: str,
-        also: Iterable[str],
-        unchecked: Iterable[str] = (),
+        text_value_field: str,
+        extra_fields: Iterable[str],
+        unchecked_fields: Iterable[str] = (),
     ) -> None:
-        """`plain` is the field that a plain-text value stands for.
+        """`text_value_field` is the field that a plain-text value stands for.
 
-        `also` and `unchecked` are more paths for `column`. Text in `unchecked` may hold broken Unicode.
+        `extra_fields` and `unchecked_fields` are more paths for `column`.
+        Text in `unchecked_fields` may hold broken Unicode.
         """
         self._fields = fields
         self._registry = registry
-        self._plain = plain
+        self._text_value_field = text_value_field
         default_text = fields.text_field == ("text",)
         self._features = fields.features_field or ("features" if default_text else None)
         self._texts = () if fields.features_field and default_text else fields.text_field
@@ -74,44 +91,44 @@ class FieldMap:
         self._id = fields.id_field
         if self._id.startswith("@key."):
             self._key_path = parse_path(self._id)[1:]
-            in_key = wanted_by([self._key_path, ("payload", *self._key_path)])
+            in_key = field_tree([self._key_path, ("payload", *self._key_path)])
             self._key_codec = self._codec_for(in_key, in_key, "key")
         # Labels are checked when they are cleaned, so that a bad one does not spoil its text.
-        checked = (self._id, *self.item_fields, *also)
-        self._paths = {name: parse_path(name) for name in (*checked, *self._labels, *unchecked)}
+        checked = (self._id, *self.item_fields, *extra_fields)
+        self._paths = {name: parse_path(name) for name in (*checked, *self._labels, *unchecked_fields)}
         self._codec = self._codec_for(self._in_value(self._paths), self._in_value(checked))
 
     def read(self, batch: Batch) -> Iterator[DecodedSlice]:
         """Decode a batch in slices, so that the documents in memory are bounded in bytes."""
-        values: Cells = batch.values
-        oversized: Faults = {}
+        values: Column = batch.values
+        oversized: RowErrors = {}
         try:
             usable = max(map(len, values), default=0) <= MAX_RECORD_BYTES
         except TypeError:
             usable = False
         if not usable:
-            values = [value or b"" for value in each(_within_limit, values, "value", oversized)]
+            values = [value or b"" for value in clean_each(_within_limit, values, "value", oversized)]
         start = 0
-        for documents, faults in self._codec.decode(values, batch.topics):
+        for documents, errors in self._codec.decode(values, batch.topics):
             rows = range(start, start + len(documents))
             part = batch if len(rows) == len(values) else _BatchSlice(batch, slice(rows.start, rows.stop))
             skipped: set[int] = set()
             if not usable:
                 skipped = {index for index, value in enumerate(part.values) if value is None}
-                faults |= {index - start: reason for index, reason in oversized.items() if index in rows}
+                errors |= {index - start: reason for index, reason in oversized.items() if index in rows}
             if self._fields.envelope == "debezium":
                 changes = _unwrapped(documents)
-                documents = follow(changes, ("after",))
-                skipped.update(index for index, op in enumerate(follow(changes, ("op",))) if op in _ROWLESS)
-            yield DecodedSlice(start, part, documents, faults, skipped)
+                documents = extract(changes, ("after",))
+                skipped.update(index for index, op in enumerate(extract(changes, ("op",))) if op in _ROWLESS)
+            yield DecodedSlice(start, part, documents, errors, skipped)
             start = rows.stop
 
-    def whole(self, record: Record) -> Document:
+    def full_document(self, record: Record) -> Document:
         """All of a value's fields, from where paths start. Empty if it does not decode."""
         with waiting_for_schemas():
-            ((documents, _),) = self._whole_codec.decode([record.value or b""], RecordBatch([record]).topics)
+            ((documents, _),) = self._full_codec.decode([record.value or b""], RecordBatch([record]).topics)
         if self._fields.envelope == "debezium":
-            (row,) = follow(_unwrapped(documents), ("after",))
+            (row,) = extract(_unwrapped(documents), ("after",))
             if isinstance(row, dict):
                 return row
         return dict(documents[0])
@@ -120,79 +137,81 @@ class FieldMap:
         """Return each record's id, even where the rest of the record is bad."""
         return [id_ for part in self.read(batch) for id_ in self.ids(part.documents, part.batch, {})]
 
-    def column(self, documents: Cells, name: str) -> Cells:
-        return follow(documents, self._paths[name])
+    def column(self, documents: Column, name: str) -> Column:
+        return extract(documents, self._paths[name])
 
-    def ids(self, documents: Cells, batch: Batch, faults: Faults) -> list[str | None]:
-        place = self._id.removeprefix("@")
+    def ids(self, documents: Column, batch: Batch, errors: RowErrors) -> list[str | None]:
+        location = self._id.removeprefix("@")
         if self._id == "@key":
-            cells: Cells = each(utf8, batch.keys, place, faults)
+            cells: Column = clean_each(utf8, batch.keys, location, errors)
         elif self._id == "@key:int":
-            cells = each(_big_endian, batch.keys, "key", faults)
+            cells = clean_each(_big_endian, batch.keys, "key", errors)
         elif self._id.startswith("@key."):
-            return self._ids_in_keys(batch, place, faults)
+            return self._ids_in_keys(batch, location, errors)
         elif self._id.startswith("@header:"):
             name = self._id.removeprefix("@header:").lower()
-            cells = each(utf8, [_header(headers, name) for headers in batch.headers()], place, faults)
+            cells = clean_each(
+                utf8, [_header(headers, name) for headers in batch.headers()], location, errors
+            )
         else:
-            cells, place = self.column(documents, self._id), f"field {self._id}"
-        return clean_ids(cells, place, faults)
+            cells, location = self.column(documents, self._id), f"field {self._id}"
+        return clean_ids(cells, location, errors)
 
-    def items(self, documents: Cells, faults: Faults) -> list[Item | None]:
+    def items(self, documents: Column, errors: RowErrors) -> list[Item | None]:
         """The text, or else the features."""
         columns = {f"field {name}": self.column(documents, name) for name in self._texts}
-        texts: Cells = clean_texts(columns, faults) if columns else [None] * len(documents)
+        texts: Column = clean_texts(columns, errors) if columns else [None] * len(documents)
         if self._features is None or all(texts):
             return texts
         cells = self.column(documents, self._features)
         cells = [None if text else cell for text, cell in zip(texts, cells, strict=True)]
-        return either(clean_features(cells, f"field {self._features}", faults), texts)
+        return coalesce(clean_features(cells, f"field {self._features}", errors), texts)
 
-    def has_label_field(self, documents: Cells) -> bool:
-        return not all(is_empty(self.column(documents, name)) for name in self._labels)
+    def has_label_field(self, documents: Column) -> bool:
+        return not all(all_null(self.column(documents, name)) for name in self._labels)
 
-    def labels(self, documents: Cells, faults: Faults) -> list[Label | None]:
+    def labels(self, documents: Column, errors: RowErrors) -> list[Label | None]:
         one, *others = (
-            clean_labels(self.column(documents, name), f"field {name}", faults) for name in self._labels
+            clean_labels(self.column(documents, name), f"field {name}", errors) for name in self._labels
         )
         for several in others:
-            if not is_empty(one) and not is_empty(several):
+            if not all_null(one) and not all_null(several):
                 for index, (label, labels) in enumerate(zip(one, several, strict=True)):
                     if label and labels:
-                        faults.setdefault(index, "it has both label and labels; set label_field to one")
-            one = either(one, several)
+                        errors.setdefault(index, "it has both label and labels; set label_field to one")
+            one = coalesce(one, several)
         return one
 
-    def _ids_in_keys(self, batch: Batch, place: str, faults: Faults) -> list[str | None]:
+    def _ids_in_keys(self, batch: Batch, location: str, errors: RowErrors) -> list[str | None]:
         ids: list[str | None] = []
-        for keys, key_faults in self._key_codec.decode([key or b"" for key in batch.keys], batch.topics):
-            reasons = {index: f"key: {reason}" for index, reason in key_faults.items()}
-            cells = either(follow(keys, self._key_path), follow(keys, ("payload", *self._key_path)))
+        for keys, key_errors in self._key_codec.decode([key or b"" for key in batch.keys], batch.topics):
+            reasons = {index: f"key: {reason}" for index, reason in key_errors.items()}
+            cells = coalesce(extract(keys, self._key_path), extract(keys, ("payload", *self._key_path)))
             start = len(ids)
-            ids += clean_ids(cells, place, reasons)
+            ids += clean_ids(cells, location, reasons)
             for index, reason in reasons.items():
                 if batch.keys[start + index] is not None:
-                    faults.setdefault(start + index, reason)
+                    errors.setdefault(start + index, reason)
         return ids
 
-    def _in_value(self, names: Iterable[str]) -> Wanted:
+    def _in_value(self, names: Iterable[str]) -> FieldTree:
         """Return where these fields are in a value, its envelope included."""
         paths = list(map(parse_path, names))
         if self._fields.envelope == "debezium":
             paths = [("op",), *(("after", *path) for path in paths)]
             paths += [("payload", *path) for path in paths]
-        return wanted_by(paths)
+        return field_tree(paths)
 
     @cached_property
-    def _whole_codec(self) -> Codec:
+    def _full_codec(self) -> Codec:
         return self._codec_for(None, None)
 
-    def _codec_for(self, wanted: Wanted | None, checked: Wanted | None, part: str = "value") -> Codec:
+    def _codec_for(self, wanted: FieldTree | None, checked: FieldTree | None, part: str = "value") -> Codec:
         match self._fields.format:
             case "json":
                 return JsonCodec(wanted, checked)
             case "text":
-                return TextCodec(self._plain)
+                return TextCodec(self._text_value_field)
             case "avro":
                 with needs_extra("avro", "Avro"):
                     from streamclf.formats.wire.avro import avro_codec
@@ -209,9 +228,9 @@ def _within_limit(value: bytes) -> bytes:
     return value
 
 
-def _unwrapped(documents: Cells) -> Cells:
+def _unwrapped(documents: Column) -> Column:
     """Kafka Connect's JSON converter may wrap a value as {"schema": ..., "payload": value}."""
-    return either(follow(documents, ("payload",)), documents)
+    return coalesce(extract(documents, ("payload",)), documents)
 
 
 def _big_endian(key: bytes) -> int:

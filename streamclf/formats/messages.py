@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import msgspec
 
 from streamclf.examples import Item, Label
-from streamclf.formats.cells import Faults
+from streamclf.formats.columns import RowErrors
 from streamclf.formats.mapping import DecodedSlice, FieldMap
-from streamclf.formats.paths import Cells, is_empty, paths_in
+from streamclf.formats.paths import Column, all_null, leaf_paths
 from streamclf.formats.wire import SCHEMA_ERROR
 from streamclf.limits import MAX_KEY_BYTES, MAX_PASSTHROUGH_BYTES, MAX_PASSTHROUGH_GROWTH, MAX_RECORD_BYTES
 from streamclf.settings import Settings
@@ -62,38 +62,38 @@ class MessageDecoder:
 
     def fields_of(self, record: Record) -> list[str]:
         """The field paths that a record does have."""
-        return paths_in(self._fields.whole(record))
+        return leaf_paths(self._fields.full_document(record))
 
     def _decode_slice(self, part: DecodedSlice, *, compact: bool) -> Messages:
-        _, batch, documents, faults, skipped = part
-        items: Cells = self._fields.items(documents, faults)
+        _, batch, documents, errors, skipped = part
+        items: Column = self._fields.items(documents, errors)
         textless = [] if all(items) else [i for i, item in enumerate(items) if item is None]
         for index in textless:
-            faults.setdefault(index, self._no_text)
-        ids: Cells = self._fields.ids(documents, batch, faults)
-        label_faults: Faults = {}
-        labels = self._inline_labels(documents, batch, label_faults)
+            errors.setdefault(index, self._no_text)
+        ids: Column = self._fields.ids(documents, batch, errors)
+        label_errors: RowErrors = {}
+        labels = self._inline_labels(documents, batch, label_errors)
         passed = self._passed(part, compact)
 
         if max(map(len, filter(None, batch.keys)), default=0) > MAX_KEY_BYTES:
             long_keys = (index for index, key in enumerate(batch.keys) if key and len(key) > MAX_KEY_BYTES)
-            faults |= dict.fromkeys(long_keys, f"its key is over the limit of {MAX_KEY_BYTES:,} bytes")
+            errors |= dict.fromkeys(long_keys, f"its key is over the limit of {MAX_KEY_BYTES:,} bytes")
 
         rows: Sequence[int] = range(len(documents))
-        if faults or skipped:
-            rows = [index for index in rows if index not in faults and index not in skipped]
+        if errors or skipped:
+            rows = [index for index in rows if index not in errors and index not in skipped]
             ids, items, labels = ([cells[index] for index in rows] for cells in (ids, items, labels))
             passed = passed and [passed[index] for index in rows]
         if not all(ids):
             ids = [id_ or _position(batch.record(index)) for id_, index in zip(ids, rows, strict=True)]
-        inline = {} if is_empty(labels) else {i: label for i, label in enumerate(labels) if label is not None}
-        bad = sorted(fault for fault in faults.items() if fault[0] not in skipped)
-        bad_labels = [(at, label_faults[at]) for at in sorted(label_faults.keys() - faults.keys() - skipped)]
+        inline = {} if all_null(labels) else {i: label for i, label in enumerate(labels) if label is not None}
+        bad = sorted(error for error in errors.items() if error[0] not in skipped)
+        bad_labels = [(at, label_errors[at]) for at in sorted(label_errors.keys() - errors.keys() - skipped)]
         return Messages(
             rows, ids, items, inline, passed, bad, len(skipped), len(set(textless) - skipped), bad_labels
         )
 
-    def _inline_labels(self, documents: Cells, batch: Batch, faults: Faults) -> Cells:
+    def _inline_labels(self, documents: Column, batch: Batch, errors: RowErrors) -> Column:
         if not self._fields.has_label_field(documents):
             return [None] * len(documents)
         if not self._labels_are_named:
@@ -106,12 +106,12 @@ class MessageDecoder:
                     [one for one, is_own in zip(documents, own, strict=True) if not is_own]
                 )
                 documents = [one if is_own else {} for one, is_own in zip(documents, own, strict=True)]
-        labels = self._fields.labels(documents, faults)
-        for index in faults:
+        labels = self._fields.labels(documents, errors)
+        for index in errors:
             labels[index] = None
         return labels
 
-    def _log_unread_labels(self, documents: Cells) -> None:
+    def _log_unread_labels(self, documents: Column) -> None:
         if not self._logged_unread_labels and self._fields.has_label_field(documents):
             self._logged_unread_labels = True
             logger.warning(
@@ -122,7 +122,7 @@ class MessageDecoder:
     def _passed(self, part: DecodedSlice, compact: bool) -> list[dict[str, Any]] | None:
         if not self._passthrough:
             return None
-        documents, faults = part.documents, part.faults
+        documents, errors = part.documents, part.errors
         passed: list[dict[str, Any]] = [{} for _ in documents]
         for name in self._passthrough:
             for fields, cell in zip(passed, self._fields.column(documents, name), strict=True):
@@ -132,12 +132,12 @@ class MessageDecoder:
             if size > MAX_PASSTHROUGH_BYTES:
                 grown = MAX_PASSTHROUGH_BYTES + MAX_PASSTHROUGH_GROWTH * len(part.batch.values[index] or b"")
                 if size > (limit := min(grown, MAX_RECORD_BYTES)):
-                    faults.setdefault(index, f"output.passthrough takes {size} bytes; the limit is {limit}")
+                    errors.setdefault(index, f"output.passthrough takes {size} bytes; the limit is {limit}")
         if compact:
             # Lists and objects take far more memory than their JSON, and these outlive their slice.
             for index, fields in enumerate(passed):
                 for name, cell in fields.items():
-                    if isinstance(cell, list | dict) and index not in faults:
+                    if isinstance(cell, list | dict) and index not in errors:
                         fields[name] = msgspec.Raw(msgspec.json.encode(cell))
         return passed
 

@@ -12,31 +12,31 @@ import msgspec
 FieldPath = tuple[str, ...]
 Document = dict[str, Any]
 # One value for each record of a batch, None where it has none.
-Cells = list[Any]
+Column = list[Any]
 # The fields that are wanted of a document. None stands for all of a value.
-Wanted = dict[str, "Wanted | None"]
+FieldTree = dict[str, "FieldTree | None"]
 
 _MAX_LISTED = 40
 _NOT_IN_A_STRUCT = re.compile(r'["\\\x00-\x1f]')
 
 
-class Shaped(msgspec.Struct, gc=False):
+class Projection(msgspec.Struct, gc=False):
     """Stands for a document, with only its wanted fields. It is quicker to make and to read than a dict."""
 
 
-def shape_of(wanted: Wanted) -> Any:
+def projection_type(wanted: FieldTree) -> Any:
     """
-    >>> follow([msgspec.json.decode('{"a b": 1, "c": 2}', type=shape_of({"a b": None}))], ("a b",))
+    >>> extract([msgspec.json.decode('{"a b": 1, "c": 2}', type=projection_type({"a b": None}))], ("a b",))
     [1]
     """
     if any(map(_NOT_IN_A_STRUCT.search, wanted)):
         return dict
     fields: list[Any] = [
-        (_slot(name), Any if below is None else shape_of(below) | None, None)
+        (_attribute_name(name), Any if below is None else projection_type(below) | None, None)
         for name, below in wanted.items()
     ]
-    names = {_slot(name): name for name in wanted}
-    return msgspec.defstruct("Shape", fields, bases=(Shaped,), rename=names)
+    names = {_attribute_name(name): name for name in wanted}
+    return msgspec.defstruct("Shape", fields, bases=(Projection,), rename=names)
 
 
 def parse_path(path: str) -> FieldPath:
@@ -47,55 +47,55 @@ def parse_path(path: str) -> FieldPath:
     return tuple(name.replace("\\.", ".") for name in re.split(r"(?<!\\)\.", path))
 
 
-def wanted_by(paths: Iterable[FieldPath]) -> Wanted:
+def field_tree(paths: Iterable[FieldPath]) -> FieldTree:
     """
-    >>> wanted_by([("a", "b"), ("a", "c"), ("d",), ("d", "e"), ("f", "0")])
+    >>> field_tree([("a", "b"), ("a", "c"), ("d",), ("d", "e"), ("f", "0")])
     {'a': {'b': None, 'c': None}, 'd': None, 'f': None}
     """
     rests: dict[str, list[FieldPath]] = {}
     for path in paths:
         rests.setdefault(path[0], []).append(path[1:])
     return {
-        name: wanted_by(below) if all(rest and not _is_index(rest[0]) for rest in below) else None
+        name: field_tree(below) if all(rest and not _is_index(rest[0]) for rest in below) else None
         for name, below in rests.items()
     }
 
 
-def follow(nodes: Cells, path: FieldPath) -> Cells:
+def extract(nodes: Column, path: FieldPath) -> Column:
     """
-    >>> follow([{"a": [{"b": 1}]}, {"a": "x"}, {}], ("a", "0", "b"))
+    >>> extract([{"a": [{"b": 1}]}, {"a": "x"}, {}], ("a", "0", "b"))
     [1, None, None]
     """
     for name in path:
         try:
-            if nodes and isinstance(nodes[0], Shaped):
-                nodes = list(map(attrgetter(_slot(name)), nodes))
+            if nodes and isinstance(nodes[0], Projection):
+                nodes = list(map(attrgetter(_attribute_name(name)), nodes))
             else:
                 nodes = list(map(dict.get, nodes, repeat(name)))
         except (TypeError, AttributeError):
-            if is_empty(nodes):
+            if all_null(nodes):
                 break
             nodes = [_child(node, name) for node in nodes]
     return nodes
 
 
-def is_empty(cells: Cells) -> bool:
+def all_null(cells: Column) -> bool:
     return not cells or (cells[0] is None and cells.count(None) == len(cells))
 
 
-def either(first: Cells, second: Cells) -> Cells:
+def coalesce(first: Column, second: Column) -> Column:
     """The first's cells, with its gaps filled from the second."""
-    if is_empty(first):
+    if all_null(first):
         return second
-    if is_empty(second):
+    if all_null(second):
         return first
     return [other if cell is None else cell for cell, other in zip(first, second, strict=True)]
 
 
-def paths_in(document: Document) -> list[str]:
+def leaf_paths(document: Document) -> list[str]:
     """The first few paths, as a setting would spell them.
 
-    >>> paths_in({"id": 1, "ticket": {"body": "", "notes": [{"by": ""}]}})
+    >>> leaf_paths({"id": 1, "ticket": {"body": "", "notes": [{"by": ""}]}})
     ['id', 'ticket.body', 'ticket.notes.0.by']
     """
     return [
@@ -115,13 +115,13 @@ def _leaves(document: Document, prefix: str) -> Iterator[str]:
 
 
 @cache
-def _slot(name: str) -> str:
+def _attribute_name(name: str) -> str:
     return f"field_{name.encode().hex()}"
 
 
 def _child(node: object, name: str) -> object:
-    if isinstance(node, Shaped):
-        return getattr(node, _slot(name), None)
+    if isinstance(node, Projection):
+        return getattr(node, _attribute_name(name), None)
     if isinstance(node, dict):
         return node.get(name)
     if isinstance(node, list) and _is_index(name) and int(name) < len(node):

@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from streamclf.formats.extras import needs_extra
-from streamclf.formats.wire.prediction import MultiLabelPrediction, Prediction, Ranked
+from streamclf.formats.wire.prediction import MultiLabelPrediction, Prediction, RankedLabel
 from streamclf.limits import MAX_TRACING_BYTES
 from streamclf.settings import Settings
 from streamclf.transport.protocol import Headers
@@ -58,7 +58,7 @@ class PredictionEncoder:
         for position in audit:
             records[position].audit = True
         for record, top in zip(records, predictions.top or (), strict=False):
-            record.top = [Ranked(label, round(confidence, _DIGITS)) for label, confidence in top]
+            record.top = [RankedLabel(label, round(confidence, _DIGITS)) for label, confidence in top]
         for record, words in zip(records, predictions.words or (), strict=False):
             record.words = words
         for record, fields in zip(records, passed or (), strict=False):
@@ -66,7 +66,7 @@ class PredictionEncoder:
         return self._write(records)
 
 
-def traced(headers: list[Headers | None], settings: Settings) -> list[Headers | None] | None:
+def forwarded_headers(headers: list[Headers | None], settings: Settings) -> list[Headers | None] | None:
     """The headers that pass from each message to its prediction, or None if there are none at all."""
     if not any(headers):
         return None

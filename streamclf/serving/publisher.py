@@ -8,7 +8,7 @@ import numpy as np
 from streamclf.classifier import Predictions
 from streamclf.classifier.predictions import best_confidences
 from streamclf.formats.messages import Messages
-from streamclf.formats.predictions import PredictionEncoder, traced
+from streamclf.formats.predictions import PredictionEncoder, forwarded_headers
 from streamclf.ids import Hashes, id_hashes, sampled
 from streamclf.labels.blocks import ClassifiedMessages
 from streamclf.labels.intake import LabelIntake
@@ -65,7 +65,7 @@ class PredictionPublisher:
             messages.ids, messages.items, predictions.labels, scored.model_offset, flagged
         )
         self._keep_for_labels(block, hashes, [*audited, *messages.labels])
-        keys, headers = batch.keys, traced(batch.headers(), self._settings)
+        keys, headers = batch.keys, forwarded_headers(batch.headers(), self._settings)
         if len(messages.rows) < len(keys):
             keys = [keys[row] for row in messages.rows]
             headers = headers and [headers[row] for row in messages.rows]

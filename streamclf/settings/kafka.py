@@ -120,7 +120,7 @@ class KafkaSettings(Section):
         mechanism, password = self.sasl_mechanism, self.password or self.password_file
         token = self.oauth_token_file or self.oauth_token_url
         logs_in = self.oauth_token_url or mechanism not in (None, "oauthbearer", "aws-msk-iam")
-        faults = {
+        checks = {
             "set password or password_file, not both": self.password and self.password_file,
             "set key_password or key_password_file, not both": self.key_password and self.key_password_file,
             "key_file needs cert_file": self.key_file and not self.cert_file,
@@ -132,6 +132,6 @@ class KafkaSettings(Section):
             f"{mechanism} needs a username and a password": logs_in and not (self.username and password),
             "aws-msk-iam needs aws_region": mechanism == "aws-msk-iam" and not self.aws_region,
         }
-        if fault := next((fault for fault, found in faults.items() if found), None):
-            raise ValueError(fault)
+        if problem := next((problem for problem, found in checks.items() if found), None):
+            raise ValueError(problem)
         return self

@@ -49,7 +49,7 @@ def load_settings(
     try:
         return Settings.model_validate(values)
     except ValidationError as invalid:
-        raise StreamclfError(_first_fault(invalid, origins)) from None
+        raise StreamclfError(_first_error(invalid, origins)) from None
 
 
 def _from_file(file: Path | None) -> list[tuple[str, Any, str]]:
@@ -79,15 +79,15 @@ def _from_environment(environ: Mapping[str, str]) -> list[tuple[str, Any, str]]:
     ]
 
 
-def _first_fault(invalid: ValidationError, origins: Mapping[str, str]) -> str:
-    faults = invalid.errors()
-    place = faults[0]["loc"][:2]
-    name = ".".join(map(str, place))
+def _first_error(invalid: ValidationError, origins: Mapping[str, str]) -> str:
+    errors = invalid.errors()
+    location = errors[0]["loc"][:2]
+    name = ".".join(map(str, location))
     # A union reports one fault for each of its members.
     reasons = dict.fromkeys(
-        _REASONS.get(fault["type"], fault["msg"].removeprefix("Value error, ").replace("Input ", "it ", 1))
-        for fault in faults
-        if fault["loc"][:2] == place
+        _REASONS.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input ", "it ", 1))
+        for error in errors
+        if error["loc"][:2] == location
     )
     origin = f" in {origins[name]}" if name in origins else ""
     return f"bad setting {name}{origin}: {', or '.join(reasons)}"

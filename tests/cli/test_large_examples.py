@@ -10,7 +10,7 @@ import pyarrow.parquet
 import pytest
 
 from streamclf import BadInput, Fleet
-from streamclf.formats.files import Columns, read_rows
+from streamclf.formats.files import ReadOptions, read_rows
 from streamclf.training.writer import ExampleWriter
 from streamclf.transport.memory import MemoryTransport
 
@@ -32,7 +32,7 @@ def test_a_file_is_read_in_batches_of_bounded_size(tmp_path, form):
             path.write_text(json.dumps(rows))
         case _:
             pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), path)
-    batches = [batch.items for batch in read_rows(path, Columns(), labelled=True)]
+    batches = [batch.items for batch in read_rows(path, ReadOptions(), labelled=True)]
     assert sum(map(len, batches)) == len(texts)
     assert max(sum(map(len, batch)) for batch in batches) < MOST_BYTES
 

@@ -7,7 +7,7 @@ from sklearn import metrics
 
 from streamclf import Classifier
 from streamclf.errors import BadInput
-from streamclf.evaluation.backtest import Backtest, Labelled
+from streamclf.evaluation.backtest import Backtest, LabelledRows
 from streamclf.models import MODELS, TEXT
 from tests.classics import weather
 from tests.models.generated import categorical, texts
@@ -69,8 +69,8 @@ def test_late_labels_are_never_early_however_the_file_is_batched():
         backtest = Backtest("naive-bayes", Classifier("naive-bayes"), delay=100)
         for start in range(0, 400, size):
             rows = slice(start, start + size)
-            backtest.test_then_learn(Labelled(items[rows], labels[rows], range(400)[rows]))
-            assert 100 <= backtest.scorecard.tally.total - backtest.learned < 105 or not backtest.learned
+            backtest.test_then_learn(LabelledRows(items[rows], labels[rows], range(400)[rows]))
+            assert 100 <= backtest.scorecard.confusion.total - backtest.learned < 105 or not backtest.learned
         results.append(backtest.scores().per_class)
     assert results[0] == results[1]
 

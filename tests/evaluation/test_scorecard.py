@@ -61,9 +61,9 @@ def test_single_label_scores_equal_scikit_learns(random):
     wrong = metrics.confusion_matrix(truth, guesses) * (1 - np.eye(4, dtype=int))
     actual, guess = np.unravel_index(wrong.argmax(), wrong.shape)
     assert scores.most_confused[0] == Confusion(NAMES[actual], NAMES[guess], wrong.max())
-    for cut in scorecard.cuts():
-        kept = confidences >= cut.threshold
-        assert (cut.coverage, cut.precision) == pytest.approx(
+    for point in scorecard.operating_points():
+        kept = confidences >= point.threshold
+        assert (point.coverage, point.precision) == pytest.approx(
             (kept.mean(), np.mean((guesses == truth)[kept]))
         )
 

@@ -1,6 +1,6 @@
 import pytest
 
-from streamclf.formats.files import Columns, Rows, read_rows
+from streamclf.formats.files import ReadOptions, Rows, read_rows
 from tests.formats.registry import MockRegistry
 
 
@@ -17,7 +17,7 @@ def read(tmp_path):
     def read(content, name="rows.csv", labelled=True, on_remark=print, **columns):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
         path = name if name == "-" else tmp_path / name
-        batches = list(read_rows(path, Columns(**columns), labelled=labelled, on_remark=on_remark))
+        batches = list(read_rows(path, ReadOptions(**columns), labelled=labelled, on_remark=on_remark))
         joined = ([cell for rows in batches for cell in rows[column]] for column in range(4))
         return Rows(*joined, sum(rows.unlabelled for rows in batches))
 

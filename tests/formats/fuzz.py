@@ -27,7 +27,7 @@ from streamclf import limits
 from streamclf.errors import BadInput
 from streamclf.examples import clean_label
 from streamclf.formats.feedback import FeedbackDecoder
-from streamclf.formats.files import Columns, read_rows
+from streamclf.formats.files import ReadOptions, read_rows
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
 from streamclf.formats.wire import waiting_for_schemas
@@ -76,11 +76,11 @@ _TABLES = [
 ]
 _NESTED_ROWS = [{"id": "a", "features": {"x": 1.0}, "labels": ["p"], "t": {"body": "b"}}] * 2
 _COLUMNS = [
-    *[Columns()] * 4,
-    Columns(id="id", text=["text", "label"], label_separator="|"),
-    Columns(text=["t.body"], encoding="cp1252"),
-    Columns(features=True),
-    Columns(encoding="utf-16"),
+    *[ReadOptions()] * 4,
+    ReadOptions(id="id", text=["text", "label"], label_separator="|"),
+    ReadOptions(text=["t.body"], encoding="cp1252"),
+    ReadOptions(features=True),
+    ReadOptions(encoding="utf-16"),
 ]
 
 

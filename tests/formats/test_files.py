@@ -10,7 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamclf.errors import BadInput, StreamclfError
-from streamclf.formats.files import Columns, read_rows, source
+from streamclf.formats.files import ReadOptions, read_rows, source
 from streamclf.limits import MAX_TEXT_BYTES
 from tests.formats.tables import WRITERS, json_lines
 
@@ -52,7 +52,7 @@ def test_a_long_file_comes_in_batches(tmp_path, suffix):
     )
     progress = []
     batches = list(
-        read_rows(path, Columns(), labelled=False, on_progress=lambda *told: progress.append(told))
+        read_rows(path, ReadOptions(), labelled=False, on_progress=lambda *told: progress.append(told))
     )
     assert [item.split()[0] for rows in batches for item in rows.items] == list(map(str, range(4100)))
     assert max(len(rows.items) for rows in batches) <= 2000
@@ -187,7 +187,7 @@ def test_a_refusal_names_its_cause(read, name, content, message):
 
 def test_a_file_that_is_not_there(tmp_path):
     with pytest.raises(BadInput, match=r"gone\.csv: No such file"):
-        next(read_rows(tmp_path / "gone.csv", Columns(), labelled=True))
+        next(read_rows(tmp_path / "gone.csv", ReadOptions(), labelled=True))
 
 
 def test_a_missing_extra_gives_the_command(read, monkeypatch):
@@ -203,7 +203,7 @@ def test_rows_come_through_a_pipe_that_stays_open(monkeypatch, header, line):
     reading, writing = os.pipe()
     with os.fdopen(reading) as stdin, ThreadPoolExecutor(1) as pool, os.fdopen(writing, "w", 1) as pipe:
         monkeypatch.setattr(sys, "stdin", stdin)
-        batches = read_rows("-", Columns(), labelled=False)
+        batches = read_rows("-", ReadOptions(), labelled=False)
         pipe.write(header)
         for text in ("first", "second"):
             pipe.write(line % text)

@@ -1,6 +1,6 @@
 import json
 
-from streamclf.formats.predictions import PredictionEncoder, traced
+from streamclf.formats.predictions import PredictionEncoder, forwarded_headers
 from tests.formats.records import predictions_of, settings_of
 
 
@@ -42,7 +42,7 @@ def test_extras_stay_strict_json():
 def test_only_tracing_headers_pass():
     tracing = [("traceparent", b"00-1"), ("X-B3-TraceId", b"2")]
     private = [("authorization", b"secret"), ("traceparent2", b"x")]
-    assert traced([None, tracing + private, private], settings_of()) == [None, tracing, None]
-    assert traced([None, private], settings_of()) is None
-    assert traced([tracing], settings_of(output={"headers": []})) is None
-    assert traced([private], settings_of(output={"headers": "*2"})) == [private[1:]]
+    assert forwarded_headers([None, tracing + private, private], settings_of()) == [None, tracing, None]
+    assert forwarded_headers([None, private], settings_of()) is None
+    assert forwarded_headers([tracing], settings_of(output={"headers": []})) is None
+    assert forwarded_headers([private], settings_of(output={"headers": "*2"})) == [private[1:]]

@@ -13,7 +13,7 @@ from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.classifier import Classifier
-    from streamclf.formats.files import Columns
+    from streamclf.formats.files import ReadOptions
     from streamclf.settings import Settings
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows to classify, or - for standard input.")]
@@ -29,7 +29,7 @@ Explain = Annotated[bool, typer.Option("--explain", help="Add the words that dec
 @with_columns
 def classify(
     settings: "Settings",
-    columns: "Columns",
+    columns: "ReadOptions",
     file: File,
     train: Train = None,
     top_k: TopK = None,
@@ -60,7 +60,7 @@ def classify(
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def _trained(path: Path, columns: "Columns", settings: "Settings") -> tuple["Classifier", str]:
+def _trained(path: Path, columns: "ReadOptions", settings: "Settings") -> tuple["Classifier", str]:
     from streamclf.classifier import REVISION
     from streamclf.cli.backtests import backtests_for, run_over
     from streamclf.evaluation.backtest import Backtest

@@ -10,7 +10,7 @@ from streamclf.cli.options import Json, with_columns, with_settings
 from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
-    from streamclf.formats.files import Columns
+    from streamclf.formats.files import ReadOptions
     from streamclf.settings import Settings
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Labelled rows, or - for standard input.")]
@@ -29,7 +29,7 @@ MAX_BETA = 1000
 @with_columns
 def evaluate(
     settings: "Settings",
-    columns: "Columns",
+    columns: "ReadOptions",
     file: File,
     test: Test = None,
     json: Json = False,
@@ -58,14 +58,14 @@ def evaluate(
     if test is None:
         run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating", order_matters=True)
         late = f" {delay:,} rows later" if delay else ""
-        method = f"predicted each of {main.scorecard.tally.total:,} rows, and learned it{late or ' next'}"
+        method = f"predicted each of {main.scorecard.confusion.total:,} rows, and learned it{late or ' next'}"
     else:
         # The page's learning curve comes from predicting the rows on the way. The model is the same.
         run_over(file, columns, backtests, Backtest.test_then_learn if report else Backtest.learn, "Learning")
         run_over(test, columns, backtests, Backtest.test, "Scoring")
-        method = f"learned {main.learned:,} rows, and was scored on {main.scorecard.tally.total:,} others"
+        method = f"learned {main.learned:,} rows, and was scored on {main.scorecard.confusion.total:,} others"
 
-    if not main.scorecard.tally.total:
+    if not main.scorecard.confusion.total:
         raise BadInput(f"every row of {name_of(test or file)} was promoted; only a person's label is scored")
     tree_rules = main.classifier.rules() if rules else None
     evaluation = EvaluationReport(backtests, f"The model {main.name} {method}.", beta, tree_rules)

@@ -11,7 +11,7 @@ from streamclf.errors import BadInput
 from streamclf.limits import MAX_CLUSTERED_ROWS, MAX_CLUSTERS
 
 if TYPE_CHECKING:
-    from streamclf.formats.files import Columns
+    from streamclf.formats.files import ReadOptions
     from streamclf.settings import Settings
 
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Rows with text, or - for standard input.")]
@@ -30,7 +30,7 @@ Report = Annotated[Path | None, typer.Option(metavar="X.html", help="Also write 
 @with_columns
 def find(
     settings: "Settings",
-    columns: "Columns",
+    columns: "ReadOptions",
     file: File,
     count: Count = None,
     height: Height = None,
@@ -65,7 +65,7 @@ def find(
         result.print()
 
 
-def _read(file: Path, columns: "Columns") -> tuple[list[str], list[str]]:
+def _read(file: Path, columns: "ReadOptions") -> tuple[list[str], list[str]]:
     """Return the file's ids, and its texts cut to the length that is clustered."""
     from streamclf.cli.files import name_of, rows_of
     from streamclf.discovery.records import MAX_CHARS

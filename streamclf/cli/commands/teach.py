@@ -12,7 +12,7 @@ from streamclf.errors import BadInput
 
 if TYPE_CHECKING:
     from streamclf.fleet import Fleet
-    from streamclf.formats.files import Columns
+    from streamclf.formats.files import ReadOptions
 
 
 @app.command()
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @with_columns
 def teach(
     fleet: "Fleet",
-    columns: "Columns",
+    columns: "ReadOptions",
     file: Annotated[Path, typer.Argument(metavar="FILE", help="Labelled examples, or - for standard input.")],
     replace: Annotated[
         bool, typer.Option("--replace", help="Replace examples that have the same id and other text.")

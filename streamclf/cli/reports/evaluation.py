@@ -78,7 +78,7 @@ class EvaluationReport:
         from streamclf.cli.reports.page import write_page
 
         scorecard, target_precision = self._backtest.scorecard, target_precision or USUAL_TARGET_PRECISION
-        points, cuts = self._backtest.progressive.curve.points(), scorecard.cuts()
+        points, cuts = self._backtest.progressive.curve.points(), scorecard.operating_points()
         lowest = min(min(point.recent, point.overall) for point in points)
         kept = "Guessed labels kept" if self._scores.multi_label else "Coverage"
         write_page(

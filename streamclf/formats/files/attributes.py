@@ -5,26 +5,26 @@ import unicodedata
 from collections.abc import Mapping
 
 from streamclf.errors import BadInput
-from streamclf.formats.cells import Faults, each
-from streamclf.formats.paths import Cells
+from streamclf.formats.columns import RowErrors, clean_each
+from streamclf.formats.paths import Column
 
 _NUMBER = re.compile(r"[+-]?(\d++(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", re.IGNORECASE | re.ASCII)
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(([,' ]\d{3})+([.,]\d+)?|(\.\d{3})+,\d+|(\.\d{3}){2,})")
 _WORD = re.compile(r"[!-~]{1,24}")
-_GAP = re.compile(r"|NA|(?i:nan|n/a|null)|\\N|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)")
+_MISSING_VALUE = re.compile(r"|NA|(?i:nan|n/a|null)|\\N|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)")
 # From this many rows on, the values of an attribute repeat.
 _ENOUGH_ROWS = 20
 
 
-def are_attributes(columns: Mapping[str, Cells]) -> bool:
+def are_attributes(columns: Mapping[str, Column]) -> bool:
     """Whether these are features beyond doubt. A number for a name suggests that the header is missing."""
     return (
         len(columns) > 1 and not any(map(_is_number, columns)) and all(map(_is_attribute, columns.values()))
     )
 
 
-def _is_attribute(cells: Cells) -> bool:
+def _is_attribute(cells: Column) -> bool:
     """Whether a column holds numbers or a few short categories, and so cannot be text under another name.
 
     >>> _is_attribute(["sunny", "light rain"] * 2), _is_attribute(["my card is late", "refund"])
@@ -33,7 +33,9 @@ def _is_attribute(cells: Cells) -> bool:
     if any(isinstance(cell, dict | list | bytes) for cell in cells):
         return False
     words = [
-        cell for cell in cells if isinstance(cell, str) and not _GAP.fullmatch(cell) and not _is_number(cell)
+        cell
+        for cell in cells
+        if isinstance(cell, str) and not _MISSING_VALUE.fullmatch(cell) and not _is_number(cell)
     ]
     distinct = set(words)
     if len(cells) < _ENOUGH_ROWS and all(map(_WORD.fullmatch, distinct)):
@@ -42,10 +44,10 @@ def _is_attribute(cells: Cells) -> bool:
     return short and (2 * len(distinct) <= len(words) or _is_measurement(cells, len(words)))
 
 
-def features_of(columns: Mapping[str, Cells], parse: bool, faults: Faults) -> Cells:
+def features_of(columns: Mapping[str, Column], parse: bool, errors: RowErrors) -> Column:
     """One object for each row. With `parse`, a cell that spells a number is that number."""
     if parse:
-        columns = {name: _parsed(cells, f"column {name!r}", faults) for name, cells in columns.items()}
+        columns = {name: _parsed(cells, f"column {name!r}", errors) for name, cells in columns.items()}
     columns = dict(sorted(columns.items()))
     return [
         # NaN, which differs from itself, is a data frame's gap.
@@ -54,16 +56,18 @@ def features_of(columns: Mapping[str, Cells], parse: bool, faults: Faults) -> Ce
     ]
 
 
-def _parsed(cells: Cells, place: str, faults: Faults) -> Cells:
-    values = each(_value, cells, place, faults)
-    strays = [index for index, value in enumerate(values) if type(value) is str and value != "?"]
-    if strays and _is_measurement(values, len(strays)):
-        stray = cells[strays[0]][:40]
-        faults.setdefault(strays[0], f"{place}: {stray!r} is among numbers; write a number or leave it empty")
+def _parsed(cells: Column, location: str, errors: RowErrors) -> Column:
+    values = clean_each(_value, cells, location, errors)
+    non_numeric = [index for index, value in enumerate(values) if type(value) is str and value != "?"]
+    if non_numeric and _is_measurement(values, len(non_numeric)):
+        example = cells[non_numeric[0]][:40]
+        errors.setdefault(
+            non_numeric[0], f"{location}: {example!r} is among numbers; write a number or leave it empty"
+        )
     return values
 
 
-def _is_measurement(cells: Cells, words: int) -> bool:
+def _is_measurement(cells: Column, words: int) -> bool:
     """Many different numbers and few words, unlike categories such as 2, 3, 4 and 5+."""
     return 5 * words <= len(cells) and len(set(cells)) - words >= min(max(len(cells) / 2, 6), 50)
 
@@ -84,4 +88,4 @@ def _value(cell: str) -> float | str | None:
     if plain.lower() in ("true", "false"):
         # Spreadsheets put them in capitals.
         return plain.lower()
-    return None if _GAP.fullmatch(cell) else cell
+    return None if _MISSING_VALUE.fullmatch(cell) else cell

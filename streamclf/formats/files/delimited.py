@@ -6,9 +6,17 @@ from collections.abc import Iterator
 from itertools import chain
 
 from streamclf.errors import BadInput
-from streamclf.formats.files.rows import Block, Columns
+from streamclf.formats.files.rows import RawRows, ReadOptions
 from streamclf.formats.files.source import lines_of
-from streamclf.formats.files.table import HEAD_ROWS, Row, Table, extent, filled, likely_header, named_header
+from streamclf.formats.files.table import (
+    HEAD_ROWS,
+    Row,
+    TableHeader,
+    count_filled,
+    likely_header,
+    named_header,
+    used_width,
+)
 from streamclf.limits import MAX_ROW_CHARS
 
 _SEPARATORS = ",\t;|"
@@ -16,31 +24,31 @@ _SEPARATORS = ",\t;|"
 _NO_SEPARATOR = "\x1f"
 
 
-def read_delimited(chunks: Iterator[str], columns: Columns) -> Iterator[Block]:
+def read_delimited(chunks: Iterator[str], options: ReadOptions) -> Iterator[RawRows]:
     csv.field_size_limit(MAX_ROW_CHARS)
     groups = lines_of(chunks)
     head: list[str] = []
     found = None
     for lines in groups:
         head += lines
-        if (found := _named(head[:HEAD_ROWS], columns)) or len(head) >= HEAD_ROWS:
+        if (found := _find_named_header(head[:HEAD_ROWS], options)) or len(head) >= HEAD_ROWS:
             break
     if not any(map(str.strip, head)) and len(head) < HEAD_ROWS:
         return
-    start, separator = found or _likely(head[:HEAD_ROWS])
+    start, separator = found or _guess_header(head[:HEAD_ROWS])
     parser = _Parser(chain([head[start:]], groups), separator, start)
     # In a file of one column, "" is how writers tell an empty text from an empty line.
-    table = Table(parser.header, keep_blank=len(parser.header) == 1)
+    table = TableHeader(parser.header, keep_blank=len(parser.header) == 1)
     # With no known name and no row under it, the header may well be the only message.
     is_table = found is not None
     while rows := parser.next_rows():
-        block = table.block_of(range(parser.read - len(rows) + 1, parser.read + 1), rows)
-        is_table = is_table or bool(block.numbers)
-        yield block
+        raw = table.raw_rows(range(parser.read - len(rows) + 1, parser.read + 1), rows)
+        is_table = is_table or bool(raw.numbers)
+        yield raw
     if not is_table:
         raise BadInput(
             f"row {start + 1} is read as the header, and no rows follow it; "
-            f"put a line that names the columns, such as {columns.text_names[0]!r}, above the text"
+            f"put a line that names the columns, such as {options.text_names[0]!r}, above the text"
         )
 
 
@@ -48,12 +56,12 @@ def _split(lines: list[str], separator: str) -> list[Row]:
     return [next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) for line in lines]
 
 
-def _named(lines: list[str], columns: Columns) -> tuple[int, str] | None:
+def _find_named_header(lines: list[str], options: ReadOptions) -> tuple[int, str] | None:
     """The header's line and the separator, where the expected names show them."""
     found = []
     for separator in _SEPARATORS:
         rows = _split(lines, separator)
-        if (index := named_header(rows, columns)) is not None:
+        if (index := named_header(rows, options)) is not None:
             found.append((len(rows[index]), -index, separator))
     if not found:
         return None
@@ -61,7 +69,7 @@ def _named(lines: list[str], columns: Columns) -> tuple[int, str] | None:
     return -above, separator if width > 1 else _NO_SEPARATOR
 
 
-def _likely(lines: list[str]) -> tuple[int, str]:
+def _guess_header(lines: list[str]) -> tuple[int, str]:
     """Otherwise the separator is the one that gives the most rows the same width as the header."""
 
     def fit(separator: str) -> tuple[int, int]:
@@ -88,14 +96,14 @@ class _Parser:
         self._width = self._usual_width = 0
         self.header = self._next_row() or [""]
         self._width = len(self.header)
-        self._named = extent(self.header)
+        self._named_width = used_width(self.header)
 
     def next_rows(self) -> list[Row]:
         """Waits for one row, and adds those that are at hand. Empty at the end."""
         rows: list[Row] = []
         group = 0
         while (row := self._next_row()) is not None:
-            if len(row) > self._named or not self._usual_width:
+            if len(row) > self._named_width or not self._usual_width:
                 self._check_width(row)
             rows.append(row)
             if len(rows) == 1:
@@ -108,9 +116,11 @@ class _Parser:
     def _check_width(self, row: Row) -> None:
         # Some exports end every row with a separator. On one row alone, an empty last cell was pushed along.
         self._usual_width = self._usual_width or len(row)
-        if filled(row[self._named :]) or (len(row) > max(self._usual_width, self._width) and filled(row)):
+        if count_filled(row[self._named_width :]) or (
+            len(row) > max(self._usual_width, self._width) and count_filled(row)
+        ):
             raise BadInput(
-                f"row {self.read} has {len(row)} cells, but the header names {self._named}; "
+                f"row {self.read} has {len(row)} cells, but the header names {self._named_width}; "
                 f"put quotes around a cell that holds {self._separator!r}"
             )
 

@@ -8,14 +8,14 @@ import pyarrow.parquet
 
 from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput
-from streamclf.formats.files.documents import block_of
-from streamclf.formats.files.rows import BATCH_ROWS, Block, loosely
-from streamclf.formats.paths import Cells, parse_path
+from streamclf.formats.files.documents import raw_rows
+from streamclf.formats.files.rows import BATCH_ROWS, RawRows, column_key
+from streamclf.formats.paths import Column, parse_path
 
 _ROWS_A_PIECE = 50
 
 
-def read_parquet(stream: IO[bytes]) -> Iterator[tuple[Block, float]]:
+def read_parquet(stream: IO[bytes]) -> Iterator[tuple[RawRows, float]]:
     read = 0
     try:
         # Without a buffer size, a whole row group is read at once.
@@ -27,7 +27,7 @@ def read_parquet(stream: IO[bytes]) -> Iterator[tuple[Block, float]]:
             batch = pyarrow.Table.from_batches(group)
             numbers = range(read + 1, read + 1 + batch.num_rows)
             read += batch.num_rows
-            yield _block_of(numbers, batch), read / rows
+            yield _raw_rows(numbers, batch), read / rows
     except (pyarrow.ArrowException, OSError, UnicodeDecodeError) as error:
         raise BadInput(f"the Parquet file cannot be read after row {read}: {_first_line(error)}") from None
 
@@ -37,29 +37,29 @@ def _size_of(piece: Any) -> int:
     return int(piece.get_total_buffer_size() + 32 * piece.num_rows * piece.num_columns)
 
 
-def _block_of(numbers: range, batch: Any) -> Block:
+def _raw_rows(numbers: range, batch: Any) -> RawRows:
     names: list[str] = batch.schema.names
-    positions = {loosely(name): position for position, name in enumerate(names)}
+    positions = {column_key(name): position for position, name in enumerate(names)}
 
-    def column(name: str) -> Cells | None:
-        if loosely(name) in positions:
-            return _cells(batch, names.index(name) if name in names else positions[loosely(name)])
+    def column(name: str) -> Column | None:
+        if column_key(name) in positions:
+            return _cells(batch, names.index(name) if name in names else positions[column_key(name)])
         first = parse_path(name)[0]
-        if loosely(first) not in positions:
+        if column_key(first) not in positions:
             return None
-        documents = [{first: cell} for cell in _cells(batch, positions[loosely(first)])]
-        return block_of(numbers, documents).column(name)
+        documents = [{first: cell} for cell in _cells(batch, positions[column_key(first)])]
+        return raw_rows(numbers, documents).column(name)
 
-    return Block(numbers, names, column, is_table=False)
+    return RawRows(numbers, names, column, is_table=False)
 
 
-def _cells(batch: Any, position: int) -> Cells:
+def _cells(batch: Any, position: int) -> Column:
     array = batch.column(position)
     try:
         # Some writers do not mark their strings as such.
         if pyarrow.types.is_binary(array.type) or pyarrow.types.is_temporal(array.type):
             array = array.cast(pyarrow.string())
-        cells: Cells = array.to_pylist(maps_as_pydicts="strict")
+        cells: Column = array.to_pylist(maps_as_pydicts="strict")
     except (pyarrow.ArrowException, ValueError, KeyError, OverflowError) as error:
         raise BadInput(f"column {batch.schema.names[position]!r}: {_first_line(error)}") from None
     if isinstance(array.type, pyarrow.UuidType):

@@ -12,9 +12,9 @@ from streamclf.errors import BadInput
 from streamclf.formats.extras import needs_extra
 from streamclf.formats.files.delimited import read_delimited
 from streamclf.formats.files.documents import read_json
-from streamclf.formats.files.rows import Block, Columns, Rows
-from streamclf.formats.files.selection import Selection
-from streamclf.formats.files.source import Source
+from streamclf.formats.files.rows import RawRows, ReadOptions, Rows
+from streamclf.formats.files.selection import ColumnSelector
+from streamclf.formats.files.source import InputFile
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ _UNSUPPORTED = {
 
 def read_rows(
     path: Path | str,
-    columns: Columns,
+    options: ReadOptions,
     *,
     labelled: bool,
     on_progress: Callable[[int, float | None], None] | None = None,
@@ -41,27 +41,27 @@ def read_rows(
     and, where it is known, the share of the file. `on_remark` hears when a table is taken for features.
     """
     name = "standard input" if str(path) == "-" else str(path)
-    selection = Selection(columns, labelled, lambda remark: on_remark(f"{name}: {remark}"))
+    selector = ColumnSelector(options, labelled, lambda remark: on_remark(f"{name}: {remark}"))
     read = 0
     try:
         with ExitStack() as closing:
-            for block, share in _blocks(Source(path, closing), columns):
-                yield selection.rows_of(block)
-                read += len(block.numbers)
+            for raw, share in _raw_batches(InputFile(path, closing), options):
+                yield selector.rows_of(raw)
+                read += len(raw.numbers)
                 if on_progress:
                     on_progress(read, share)
-        selection.finish()
+        selector.finish()
     except BadInput as error:
         raise BadInput(f"{name}: {error}") from None
     except (gzip.BadGzipFile, zlib.error, EOFError):
         raise BadInput(f"{name}: the gzip data is damaged or cut short") from None
     except UnicodeError:
-        raise BadInput(f"{name}: it is not {columns.encoding}; name its encoding with --encoding") from None
+        raise BadInput(f"{name}: it is not {options.encoding}; name its encoding with --encoding") from None
     except OSError as error:
         raise BadInput(f"{name}: {error.strerror or error}") from None
 
 
-def _blocks(source: Source, columns: Columns) -> Iterator[tuple[Block, float | None]]:
+def _raw_batches(source: InputFile, options: ReadOptions) -> Iterator[tuple[RawRows, float | None]]:
     """Each block, with the share of the file that is read by then."""
     signature = source.head[:4]
     if signature in _UNSUPPORTED:
@@ -73,23 +73,23 @@ def _blocks(source: Source, columns: Columns) -> Iterator[tuple[Block, float | N
     if signature == b"PK\x03\x04":
         with needs_extra("files", "xlsx"):
             from streamclf.formats.files.workbook import read_workbook
-        return read_workbook(source.seekable(), columns)
-    return ((block, source.share_read()) for block in _text_blocks(source, columns))
+        return read_workbook(source.seekable(), options)
+    return ((raw, source.share_read()) for raw in _text_batches(source, options))
 
 
-def _text_blocks(source: Source, columns: Columns) -> Iterator[Block]:
+def _text_batches(source: InputFile, options: ReadOptions) -> Iterator[RawRows]:
     try:
-        "".encode(columns.encoding)
+        "".encode(options.encoding)
     except LookupError:
-        raise BadInput(f"there is no encoding {columns.encoding}; try utf-8, utf-16 or cp1252") from None
-    chunks = source.text(columns.encoding)
+        raise BadInput(f"there is no encoding {options.encoding}; try utf-8, utf-16 or cp1252") from None
+    chunks = source.text(options.encoding)
     start = next(chunks)
     while not start.strip() and len(start) < 65_536 and (chunk := next(chunks, None)) is not None:
         start += chunk
     if "\0" in start[:4]:
-        raise BadInput(f"it is not {columns.encoding} text; if it is UTF-16, pass --encoding utf-16")
+        raise BadInput(f"it is not {options.encoding} text; if it is UTF-16, pass --encoding utf-16")
     chunks = chain([start], chunks)
     looks_like_json = start.lstrip().startswith(("{", "[")) and source.suffix not in (".csv", ".tsv")
     if looks_like_json or source.suffix in (".json", ".jsonl", ".ndjson"):
         return read_json(start, chunks)
-    return read_delimited(chunks, columns)
+    return read_delimited(chunks, options)

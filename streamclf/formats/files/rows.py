@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 from streamclf.batching import BATCH_BYTES
 from streamclf.examples import Item, Label
-from streamclf.formats.paths import Cells
+from streamclf.formats.paths import Column
 
 BATCH_ROWS = 2000
 
 
-class Columns(NamedTuple):
+class ReadOptions(NamedTuple):
     """None and () stand for the usual names: id, text or features, and label or labels."""
 
     id: str | None = None
@@ -56,23 +56,23 @@ class Rows(NamedTuple):
         return [id_ or f"row-{number}" for id_, number in zip(self.ids, self.numbers, strict=True)]
 
 
-class Block(NamedTuple):
+class RawRows(NamedTuple):
     """Some rows as the file has them."""
 
     numbers: Sequence[int]
     names: Sequence[str]
     # The cells under a name, which may be a nested path, or None if there is no such column.
     # A null is an empty cell, "". A cell is None only where its row lacks the column.
-    column: Callable[[str], Cells | None]
+    column: Callable[[str], Column | None]
     # In a table all rows have the same columns, and every cell is text, even a number or a list.
     is_table: bool
 
 
 @lru_cache(maxsize=65_536)
-def loosely(name: str) -> str:
+def column_key(name: str) -> str:
     """Names with the same result are one column.
 
-    >>> loosely(" Ticket  ID") == loosely("ticket_id")
+    >>> column_key(" Ticket  ID") == column_key("ticket_id")
     True
     """
     return re.sub(r"[\s_\-\ufeff\u200b]+", "", unicodedata.normalize("NFKC", name)).casefold()

@@ -19,7 +19,7 @@ _CHUNK_BYTES = 256 * 1024
 _SIGNATURE_BYTES = 4
 
 
-class Source:
+class InputFile:
     def __init__(self, path: Path | str, closing: ExitStack) -> None:
         self._closing = closing
         if str(path) == "-":
@@ -33,7 +33,7 @@ class Source:
         self.head = self._first_bytes()
         self._gzipped = self.head.startswith(b"\x1f\x8b")
         if self._gzipped:
-            unzipped = closing.enter_context(gzip.GzipFile(fileobj=_Resumed(self.head, self._raw)))  # type: ignore[call-overload]
+            unzipped = closing.enter_context(gzip.GzipFile(fileobj=_PrefixedStream(self.head, self._raw)))  # type: ignore[call-overload]
             self._read = unzipped.read
             self.head = self._first_bytes()
 
@@ -93,7 +93,7 @@ def _size_of(stream: IO[bytes]) -> int | None:
     return status.st_size if stat.S_ISREG(status.st_mode) else None
 
 
-class _Resumed:
+class _PrefixedStream:
     """A stream with the bytes put back that were read from it."""
 
     def __init__(self, head: bytes, stream: IO[bytes]) -> None:

@@ -10,15 +10,15 @@ from typing import IO
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from streamclf.errors import BadInput
-from streamclf.formats.files.rows import Block, Columns, batch_rows, loosely
-from streamclf.formats.files.table import HEAD_ROWS, Row, Table, likely_header, named_header
+from streamclf.formats.files.rows import RawRows, ReadOptions, batch_rows, column_key
+from streamclf.formats.files.table import HEAD_ROWS, Row, TableHeader, likely_header, named_header
 from streamclf.limits import MAX_WORKBOOK_BYTES
 
 
-def read_workbook(stream: IO[bytes], columns: Columns) -> Iterator[tuple[Block, float]]:
+def read_workbook(stream: IO[bytes], options: ReadOptions) -> Iterator[tuple[RawRows, float]]:
     try:
         _check_size(stream)
-        sheet = _choose(CalamineWorkbook.from_filelike(stream), columns)
+        sheet = _choose(CalamineWorkbook.from_filelike(stream), options)
     except (CalamineError, zipfile.BadZipFile, NotImplementedError, UnicodeError) as error:
         cause = str(error).partition("\n")[0][:100]
         raise BadInput(f"it cannot be read as a workbook ({cause}); unpack a zip, or save as CSV") from None
@@ -26,15 +26,15 @@ def read_workbook(stream: IO[bytes], columns: Columns) -> Iterator[tuple[Block, 
         return
     rows = _rows(sheet)
     head = list(islice(rows, HEAD_ROWS))
-    start = named_header(head, columns)
+    start = named_header(head, options)
     start = likely_header(head) if start is None else start
-    table = Table(head[start])
+    table = TableHeader(head[start])
     rows = chain(head[start + 1 :], rows)
     read = start + 1
     while batch := list(islice(rows, batch_rows(32 * sheet.width))):
         numbers = range(read + 1, read + 1 + len(batch))
         read += len(batch)
-        yield table.block_of(numbers, batch), read / (sheet.total_height + 1)
+        yield table.raw_rows(numbers, batch), read / (sheet.total_height + 1)
 
 
 def _check_size(stream: IO[bytes]) -> None:
@@ -45,20 +45,20 @@ def _check_size(stream: IO[bytes]) -> None:
     stream.seek(0)
 
 
-def _choose(workbook: CalamineWorkbook, columns: Columns) -> CalamineSheet | None:
+def _choose(workbook: CalamineWorkbook, options: ReadOptions) -> CalamineSheet | None:
     """The sheet that is asked for, or else the only one with the columns, or the only one that is used."""
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
-    if columns.sheet:
-        names = [sheet.name for sheet in sheets if loosely(sheet.name) == loosely(columns.sheet)]
+    if options.sheet:
+        names = [sheet.name for sheet in sheets if column_key(sheet.name) == column_key(options.sheet)]
         if not names:
-            raise BadInput(f"there is no sheet {columns.sheet!r}, only {[sheet.name for sheet in sheets]}")
+            raise BadInput(f"there is no sheet {options.sheet!r}, only {[sheet.name for sheet in sheets]}")
     else:
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if len(names) > 1:
         # Only their heads are kept, so that memory holds one sheet at a time.
         heads = {name: head for name in names if (head := _head(load(name)))}
-        names = [name for name in heads if named_header(heads[name], columns) is not None] or list(heads)
+        names = [name for name in heads if named_header(heads[name], options) is not None] or list(heads)
     if len(names) > 1:
         raise BadInput(f"choose one of the sheets {names} with --sheet")
     return load(names[0]) if names else None

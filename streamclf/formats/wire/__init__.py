@@ -1,4 +1,4 @@
-"""The encodings of a Kafka value. Each turns bytes into documents, for `paths.follow` to read."""
+"""The encodings of a Kafka value. Each turns bytes into documents, for `paths.extract` to read."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -9,8 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from streamclf.errors import BadInput
-from streamclf.formats.cells import Faults
-from streamclf.formats.paths import Cells, Document
+from streamclf.formats.columns import RowErrors
+from streamclf.formats.paths import Column, Document
 from streamclf.limits import MAX_DECODED_BYTES
 
 # A reason starts with this if the record's schema could not be had, so that nothing is known of its fields.
@@ -21,7 +21,9 @@ waits_for_schemas = ContextVar("waits_for_schemas", default=False)
 
 
 class Codec(Protocol):
-    def decode(self, values: list[bytes], topics: Callable[[], list[str]]) -> Iterator[tuple[Cells, Faults]]:
+    def decode(
+        self, values: list[bytes], topics: Callable[[], list[str]]
+    ) -> Iterator[tuple[Column, RowErrors]]:
         """Yield a document for each value, in slices that are bounded in bytes. There is at least one slice.
 
         A bad value gives an empty document, and a reason under its index in the slice. `topics` gives each
@@ -35,7 +37,7 @@ class TextCodec:
     def __init__(self, field: str) -> None:
         self._field = field
 
-    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Cells, Faults]]:
+    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Column, RowErrors]]:
         field = self._field
         yield read_each(repeat(lambda value: {field: utf8(value)}), values)
 
@@ -53,17 +55,19 @@ def waiting_for_schemas() -> Iterator[None]:
         waits_for_schemas.reset(token)
 
 
-def read_each(readers: Iterable[Callable[[bytes], Document]], values: list[bytes]) -> tuple[Cells, Faults]:
+def read_each(
+    readers: Iterable[Callable[[bytes], Document]], values: list[bytes]
+) -> tuple[Column, RowErrors]:
     """Read each value with its own reader."""
-    documents: Cells = []
-    faults: Faults = {}
+    documents: Column = []
+    errors: RowErrors = {}
     for read, value in zip(readers, values, strict=False):
         try:
             documents.append(read(value))
         except BadInput as error:
-            faults[len(documents)] = str(error)
+            errors[len(documents)] = str(error)
             documents.append({})
-    return documents, faults
+    return documents, errors
 
 
 def slices(values: list[bytes], expansion: int) -> list[slice]:

@@ -19,8 +19,8 @@ from streamclf.limits import MAX_DECODED_BYTES
 from streamclf.settings.records import RegistrySettings
 
 # What fastavro raises for bytes that the schema did not write, and for a schema that is not one.
-_MISMATCH = (EOFError, IndexError, OverflowError, TypeError, ValueError)
-_NOT_A_SCHEMA = (SchemaParseException, AttributeError, KeyError, RecursionError, TypeError, ValueError)
+_DECODE_ERRORS = (EOFError, IndexError, OverflowError, TypeError, ValueError)
+_SCHEMA_ERRORS = (SchemaParseException, AttributeError, KeyError, RecursionError, TypeError, ValueError)
 _DECIMAL = "streamclf-decimal"
 # These are about the bytes that a dict takes in memory, and that each of its values adds.
 _RECORD_BYTES, _VALUE_BYTES = 160, 64
@@ -56,7 +56,7 @@ def _compile(schema: Schema, referenced: dict[str, Schema]) -> Reader:
             root = {"type": "record", "name": "StreamclfRoot", "fields": [{"name": "value", "type": root}]}
         parsed = parse_schema(root, named)
         expansion = _expansion(named)
-    except _NOT_A_SCHEMA:
+    except _SCHEMA_ERRORS:
         raise BadInput("it is not a valid Avro schema") from None
     if expansion >= MAX_DECODED_BYTES:
         raise BadInput("it has many items that take no bytes, so a record's size has no bound")
@@ -73,7 +73,7 @@ def _compile(schema: Schema, referenced: dict[str, Schema]) -> Reader:
             raise BadInput("an Avro string is not UTF-8") from None
         except RecursionError:
             raise BadInput("the Avro is nested too deep") from None
-        except _MISMATCH:
+        except _DECODE_ERRORS:
             raise BadInput("the Avro is cut short, or does not match its schema") from None
         if stream.tell() != len(value):
             raise BadInput("the Avro is longer than its schema says")

@@ -31,8 +31,8 @@ _RANKED = {
     "fields": [{"name": "label", "type": "string"}, {"name": "confidence", "type": "double"}],
 }
 # Avro writes one field after another. These two differ in every prediction, and the rest mostly repeat.
-_FIRST_FIELDS = [{"name": "id", "type": "string"}, _optional("confidence", "double")]
-_OTHER_FIELDS = [
+_HEAD_FIELDS = [{"name": "id", "type": "string"}, _optional("confidence", "double")]
+_TAIL_FIELDS = [
     _optional("label", "string"),
     {"name": "model_version", "type": "string"},
     _optional("guess", "string"),
@@ -45,9 +45,9 @@ _OTHER_FIELDS = [
     _optional("words", _array("string")),
     _optional("fields", {"type": "map", "values": ["null", "boolean", "long", "double", "string"]}),
 ]
-SCHEMA = {"type": "record", "name": "streamclf.Prediction", "fields": _FIRST_FIELDS + _OTHER_FIELDS}
+SCHEMA = {"type": "record", "name": "streamclf.Prediction", "fields": _HEAD_FIELDS + _TAIL_FIELDS}
 
-_OTHERS = parse_schema({**SCHEMA, "fields": _OTHER_FIELDS})
+_TAIL_SCHEMA = parse_schema({**SCHEMA, "fields": _TAIL_FIELDS})
 _NO_CONFIDENCE = b"\0"
 # The union's second branch, then the number.
 _pack_confidence = struct.Struct("<Bd").pack
@@ -81,11 +81,11 @@ class AvroWriter:
         single = type(record.confidence) is float
         confidence = _pack_confidence(2, record.confidence) if single else _NO_CONFIDENCE
         if single and record.top is UNSET and record.words is UNSET and record.fields is UNSET:
-            others = _usual_others(
+            others = _cached_tail(
                 record.label, record.model_version, record.guess, record.reason, record.audit
             )
         else:
-            others = _any_others(record)
+            others = _encode_tail(record)
         return b"".join((self._frame, _length(len(id_)), id_, confidence, others))
 
 
@@ -101,18 +101,18 @@ def _length(length: int) -> bytes:
 
 
 @lru_cache(maxsize=4096)
-def _usual_others(label: object, model_version: str, guess: object, reason: object, audit: object) -> bytes:
+def _cached_tail(label: object, model_version: str, guess: object, reason: object, audit: object) -> bytes:
     given = {"label": label, "model_version": model_version, "guess": guess, "reason": reason, "audit": audit}
-    return _encode(_OTHERS, {name: value for name, value in given.items() if value is not UNSET})
+    return _encode(_TAIL_SCHEMA, {name: value for name, value in given.items() if value is not UNSET})
 
 
-def _any_others(record: Prediction) -> bytes:
+def _encode_tail(record: Prediction) -> bytes:
     others = msgspec.to_builtins(record, enc_hook=lambda raw_json: bytes(raw_json).decode())
     if isinstance(others.get("guess"), list):
         others["guesses"] = others.pop("guess")
     if "fields" in others:
         others["fields"] = {name: _scalar(value) for name, value in others["fields"].items()}
-    return _encode(_OTHERS, others)
+    return _encode(_TAIL_SCHEMA, others)
 
 
 def _scalar(value: object) -> object:

@@ -10,8 +10,8 @@ import msgspec
 import numpy as np
 
 from streamclf.errors import BadInput
-from streamclf.formats.cells import Faults, kind_of
-from streamclf.formats.paths import Cells, Document, Wanted, shape_of
+from streamclf.formats.columns import RowErrors, describe_type
+from streamclf.formats.paths import Column, Document, FieldTree, projection_type
 from streamclf.formats.wire import slices
 from streamclf.limits import MAX_NESTING
 
@@ -24,18 +24,18 @@ _loads = json.JSONDecoder(strict=False).decode
 
 
 class JsonCodec:
-    def __init__(self, wanted: Wanted | None, checked: Wanted | None = None) -> None:
+    def __init__(self, wanted: FieldTree | None, checked: FieldTree | None = None) -> None:
         """Only `wanted` fields are parsed. Broken Unicode spoils a record only in a `checked` field."""
         self._checked = checked
-        self._decode = msgspec.json.Decoder(dict if wanted is None else shape_of(wanted)).decode
+        self._decode = msgspec.json.Decoder(dict if wanted is None else projection_type(wanted)).decode
 
-    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Cells, Faults]]:
+    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Column, RowErrors]]:
         return (self.decode_all(values[rows]) for rows in slices(values, _EXPANSION))
 
-    def decode_all(self, values: list[bytes]) -> tuple[Cells, Faults]:
-        if faults := dict.fromkeys(_too_deep(values), TOO_DEEP):
-            values = [b"{}" if index in faults else value for index, value in enumerate(values)]
-        documents: Cells = []
+    def decode_all(self, values: list[bytes]) -> tuple[Column, RowErrors]:
+        if errors := dict.fromkeys(_too_deep(values), TOO_DEEP):
+            values = [b"{}" if index in errors else value for index, value in enumerate(values)]
+        documents: Column = []
         remaining = map(self._decode, values)
         while len(documents) < len(values):
             try:
@@ -45,9 +45,9 @@ class JsonCodec:
                 try:
                     documents.append(self._decode_leniently(values[len(documents)]))
                 except BadInput as error:
-                    faults.setdefault(len(documents), str(error))
+                    errors.setdefault(len(documents), str(error))
                     documents.append({})
-        return documents, faults
+        return documents, errors
 
     def _decode_leniently(self, value: bytes) -> Document:
         """Allow a byte order mark, NaN, and raw control characters in strings."""
@@ -58,18 +58,18 @@ class JsonCodec:
             document = _loads(value.decode(errors="surrogateescape"))
         except json.JSONDecodeError as error:
             utf8 = value.decode(errors="ignore").encode() == value
-            reason = f"{syntax_fault(error)} at character {error.pos + 1}"
+            reason = f"{syntax_error(error)} at character {error.pos + 1}"
             raise BadInput(reason if utf8 else "not JSON: it is not UTF-8") from None
         except ValueError:
             raise BadInput("the JSON holds a number with too many digits") from None
         if not isinstance(document, dict):
-            raise BadInput(f"expected a JSON object, not {kind_of(document)}")
+            raise BadInput(f"expected a JSON object, not {describe_type(document)}")
         if self._checked is not None and (b"\\u" in value or not value.isascii()):
             _check_unicode(document, self._checked)
         return document
 
 
-def syntax_fault(error: json.JSONDecodeError) -> str:
+def syntax_error(error: json.JSONDecodeError) -> str:
     return f"not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting').lower()}"
 
 
@@ -83,7 +83,7 @@ def _without_frame(value: bytes) -> bytes:
     return payload
 
 
-def _check_unicode(document: Document, wanted: Wanted) -> None:
+def _check_unicode(document: Document, wanted: FieldTree) -> None:
     for name, below in wanted.items():
         value = document.get(name)
         if below is None and value is not None:

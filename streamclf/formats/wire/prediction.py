@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, UnsetType
 
 
-class Ranked(msgspec.Struct, gc=False):
+class RankedLabel(msgspec.Struct, gc=False):
     label: str
     confidence: float
 
@@ -21,7 +21,7 @@ class Prediction(msgspec.Struct, gc=False):
     guess: str | UnsetType | None = UNSET
     reason: str | UnsetType | None = UNSET
     audit: bool | UnsetType = UNSET
-    top: list[Ranked] | UnsetType = UNSET
+    top: list[RankedLabel] | UnsetType = UNSET
     words: list[str] | UnsetType = UNSET
     fields: dict[str, Any] | UnsetType = UNSET
 

@@ -12,7 +12,7 @@ from google.protobuf.message import DecodeError, Message
 from google.protobuf.message_factory import GetMessageClass
 
 from streamclf.errors import BadInput
-from streamclf.formats.paths import Document, Wanted
+from streamclf.formats.paths import Document, FieldTree
 from streamclf.formats.wire import TOO_MANY_VALUES
 from streamclf.formats.wire.framing import FRAME_BYTES, FramedCodec
 from streamclf.formats.wire.protoc import compile_sources, message_types
@@ -26,8 +26,8 @@ _WELL_KNOWN = re.compile(
     r"google/protobuf/(any|api|descriptor|duration|empty|field_mask|source_context|struct|timestamp|type|wrappers)"
     r"\.proto"
 )
-_NOT_AT_HAND = {"google/type/": "google.type.", "confluent/": "confluent.type."}
-_NOT_AT_HAND_ENUMS = ("google.type.CalendarPeriod", "google.type.DayOfWeek", "google.type.Month")
+_OPAQUE_PACKAGES = {"google/type/": "google.type.", "confluent/": "confluent.type."}
+_OPAQUE_ENUMS = ("google.type.CalendarPeriod", "google.type.DayOfWeek", "google.type.Month")
 _ROOT_FILE = "streamclf/value.proto"
 _STRUCT = "google.protobuf.Struct"
 _BASE64 = re.compile(r"[A-Za-z0-9+/=]*")
@@ -36,11 +36,11 @@ _NO_DESCRIPTOR = "the registry gave no valid Protobuf descriptor for it"
 _MESSAGE_BYTES, _FIELD_BYTES = 160, 64
 
 
-def protobuf_codec(settings: RegistrySettings, wanted: Wanted | None, part: str) -> FramedCodec:
+def protobuf_codec(settings: RegistrySettings, wanted: FieldTree | None, part: str) -> FramedCodec:
     return FramedCodec(settings, "Protobuf", partial(_compile, wanted), part)
 
 
-def _compile(wanted: Wanted | None, schema: Schema, referenced: dict[str, Schema]) -> Reader:
+def _compile(wanted: FieldTree | None, schema: Schema, referenced: dict[str, Schema]) -> Reader:
     pool = descriptor_pool.DescriptorPool()
     added: set[str] = set()
     files = _descriptors({name: one.text for name, one in [*referenced.items(), (_ROOT_FILE, schema)]})
@@ -92,13 +92,13 @@ def _descriptors(texts: dict[str, str]) -> list[Any]:
     return [files[name] for name in texts]
 
 
-def _wanted_fields(descriptor: Any, wanted: Wanted) -> list[tuple[str, Any, Wanted | None]]:
+def _wanted_fields(descriptor: Any, wanted: FieldTree) -> list[tuple[str, Any, FieldTree | None]]:
     """Return each wanted name that the message has, with its field and what is wanted below it."""
     fields = {**descriptor.fields_by_camelcase_name, **descriptor.fields_by_name}
     return [(name, fields[name], below) for name, below in wanted.items() if name in fields]
 
 
-def _converted_children(descriptor: Any, wanted: Wanted | None) -> list[tuple[Any, Wanted | None]]:
+def _converted_children(descriptor: Any, wanted: FieldTree | None) -> list[tuple[Any, FieldTree | None]]:
     """Return the fields whose messages are converted, and what is wanted of each."""
     if wanted is None or descriptor.full_name == _STRUCT:
         return [(field, None) for field in descriptor.fields if field.message_type]
@@ -106,7 +106,7 @@ def _converted_children(descriptor: Any, wanted: Wanted | None) -> list[tuple[An
     return [(field, None if field.is_repeated else below) for field, below in chosen]
 
 
-def _most_fields(descriptors: Iterable[Any], wanted: Wanted | None) -> int:
+def _most_fields(descriptors: Iterable[Any], wanted: FieldTree | None) -> int:
     """Return the number of fields of the widest message type that is converted whole."""
     pending = [(descriptor, wanted) for descriptor in descriptors]
     whole = set()
@@ -120,7 +120,7 @@ def _most_fields(descriptors: Iterable[Any], wanted: Wanted | None) -> int:
     return max((len(descriptor.fields) for descriptor in whole), default=0)
 
 
-def _decoded_bytes(message: Any, wanted: Wanted | None) -> int:
+def _decoded_bytes(message: Any, wanted: FieldTree | None) -> int:
     """Estimate the memory that converting the message would take. Unset fields take their place too."""
     size = _MESSAGE_BYTES + _FIELD_BYTES * len(message.DESCRIPTOR.fields)
     for field, value in message.ListFields():
@@ -142,7 +142,9 @@ def _add(pool: Any, file: Any, added: set[str]) -> None:
         if _WELL_KNOWN.fullmatch(name):
             module = importlib.import_module(name.removesuffix(".proto").replace("/", ".") + "_pb2")
             _add(pool, descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb), added)
-    missing = [name for name in file.dependency if name.startswith(tuple(_NOT_AT_HAND)) and name not in added]
+    missing = [
+        name for name in file.dependency if name.startswith(tuple(_OPAQUE_PACKAGES)) and name not in added
+    ]
     if missing:
         public = [file.dependency[index] for index in file.public_dependency]
         file.dependency[:] = kept = [name for name in file.dependency if name not in missing]
@@ -156,8 +158,8 @@ def _make_opaque(messages: Any) -> None:
     for _, _, message in message_types(messages):
         for field in message.field:
             name = field.type_name.lstrip(".")
-            if name.startswith(tuple(_NOT_AT_HAND.values())):
-                field.type = field.TYPE_INT32 if name in _NOT_AT_HAND_ENUMS else field.TYPE_BYTES
+            if name.startswith(tuple(_OPAQUE_PACKAGES.values())):
+                field.type = field.TYPE_INT32 if name in _OPAQUE_ENUMS else field.TYPE_BYTES
                 field.ClearField("type_name")
 
 
@@ -183,7 +185,7 @@ def _indexes(value: bytes) -> tuple[tuple[int, ...], int]:
     raise BadInput("the Protobuf message indexes are not valid")
 
 
-def _reader(descriptor: Any, wanted: Wanted | None) -> Callable[[Any], Document]:
+def _reader(descriptor: Any, wanted: FieldTree | None) -> Callable[[Any], Document]:
     """Converts only the wanted fields, since converting costs more than parsing."""
     if wanted is None or descriptor.full_name == _STRUCT:
         return _as_document
@@ -191,24 +193,24 @@ def _reader(descriptor: Any, wanted: Wanted | None) -> Callable[[Any], Document]
     return lambda message: {name: get(message) for name, get in getters}
 
 
-def _getter(field: Any, below: Wanted | None) -> Callable[[Any], object]:
+def _getter(field: Any, below: FieldTree | None) -> Callable[[Any], object]:
     name = field.name
     if field.has_presence:
         nested = field.message_type is not None and below is not None
-        convert = _reader(field.message_type, below) if nested else partial(_plain, field)
+        convert = _reader(field.message_type, below) if nested else partial(_convert_value, field)
         return lambda message: convert(getattr(message, name)) if message.HasField(name) else None
     if field.type in (field.TYPE_STRING, field.TYPE_BOOL) and not field.is_repeated:
         return lambda message: getattr(message, name)
     # Zero and the empty list are what an unset field reads as, so they must not pass for an id or a label.
-    return lambda message: _whole_field(field, value) if (value := getattr(message, name)) else None
+    return lambda message: _convert_field(field, value) if (value := getattr(message, name)) else None
 
 
 def _as_document(message: Any) -> Document:
-    converted = _message(message)
+    converted = _convert_message(message)
     return converted if isinstance(converted, dict) else {"value": converted}
 
 
-def _message(message: Any) -> object:
+def _convert_message(message: Any) -> object:
     descriptor = message.DESCRIPTOR
     if descriptor.file.name == "google/protobuf/wrappers.proto":
         return message.value
@@ -218,25 +220,25 @@ def _message(message: Any) -> object:
         except (json_format.Error, ValueError):
             raise BadInput(f"a {descriptor.full_name} is out of range") from None
     return {
-        field.name: _whole_field(field, getattr(message, field.name))
+        field.name: _convert_field(field, getattr(message, field.name))
         if not field.has_presence or message.HasField(field.name)
         else None
         for field in descriptor.fields
     }
 
 
-def _whole_field(field: Any, value: Any) -> object:
+def _convert_field(field: Any, value: Any) -> object:
     if not field.is_repeated:
-        return _plain(field, value)
+        return _convert_value(field, value)
     if field.message_type is not None and field.message_type.GetOptions().map_entry:
         entry = field.message_type.fields_by_name["value"]
-        return {str(key): _plain(entry, value[key]) for key in sorted(value, key=str)}
-    return [_plain(field, element) for element in value]
+        return {str(key): _convert_value(entry, value[key]) for key in sorted(value, key=str)}
+    return [_convert_value(field, element) for element in value]
 
 
-def _plain(field: Any, value: Any) -> object:
+def _convert_value(field: Any, value: Any) -> object:
     if field.message_type is not None:
-        return _message(value)
+        return _convert_message(value)
     if field.enum_type is not None and value in field.enum_type.values_by_number:
         return field.enum_type.values_by_number[value].name
     return value

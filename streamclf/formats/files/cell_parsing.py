@@ -7,33 +7,33 @@ from functools import lru_cache
 from streamclf.errors import BadInput
 
 # How databases, data frames and spreadsheets write an empty cell.
-_NO_VALUE = frozenset({"", "NULL", "\\N", "#N/A", "NaN", "nan"})
+_NULL_VALUES = frozenset({"", "NULL", "\\N", "#N/A", "NaN", "nan"})
 # A data frame writes a column of integers this way once it has a gap.
-_WHOLE = re.compile(r"-?\d+\.0")
+_INTEGER_AS_FLOAT = re.compile(r"-?\d+\.0")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 _ELEMENT = r"""'[^'\\]*'|"[^"\\]*"|\d++"""
 # As JSON, Python and NumPy print one.
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ELEMENT})\s*+,?\s*+)*+\]")
 
 
-def id_in(cell: str) -> str | None:
+def parse_id(cell: str) -> str | None:
     """
-    >>> id_in("7.0"), id_in("007"), id_in("NULL")
+    >>> parse_id("7.0"), parse_id("007"), parse_id("NULL")
     ('7', '007', None)
     """
     if _ROUNDED.fullmatch(cell):
         raise BadInput(f"a spreadsheet has rounded the id to {cell[:30]}; export the column as text")
-    return None if cell in _NO_VALUE else _without_point(cell)
+    return None if cell in _NULL_VALUES else _without_point(cell)
 
 
 @lru_cache(maxsize=4096)
-def label_in(cell: str, separator: str) -> str | tuple[str, ...] | None:
+def parse_label(cell: str, separator: str) -> str | tuple[str, ...] | None:
     """`separator` is a pattern, or empty.
 
-    >>> label_in("['a', 'b']", ""), label_in("a; b", ";"), label_in("a; b", "")
+    >>> parse_label("['a', 'b']", ""), parse_label("a; b", ";"), parse_label("a; b", "")
     (('a', 'b'), ('a', ' b'), 'a; b')
     """
-    if cell in _NO_VALUE:
+    if cell in _NULL_VALUES:
         return None
     if _LIST.fullmatch(cell):
         return tuple(name if name.isdigit() else name[1:-1] for name in re.findall(_ELEMENT, cell))
@@ -47,7 +47,7 @@ def label_in(cell: str, separator: str) -> str | tuple[str, ...] | None:
     return _without_point(cell)
 
 
-def object_in(cell: str) -> object:
+def parse_object(cell: str) -> object:
     try:
         return json.loads(cell)
     except (ValueError, RecursionError):
@@ -55,4 +55,4 @@ def object_in(cell: str) -> object:
 
 
 def _without_point(cell: str) -> str:
-    return cell[:-2] if _WHOLE.fullmatch(cell) else cell
+    return cell[:-2] if _INTEGER_AS_FLOAT.fullmatch(cell) else cell
