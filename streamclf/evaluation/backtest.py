@@ -22,9 +22,9 @@ class LabelledRows(NamedTuple):
     items: Sequence[Item]
     labels: Sequence[Label]
     numbers: Sequence[int]
-    """Row numbers, for error messages."""
+    """These row numbers go into error messages."""
     guessed: Sequence[bool] | None = None
-    """Whether each label is a guess, which is learned but not scored. None if no label is."""
+    """This flags the labels that are guesses, which are learned but not scored. None flags no label."""
 
 
 class UnlearnableRow(BadInput):
@@ -32,13 +32,15 @@ class UnlearnableRow(BadInput):
 
 
 class Backtest:
+    """Runs one classifier over a file's rows and scores it. A command's thread uses it."""
+
     def __init__(self, name: str, classifier: Classifier, delay: int = 0) -> None:
         self.name = name
         self.classifier = classifier
         self.progressive = Scorecard()
-        """Rows that were predicted before they were learned."""
+        """This scores the rows that were predicted before they were learned."""
         self.held_out = Scorecard()
-        """Rows that were never learned."""
+        """This scores the rows that were never learned."""
         self.learned = 0
         self.seconds = 0.0
         self._delay = delay
@@ -46,7 +48,7 @@ class Backtest:
 
     @property
     def scorecard(self) -> Scorecard:
-        """The one that counts: held-out rows, if there were any."""
+        """Return the held-out rows' scorecard, or the progressive one if no row was held out."""
         return self.held_out if self.held_out.confusion.total else self.progressive
 
     def scores(self, beta: float = 1) -> Scores:

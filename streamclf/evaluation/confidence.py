@@ -20,7 +20,7 @@ class CalibrationBin(NamedTuple):
 
 
 class Calibration:
-    """Confidence against accuracy, in equal-width bins that include their upper edge.
+    """Compares confidence with accuracy, in equal-width bins that include their upper edge.
 
     >>> calibration = Calibration()
     >>> calibration.add([0.75, 0.75], [True, False])
@@ -47,13 +47,13 @@ class Calibration:
         ]
 
     def error(self) -> float | None:
-        """ECE: the gap between confidence and accuracy, averaged over the bins by their sizes."""
+        """Return the expected calibration error: each bin's gap from its accuracy, weighted by size."""
         counts, confidences, hits = self._sums
         return ratio(float(np.abs(confidences - hits).sum()), float(counts.sum()))
 
 
 class OperatingPoint(NamedTuple):
-    """What answering only above a confidence gives."""
+    """Holds the coverage and precision of answering only above a confidence threshold."""
 
     threshold: float
     coverage: float
@@ -61,13 +61,13 @@ class OperatingPoint(NamedTuple):
 
 
 class ScoreHistogram:
-    """For each of some groups, the wrong and right answers at each level of confidence."""
+    """Counts the wrong and right answers at each level of confidence, for each group of answers."""
 
     def __init__(self) -> None:
         self._counts = np.zeros((1, _THRESHOLDS, 2), np.int64)
 
     def add(self, groups: ArrayLike, confidences: ArrayLike, hits: ArrayLike) -> None:
-        """Groups are small integers."""
+        """Count answers under their groups, which are numbered from zero."""
         rows, values = np.asarray(groups, np.intp), np.asarray(confidences, float).clip(0, 1)
         if (needed := rows.max(initial=0) + 1) > len(self._counts):
             self._counts = np.pad(self._counts, ((0, needed), (0, 0), (0, 0)))
@@ -77,12 +77,12 @@ class ScoreHistogram:
         np.add.at(self._counts, (rows, levels.astype(np.intp), np.asarray(hits, np.intp)), 1)
 
     def _cumulative_counts(self, group: int | None) -> NDArray[np.int64]:
-        """How many answers, and how many right ones, are at or above each level."""
+        """Return how many answers, and how many right ones, are at or above each level."""
         wrong, right = (self._counts.sum(axis=0) if group is None else self._counts[group])[::-1].T
         return np.cumsum([wrong + right, right], axis=1)
 
     def operating_points(self, total: int) -> list[OperatingPoint]:
-        """Over all groups, from the highest threshold down. Coverage is a share of `total`."""
+        """Return all groups' points, highest threshold first. Coverage is a share of `total`."""
         answers, hits = self._cumulative_counts(None)
         log_odds = np.linspace(_LOG_ODDS_LIMIT, -_LOG_ODDS_LIMIT, _THRESHOLDS + 1)[1:]
         used = np.diff(answers, prepend=0) > 0
@@ -90,7 +90,7 @@ class ScoreHistogram:
         return [OperatingPoint(*point) for point in np.transpose(columns).tolist()]
 
     def break_even(self, group: int | None, positives: int) -> float | None:
-        """Precision at the threshold where it equals recall, which lets `positives` answers through.
+        """Return the precision where it equals recall, which is when `positives` answers pass.
 
         A case that was never added is never found. Ties are interpolated.
         """

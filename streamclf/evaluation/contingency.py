@@ -44,13 +44,13 @@ class ContingencyTable(NamedTuple):
         return self.f_beta(1)
 
     def f_beta(self, beta: float) -> float | None:
-        """(1 + β²)pr / (β²p + r), written in counts, so that a class that is always missed scores 0."""
+        """Return (1 + β²)pr / (β²p + r), from counts, so that a class that is always missed scores 0."""
         hits = (1 + beta**2) * self.true_positives
         return ratio(hits, hits + beta**2 * self.false_negatives + self.false_positives)
 
 
 class ConfusionCounts:
-    """The tables of all classes, kept up to date one answer at a time.
+    """Keeps a contingency table for each class, one answer at a time. It is not thread-safe.
 
     >>> confusion = ConfusionCounts()
     >>> confusion.add(["Billing"], ["billing "])
@@ -61,7 +61,7 @@ class ConfusionCounts:
 
     def __init__(self) -> None:
         self.total = 0
-        # Class key: the name as first spelled, and its true positives, false positives and false negatives.
+        # Each class key maps to its first spelling and its true positives, false positives and misses.
         self._classes: dict[str, tuple[str, list[int]]] = {}
 
     def add(self, actual: Sequence[str], predicted: Sequence[str], weight: int = 1) -> None:
@@ -83,20 +83,20 @@ class ConfusionCounts:
             del self._classes[key]
 
     def tables(self) -> dict[str, ContingencyTable]:
-        """By name, for each class that some counted example has or was given."""
+        """Return the table of each class that a counted example has or was given, by class name."""
         return {
             name: ContingencyTable(counts[0], counts[1], counts[2], self.total - sum(counts))
             for _, (name, counts) in sorted(self._classes.items())
         }
 
     def micro(self) -> ContingencyTable:
-        """The sum of the classes' tables."""
+        """Return the sum of the classes' tables."""
         return ContingencyTable(
             *map(sum, zip(ContingencyTable(0, 0, 0, 0), *self.tables().values(), strict=True))
         )
 
     def macro(self, measure: str) -> float | None:
-        """The mean of `precision`, `recall`, `fallout` or `f1` over the classes where it is defined."""
+        """Return the mean `precision`, `recall`, `fallout` or `f1` of the classes where it is defined."""
         return mean_of_defined([getattr(table, measure) for table in self.tables().values()])
 
 

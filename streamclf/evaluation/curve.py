@@ -15,7 +15,7 @@ class CurvePoint(NamedTuple):
 
 
 class LearningCurve:
-    """Counts right guesses in stretches of equal length, which doubles whenever there are too many.
+    """Counts right guesses in bins of equal width. The width doubles when there are too many bins.
 
     >>> curve = LearningCurve()
     >>> curve.add([False, True])
@@ -40,7 +40,7 @@ class LearningCurve:
     def points(self) -> list[CurvePoint]:
         if not self._seen:
             return []
-        # A last stretch that is not full would be noisy, so it joins the one before.
+        # A last bin that is not full would be noisy, so it joins the one before.
         full = self._seen // self._bin_width
         ends = [*range(self._bin_width, full * self._bin_width, self._bin_width), self._seen]
         hits = np.add.reduceat(self._hits, np.arange(full))

@@ -42,7 +42,7 @@ class Confusion(msgspec.Struct):
 
 
 class Scores(msgspec.Struct):
-    """docs/evaluation.md defines each field. None is a ratio that is undefined."""
+    """Holds the measures that docs/evaluation.md defines. A ratio that is undefined is None."""
 
     scored: int
     multi_label: bool
@@ -68,7 +68,10 @@ class Scores(msgspec.Struct):
 
 
 class Scorecard:
-    """Accuracy, calibration and confusions judge best guesses. The tables judge published labels."""
+    """Gathers every measure of one model's predictions. A command's thread uses it.
+
+    Accuracy, calibration and confusions judge best guesses. The contingency tables judge published labels.
+    """
 
     def __init__(self) -> None:
         self.confusion = ConfusionCounts()
@@ -85,7 +88,7 @@ class Scorecard:
         self._class_names: dict[str, str] = {}
 
     def add(self, labels: Sequence[Label], predictions: "Predictions") -> None:
-        """Break-even points need `predictions.top`; without it, only best guesses are ranked."""
+        """Score a batch. Without `predictions.top`, break-even points rank only the best guesses."""
         self._multi_label |= any(isinstance(guess, list) for guess in predictions.guesses)
         actual, guessed = _hashable(labels), _hashable(predictions.guesses)
         outcomes = Counter(zip(actual, guessed, _hashable(predictions.labels), strict=True))
@@ -117,7 +120,7 @@ class Scorecard:
     def _flattened(
         self, rows: Sequence[Sequence[tuple[str, float]]], expected: Sequence[frozenset[str]]
     ) -> tuple[list[int], list[float], list[bool]]:
-        """Each scored name's group, its confidence, and whether its row has it."""
+        """Return each scored class's group, its confidence, and whether its row has that class."""
         names = [name for row in rows for name, _ in row]
         keys = {name: class_key(name) for name in set(names)}
         groups = {name: self._groups.setdefault(key, len(self._groups)) for name, key in keys.items()}
@@ -128,11 +131,11 @@ class Scorecard:
         )
 
     def operating_points(self) -> list[OperatingPoint]:
-        """Precision against coverage: of rows or, if multi-label, of guessed labels."""
+        """Return precision against coverage, which counts guessed labels if multi-label, else rows."""
         return self._guesses.operating_points(self._guessed if self._multi_label else self.confusion.total)
 
     def scores(self, beta: float = 1, names: Iterable[str] = ()) -> Scores:
-        """A class among `names` is spelled as it is there."""
+        """Return all the measures. A class that is among `names` is spelled as it is there."""
         total, micro = self.confusion.total, self.confusion.micro()
         class_names = self._class_names | {class_key(name): name for name in names}
         per_class = {

@@ -15,7 +15,7 @@ from streamclf.examples import Features, Label, clean_label
 from streamclf.formats.paths import Column, all_null
 from streamclf.limits import MAX_FEATURES, MAX_ID_CHARS, MAX_NUMBER, MAX_RECORD_BYTES, MAX_TEXT_BYTES
 
-# Index in the batch: the first reason why that record cannot be used.
+# This maps a record's index in the batch to the first reason why it cannot be used.
 RowErrors = dict[int, str]
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ def clean_each(clean: Callable[[Any], T], cells: Column, location: str, errors: 
 
 
 def clean_ids(cells: Column, location: str, errors: RowErrors) -> list[str | None]:
-    """An empty id is none."""
+    """Return the ids as text. An empty id becomes None."""
     ids = (
         list(map(str, cells)) if cells and type(cells[0]) is int and set(map(type, cells)) == {int} else cells
     )
@@ -60,7 +60,7 @@ def clean_ids(cells: Column, location: str, errors: RowErrors) -> list[str | Non
 
 
 def clean_texts(columns: Mapping[str, Column], errors: RowErrors) -> list[str | None]:
-    """Join the columns, which are keyed by their places. None where a record has none of them."""
+    """Join each record's texts, or give None if it has none. A column's key names it in errors."""
     parts = [
         cells if _all_text(cells) else clean_each(_text, cells, location, errors)
         for location, cells in columns.items()
@@ -74,7 +74,7 @@ def clean_texts(columns: Mapping[str, Column], errors: RowErrors) -> list[str | 
 
 
 def limit_texts(texts: Column, location: str, errors: RowErrors) -> None:
-    """For texts that the size of their record does not bound."""
+    """Note the texts that are too long. A file needs this, since no record size bounds its texts."""
     if max(map(len, filter(None, texts)), default=0) > MAX_TEXT_BYTES // 4:
         clean_each(_check_size, texts, location, errors)
 
@@ -84,7 +84,7 @@ def clean_features(cells: Column, location: str, errors: RowErrors) -> list[Feat
 
 
 def clean_labels(cells: Column, location: str, errors: RowErrors) -> list[Label | None]:
-    """A blank label is none, and so is a data frame's NaN."""
+    """Return the cleaned labels. A blank label becomes None, and so does a data frame's NaN."""
     if _all_text(cells):
         # A batch has few distinct labels, so clean each once.
         distinct = list(set(cells))
@@ -96,7 +96,7 @@ def clean_labels(cells: Column, location: str, errors: RowErrors) -> list[Label 
 
 
 def _all_text(cells: Column) -> bool:
-    """Joining is the quickest way to ask."""
+    """Return whether every cell is a string. Joining them is the quickest test."""
     try:
         "".join(cells)
     except TypeError:
@@ -105,7 +105,7 @@ def _all_text(cells: Column) -> bool:
 
 
 def _as_integer(cell: object) -> object:
-    """Databases and data frames write the integer 7 as 7.0. Past 2**53, a float has lost digits."""
+    """Turn 7.0 into 7, as databases and data frames mean it. Past 2**53, a float has lost digits."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
     if isinstance(cell, Decimal) and cell.is_finite() and cell.adjusted() < 100 and cell == int(cell):

@@ -8,7 +8,7 @@ from streamclf.errors import StreamclfError
 
 @contextmanager
 def needs_extra(extra: str, purpose: str) -> Iterator[None]:
-    """Wraps the import of a module that uses the extra's libraries."""
+    """Turn a failed import within the block into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as missing:

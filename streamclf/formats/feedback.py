@@ -15,7 +15,7 @@ from streamclf.transport.protocol import Record
 
 class Feedback(NamedTuple):
     id: str
-    # None only for a retraction.
+    # The label is None only for a retraction.
     label: Label | None
     item: Item | None
     # Predictions have this field, so a record that has it may be a copy of one.
@@ -23,6 +23,8 @@ class Feedback(NamedTuple):
 
 
 class FeedbackDecoder:
+    """Turns feedback records into labels. The worker's loop uses it, as do commands."""
+
     def __init__(self, settings: Settings) -> None:
         self._settings = settings.feedback
         self._fields = FieldMap(
@@ -30,9 +32,9 @@ class FeedbackDecoder:
         )
 
     def decode(self, records: Sequence[Record]) -> tuple[dict[int, Feedback], RowErrors]:
-        """The good records and the bad, by index. A null value or a Debezium delete is neither.
+        """Return the good records and the bad, by index. A null value or a Debezium delete is neither.
 
-        Raises Unavailable while the registry is down.
+        It raises `RetriableError` if a schema cannot be had just now.
         """
         good: dict[int, Feedback] = {}
         bad: RowErrors = {}

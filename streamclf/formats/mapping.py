@@ -37,7 +37,7 @@ _ROWLESS = ("d", "t", "m")
 
 
 class DecodedSlice(NamedTuple):
-    """Consecutive records of a batch, decoded. Indices count from the slice's first record."""
+    """Holds consecutive records of a batch, decoded. Indices count from the slice's first record."""
 
     # This is the index of that first record in the whole batch.
     start: int
@@ -49,6 +49,8 @@ class DecodedSlice(NamedTuple):
 
 
 class _BatchSlice:
+    """Presents some consecutive records of a batch as a batch."""
+
     def __init__(self, batch: Batch, rows: slice) -> None:
         self._batch, self._rows = batch, rows
         self.keys, self.values = batch.keys[rows], batch.values[rows]
@@ -64,7 +66,10 @@ class _BatchSlice:
 
 
 class FieldMap:
-    """Each method gives one cell for each record, and notes the records that it cannot use in `errors`."""
+    """Decodes records and extracts the fields that the settings name. Its decoder's thread uses it.
+
+    A method that takes `errors` returns a cell for each record, and notes there those that it cannot use.
+    """
 
     def __init__(
         self,
@@ -124,7 +129,7 @@ class FieldMap:
             start = rows.stop
 
     def full_document(self, record: Record) -> Document:
-        """All of a value's fields, from where paths start. Empty if it does not decode."""
+        """Return all of a record's fields, from where paths start, or none if it does not decode."""
         with waiting_for_schemas():
             ((documents, _),) = self._full_codec.decode([record.value or b""], RecordBatch([record]).topics)
         if self._fields.envelope == "debezium":
@@ -158,7 +163,7 @@ class FieldMap:
         return clean_ids(cells, location, errors)
 
     def items(self, documents: Column, errors: RowErrors) -> list[Item | None]:
-        """The text, or else the features."""
+        """Return each record's text, or else its features."""
         columns = {f"field {name}": self.column(documents, name) for name in self._texts}
         texts: Column = clean_texts(columns, errors) if columns else [None] * len(documents)
         if self._features is None or all(texts):
@@ -229,7 +234,7 @@ def _within_limit(value: bytes) -> bytes:
 
 
 def _unwrapped(documents: Column) -> Column:
-    """Kafka Connect's JSON converter may wrap a value as {"schema": ..., "payload": value}."""
+    """Remove the {"schema": ..., "payload": value} that Kafka Connect may put around a value."""
     return coalesce(extract(documents, ("payload",)), documents)
 
 

@@ -19,22 +19,22 @@ logger = logging.getLogger(__name__)
 
 
 class Messages(NamedTuple):
-    """A batch's usable records, as columns."""
+    """Holds a batch's usable records as columns, and the reasons why the others are not usable."""
 
-    # Their indices in the batch.
+    # These are the usable records' indices in the batch.
     rows: Sequence[int]
     ids: list[str]
     items: list[Item]
-    # Inline labels, by position in these columns.
+    # Inline labels are keyed by position in these columns.
     labels: dict[int, Label]
     passed: list[dict[str, Any]] | None
-    # The index in the batch, and the reason, of each record to dead-letter.
+    # Each record to dead-letter has its index in the batch and its reason here.
     bad: list[tuple[int, str]]
-    # Null values and Debezium deletes.
+    # This counts null values and Debezium deletes.
     skipped: int
-    # How many of the bad records gave no text: they lack the field, or did not decode as far as that.
+    # This many of the bad records gave no text: they lack the field, or did not decode as far as that.
     textless: int
-    # The index in the batch, and the reason, of each usable record whose inline label is unusable.
+    # Each usable record whose inline label is unusable has its index in the batch and its reason here.
     bad_labels: list[tuple[int, str]]
 
     @property
@@ -44,6 +44,8 @@ class Messages(NamedTuple):
 
 
 class MessageDecoder:
+    """Turns a polled batch into messages to classify. The worker's loop uses it, as do commands."""
+
     def __init__(self, settings: Settings) -> None:
         self._passthrough = settings.output.passthrough
         self._fields = FieldMap(settings.input, settings.registry, "text", self._passthrough)
@@ -53,7 +55,7 @@ class MessageDecoder:
         self._logged_unread_labels = False
 
     def decode(self, batch: Batch) -> Messages:
-        """Raises Unavailable while the registry is down. A bad record raises nothing."""
+        """Raise `RetriableError` if a schema cannot be had just now. A bad record raises nothing."""
         parts = [
             (part.start, self._decode_slice(part, compact=part.batch is not batch))
             for part in self._fields.read(batch)
@@ -61,7 +63,7 @@ class MessageDecoder:
         return parts[0][1] if len(parts) == 1 else _concatenated(parts)
 
     def fields_of(self, record: Record) -> list[str]:
-        """The field paths that a record does have."""
+        """Return the field paths that a record has, to help with a wrong setting."""
         return leaf_paths(self._fields.full_document(record))
 
     def _decode_slice(self, part: DecodedSlice, *, compact: bool) -> Messages:
@@ -127,7 +129,7 @@ class MessageDecoder:
         for name in self._passthrough:
             for fields, cell in zip(passed, self._fields.column(documents, name), strict=True):
                 fields[name] = cell
-        # Escapes, overlapping paths and unset fields can make them far larger than their record.
+        # Escapes, overlapping paths and unset fields can make the copies far larger than their record.
         for index, size in enumerate(map(len, map(msgspec.json.encode, passed))):
             if size > MAX_PASSTHROUGH_BYTES:
                 grown = MAX_PASSTHROUGH_BYTES + MAX_PASSTHROUGH_GROWTH * len(part.batch.values[index] or b"")

@@ -11,9 +11,9 @@ import msgspec
 
 FieldPath = tuple[str, ...]
 Document = dict[str, Any]
-# One value for each record of a batch, None where it has none.
+# A column has one cell for each record of a batch. The cell is None where the record has no value.
 Column = list[Any]
-# The fields that are wanted of a document. None stands for all of a value.
+# A field tree names the fields that are wanted of a document. None stands for all of a value.
 FieldTree = dict[str, "FieldTree | None"]
 
 _MAX_LISTED = 40
@@ -84,7 +84,7 @@ def all_null(cells: Column) -> bool:
 
 
 def coalesce(first: Column, second: Column) -> Column:
-    """The first's cells, with its gaps filled from the second."""
+    """Return the first column, with its null cells filled from the second."""
     if all_null(first):
         return second
     if all_null(second):
@@ -93,7 +93,7 @@ def coalesce(first: Column, second: Column) -> Column:
 
 
 def leaf_paths(document: Document) -> list[str]:
-    """The first few paths, as a setting would spell them.
+    """Return the document's first few field paths, as a setting would spell them.
 
     >>> leaf_paths({"id": 1, "ticket": {"body": "", "notes": [{"by": ""}]}})
     ['id', 'ticket.body', 'ticket.notes.0.by']

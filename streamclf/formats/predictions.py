@@ -23,6 +23,8 @@ _DIGITS = 4
 
 
 class PredictionEncoder:
+    """Writes predictions as JSON or Avro values. The thread that publishes them uses it."""
+
     def __init__(self, settings: Settings, topic: str) -> None:
         self._write: Callable[[list[Prediction]], list[bytes]] = _write_json
         if settings.output.format == "avro":
@@ -39,7 +41,10 @@ class PredictionEncoder:
         audit: Sequence[int] = (),
         passed: Sequence[dict[str, Any]] | None = None,
     ) -> list[bytes]:
-        """`audit` are positions. For Avro, raises Unavailable until the registry has taken the schema."""
+        """Return a value for each id. `audit` holds the positions of the predictions to flag.
+
+        For Avro, it raises `RetriableError` until the registry has taken the schema.
+        """
         if not ids:
             return []
         confidences: list[Any] = predictions.confidences
@@ -67,7 +72,7 @@ class PredictionEncoder:
 
 
 def forwarded_headers(headers: list[Headers | None], settings: Settings) -> list[Headers | None] | None:
-    """The headers that pass from each message to its prediction, or None if there are none at all."""
+    """Return the headers that pass from each message to its prediction, or None if none do."""
     if not any(headers):
         return None
     passes = _matcher(settings.output.headers)

@@ -39,5 +39,5 @@ class Settings(Section):
 
     @property
     def replay_group(self) -> str:
-        """Remembers which dead letters have had their try."""
+        """Return the consumer group whose offsets record which dead letters were replayed."""
         return f"{self.group}-replay"

@@ -26,7 +26,7 @@ _Property = StrictBool | StrictInt | StrictFloat | SecretStr
 
 
 def _table(value: object) -> object:
-    """In the environment, a table is a JSON object."""
+    """Parse a table from the environment, where it is a JSON object."""
     return json.loads(value) if isinstance(value, str) else value
 
 

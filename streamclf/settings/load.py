@@ -27,7 +27,7 @@ def load_settings(
     environ: Mapping[str, str] = os.environ,
     origin: str = "the command line",
 ) -> Settings:
-    """`flags` maps `section.key` to a value, or to None where the flag was not given."""
+    """Return the settings. `flags` maps `section.key` to a value, or to None if it was not given."""
     given = [
         *_from_file(file),
         *_from_environment(environ),
@@ -83,7 +83,7 @@ def _first_error(invalid: ValidationError, origins: Mapping[str, str]) -> str:
     errors = invalid.errors()
     location = errors[0]["loc"][:2]
     name = ".".join(map(str, location))
-    # A union reports one fault for each of its members.
+    # A union reports one error for each of its members.
     reasons = dict.fromkeys(
         _REASONS.get(error["type"], error["msg"].removeprefix("Value error, ").replace("Input ", "it ", 1))
         for error in errors

@@ -42,7 +42,7 @@ FieldPaths = Annotated[Names, AfterValidator(_paths)]
 
 
 class RecordSettings(Section):
-    """What messages and feedback share."""
+    """Holds the settings that messages and feedback share."""
 
     format: Literal["json", "text", "avro", "protobuf"] = "json"
     """How values are encoded. Avro and Protobuf need `registry.url`."""

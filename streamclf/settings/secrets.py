@@ -14,7 +14,7 @@ def reveal(given: SecretStr | None, file: Path | None, setting: str) -> str | No
 
 
 def read_secret(file: Path, setting: str) -> str:
-    """Without the byte order mark and the last line break that an editor adds."""
+    """Return a file's secret, without the byte order mark and last line break that an editor adds."""
     try:
         secret = file.read_text(encoding="utf-8-sig").rstrip("\r\n")
     except OSError as error:

@@ -10,7 +10,7 @@ _UNIT_SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_
 
 
 class Section(BaseModel):
-    """A field's docstring is its entry in the settings reference."""
+    """Every section derives from this. A field's docstring is its entry in the settings reference."""
 
     model_config = ConfigDict(
         extra="forbid",

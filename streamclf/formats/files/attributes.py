@@ -18,14 +18,14 @@ _ENOUGH_ROWS = 20
 
 
 def are_attributes(columns: Mapping[str, Column]) -> bool:
-    """Whether these are features beyond doubt. A number for a name suggests that the header is missing."""
+    """Return whether the columns are plainly features. A numeric name suggests a missing header."""
     return (
         len(columns) > 1 and not any(map(_is_number, columns)) and all(map(_is_attribute, columns.values()))
     )
 
 
 def _is_attribute(cells: Column) -> bool:
-    """Whether a column holds numbers or a few short categories, and so cannot be text under another name.
+    """Return whether a column holds numbers or a few short categories, and so is not prose.
 
     >>> _is_attribute(["sunny", "light rain"] * 2), _is_attribute(["my card is late", "refund"])
     (True, False)
@@ -45,7 +45,7 @@ def _is_attribute(cells: Column) -> bool:
 
 
 def features_of(columns: Mapping[str, Column], parse: bool, errors: RowErrors) -> Column:
-    """One object for each row. With `parse`, a cell that spells a number is that number."""
+    """Return each row's features. With `parse`, a cell that spells a number is that number."""
     if parse:
         columns = {name: _parsed(cells, f"column {name!r}", errors) for name, cells in columns.items()}
     columns = dict(sorted(columns.items()))
@@ -68,7 +68,7 @@ def _parsed(cells: Column, location: str, errors: RowErrors) -> Column:
 
 
 def _is_measurement(cells: Column, words: int) -> bool:
-    """Many different numbers and few words, unlike categories such as 2, 3, 4 and 5+."""
+    """Return whether a column has many numbers and few words, unlike the categories 2, 3 and 4+."""
     return 5 * words <= len(cells) and len(set(cells)) - words >= min(max(len(cells) / 2, 6), 50)
 
 
@@ -86,6 +86,6 @@ def _value(cell: str) -> float | str | None:
     if _DECIMAL_COMMA.fullmatch(plain):
         return float(plain.replace(",", "."))
     if plain.lower() in ("true", "false"):
-        # Spreadsheets put them in capitals.
+        # Spreadsheets write TRUE and FALSE in capitals.
         return plain.lower()
     return None if _MISSING_VALUE.fullmatch(cell) else cell

@@ -6,13 +6,13 @@ from functools import lru_cache
 
 from streamclf.errors import BadInput
 
-# How databases, data frames and spreadsheets write an empty cell.
+# Databases, data frames and spreadsheets write an empty cell in these ways.
 _NULL_VALUES = frozenset({"", "NULL", "\\N", "#N/A", "NaN", "nan"})
 # A data frame writes a column of integers this way once it has a gap.
 _INTEGER_AS_FLOAT = re.compile(r"-?\d+\.0")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
 _ELEMENT = r"""'[^'\\]*'|"[^"\\]*"|\d++"""
-# As JSON, Python and NumPy print one.
+# This matches a list as JSON, Python and NumPy print it.
 _LIST = re.compile(rf"\[\s*+(?:(?:{_ELEMENT})\s*+,?\s*+)*+\]")
 
 
@@ -28,7 +28,7 @@ def parse_id(cell: str) -> str | None:
 
 @lru_cache(maxsize=4096)
 def parse_label(cell: str, separator: str) -> str | tuple[str, ...] | None:
-    """`separator` is a pattern, or empty.
+    """Return a cell's label or labels. `separator` is a regular expression, or empty for none.
 
     >>> parse_label("['a', 'b']", ""), parse_label("a; b", ";"), parse_label("a; b", "")
     (('a', 'b'), ('a', ' b'), 'a; b')

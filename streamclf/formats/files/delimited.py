@@ -20,7 +20,7 @@ from streamclf.formats.files.table import (
 from streamclf.limits import MAX_ROW_CHARS
 
 _SEPARATORS = ",\t;|"
-# For a file of one column, where a comma is only a comma.
+# This separator is for a file of one column, where a comma is only a comma.
 _NO_SEPARATOR = "\x1f"
 
 
@@ -57,7 +57,7 @@ def _split(lines: list[str], separator: str) -> list[Row]:
 
 
 def _find_named_header(lines: list[str], options: ReadOptions) -> tuple[int, str] | None:
-    """The header's line and the separator, where the expected names show them."""
+    """Return the header's line number and the separator, if the expected names show them."""
     found = []
     for separator in _SEPARATORS:
         rows = _split(lines, separator)
@@ -70,7 +70,7 @@ def _find_named_header(lines: list[str], options: ReadOptions) -> tuple[int, str
 
 
 def _guess_header(lines: list[str]) -> tuple[int, str]:
-    """Otherwise the separator is the one that gives the most rows the same width as the header."""
+    """Return the header's line number and the separator that gives most rows the header's width."""
 
     def fit(separator: str) -> tuple[int, int]:
         rows = _split(lines, separator)
@@ -82,7 +82,7 @@ def _guess_header(lines: list[str]) -> tuple[int, str]:
 
 
 class _Parser:
-    """Strict about quotes and widths, since a slip in either moves text into the wrong column or row."""
+    """Parses rows strictly, since a slip in quotes or widths moves text into the wrong column or row."""
 
     def __init__(self, groups: Iterator[list[str]], separator: str, read: int) -> None:
         self.read = read
@@ -90,7 +90,7 @@ class _Parser:
         self._groups_read = 0
         self._separator = separator
         self._waiting: deque[str] = deque()
-        # The lines of the row that is being parsed.
+        # These are the lines of the row that is being parsed.
         self._taken: list[str] = []
         self._reader = self._new_reader()
         self._width = self._usual_width = 0
@@ -99,7 +99,7 @@ class _Parser:
         self._named_width = used_width(self.header)
 
     def next_rows(self) -> list[Row]:
-        """Waits for one row, and adds those that are at hand. Empty at the end."""
+        """Wait for one row, and return it with those already read. The list is empty at the end."""
         rows: list[Row] = []
         group = 0
         while (row := self._next_row()) is not None:
@@ -147,7 +147,7 @@ class _Parser:
         raise BadInput(f"row {self.read}: {cause}")
 
     def _is_plain_tsv(self, line: str) -> bool:
-        """Many TSV files quote nothing, so a quote at the start of a cell may be only text."""
+        """Return whether a line is a whole row of unquoted TSV, where a leading quote is only text."""
         return self._separator == "\t" and line.count("\t") == self._width - 1
 
     def _first_line_as_it_is(self) -> Row:

@@ -14,12 +14,12 @@ from streamclf.formats.wire.json import TOO_DEEP, JsonCodec, syntax_error
 from streamclf.limits import MAX_ROW_CHARS
 
 _BETWEEN_VALUES = re.compile(r"[\s,]*")
-# A list, or an object whose first line leaves it open.
+# This matches a list, or an object whose first line leaves it open.
 _SPANS_LINES = re.compile(r'\s*+(\[|\{[^\r\n]*+(?<!\})[\r\n]\s*+")')
 
 
 def read_json(start: str, chunks: Iterator[str]) -> Iterator[RawRows]:
-    """`start` is how the text begins."""
+    """Read JSON or JSON Lines. `start` is the beginning of the text, which tells the two apart."""
     return _read_values(chunks) if _SPANS_LINES.match(start) else _read_lines(chunks)
 
 
@@ -51,7 +51,7 @@ def _variants(names: list[str]) -> dict[str, list[str]]:
 
 
 def _cells(nodes: Column, variants: list[str], asked: str) -> Column:
-    """Rows may differ in how they spell a name. Where one has two spellings, the one asked for wins."""
+    """Return a column whose rows may spell its name differently. The spelling asked for wins."""
     cells = extract(nodes, (asked,))
     for variant in variants:
         if variant != asked:
@@ -82,7 +82,7 @@ def _read_lines(chunks: Iterator[str]) -> Iterator[RawRows]:
 
 
 def _read_values(chunks: Iterator[str]) -> Iterator[RawRows]:
-    """Objects in any layout, in lists or one after another."""
+    """Read objects in any layout, whether in lists or one after another."""
     decode = json.JSONDecoder(strict=False).raw_decode
     text, read, in_list, failure = "", 0, False, ""
     for chunk in chunks:

@@ -62,7 +62,7 @@ def read_rows(
 
 
 def _raw_batches(source: InputFile, options: ReadOptions) -> Iterator[tuple[RawRows, float | None]]:
-    """Each block, with the share of the file that is read by then."""
+    """Yield each batch of raw rows, with the share of the file that has been read by then."""
     signature = source.head[:4]
     if signature in _UNSUPPORTED:
         raise BadInput(f"it is {_UNSUPPORTED[signature]}")

@@ -14,7 +14,7 @@ BATCH_ROWS = 2000
 
 
 class ReadOptions(NamedTuple):
-    """None and () stand for the usual names: id, text or features, and label or labels."""
+    """Says how to read a file. Unnamed columns are id, text or features, and label or labels."""
 
     id: str | None = None
     text: Sequence[str] = ()
@@ -22,7 +22,7 @@ class ReadOptions(NamedTuple):
     encoding: str = "utf-8"
     # Read every column but the id and the label as a structured feature.
     features: bool = False
-    # What stands between several labels in one cell.
+    # This text stands between several labels in one cell.
     label_separator: str | None = None
     sheet: str | None = None
 
@@ -40,28 +40,30 @@ class ReadOptions(NamedTuple):
 
 
 class Rows(NamedTuple):
+    """Holds a batch of a file's cleaned rows, as columns."""
+
     ids: list[str | None]
     items: list[Item]
-    # Empty unless labels were asked for.
+    # This is empty unless labels were asked for.
     labels: list[Label]
-    # Where each is in the file, counted from 1: its row as a spreadsheet shows it, or its line of JSON Lines.
+    # Rows are numbered from 1, as a spreadsheet shows them or by their lines of JSON Lines.
     numbers: list[int]
-    # Rows that were left out since the previous batch, because they have no label.
+    # This many rows were left out since the previous batch, because they have no label.
     unlabelled: int
-    # Whether each is a promoted row of an export, whose label no person gave. None if there is no such row.
+    # This flags an export's promoted rows, whose labels no person gave. It is None for other files.
     guessed: list[bool] | None = None
 
     def names(self) -> list[str]:
-        """The ids. A row with none goes by its number, in a form that no numeric id has."""
+        """Return the ids. A row with none goes by its number, in a form that no numeric id has."""
         return [id_ or f"row-{number}" for id_, number in zip(self.ids, self.numbers, strict=True)]
 
 
 class RawRows(NamedTuple):
-    """Some rows as the file has them."""
+    """Holds a batch of rows as the file has them."""
 
     numbers: Sequence[int]
     names: Sequence[str]
-    # The cells under a name, which may be a nested path, or None if there is no such column.
+    # This returns the cells under a name or a nested path, or None if there is no such column.
     # A null is an empty cell, "". A cell is None only where its row lacks the column.
     column: Callable[[str], Column | None]
     # In a table all rows have the same columns, and every cell is text, even a number or a list.
@@ -70,7 +72,7 @@ class RawRows(NamedTuple):
 
 @lru_cache(maxsize=65_536)
 def column_key(name: str) -> str:
-    """Names with the same result are one column.
+    """Return a key that is the same for all spellings of a column's name.
 
     >>> column_key(" Ticket  ID") == column_key("ticket_id")
     True
@@ -79,5 +81,5 @@ def column_key(name: str) -> str:
 
 
 def batch_rows(row_bytes: float) -> int:
-    """Wide rows come in smaller batches."""
+    """Return how many rows of this size make a batch."""
     return max(1, min(BATCH_ROWS, int(BATCH_BYTES / max(row_bytes, 1))))

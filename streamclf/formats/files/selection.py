@@ -19,21 +19,23 @@ from streamclf.formats.files.cell_parsing import parse_id, parse_label, parse_ob
 from streamclf.formats.files.rows import RawRows, ReadOptions, Rows, column_key
 from streamclf.formats.paths import Column, all_null, coalesce
 
-# Far more than a block of full rows has.
+# A batch of full rows has far fewer cells than this.
 _MAX_CELLS = 2_000_000
 _MOST_WORDS_IN_A_NAME = 3
-# What pandas calls its index when it saves it.
+# pandas saves its index under these names.
 _INDEX_COLUMN = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
 
 class ColumnSelector:
+    """Turns one file's raw rows into cleaned rows. The thread that reads the file uses it."""
+
     def __init__(self, options: ReadOptions, labelled: bool, remark: Callable[[str], object]) -> None:
         self._options = options
         self._labelled = labelled
         self._remark = remark
         self._as_features = options.features
         self._started = False
-        # Each column that is still awaited, and its flag. In JSON, any later row may bring it.
+        # This maps each column not yet seen to its flag. In JSON, any later row may bring the column.
         self._unseen: dict[str, str] = {}
         if labelled:
             self._unseen[options.label_names[0]] = "--label-column"
@@ -64,14 +66,14 @@ class ColumnSelector:
         return Rows(_take(rows, ids), items, labels, numbers, len(ids) - len(rows), guessed)
 
     def finish(self) -> None:
-        """Refuse a file that had rows, but never a column that was asked for."""
+        """Refuse a file that had rows, but never had a column that was asked for."""
         if self._names and self._unseen:
             (name, flag), *others = self._unseen.items()
             also = "".join(f", and the one for {other!r} with {its_flag}" for other, its_flag in others)
             raise BadInput(self._no_column(name, f"name the right one with {flag}{also}"))
 
     def _lacks_text(self, raw: RawRows) -> bool:
-        """Whether there is neither a column of the usual name nor anything to read in its place."""
+        """Return whether there is neither a text column nor anything to read in its place."""
         if self._options.text or self._as_features or {"text", "features"} & set(map(column_key, raw.names)):
             return False
         return not are_attributes(self._attributes(raw))
@@ -212,7 +214,7 @@ def _has_surrogates(text: str) -> bool:
 
 
 def _as_text(cells: Column) -> Column:
-    """A data frame turns a text that is all digits into a number, and an empty one into NaN."""
+    """Restore texts that a data frame turned into numbers, or into NaN if they were empty."""
     if all_null(cells) or not {int, float} & set(map(type, cells)):
         return cells
     return [(str(cell) if cell == cell else "") if type(cell) in (int, float) else cell for cell in cells]

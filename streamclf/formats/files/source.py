@@ -20,6 +20,8 @@ _SIGNATURE_BYTES = 4
 
 
 class InputFile:
+    """Opens a file or standard input, and unpacks it if it is gzipped."""
+
     def __init__(self, path: Path | str, closing: ExitStack) -> None:
         self._closing = closing
         if str(path) == "-":
@@ -38,11 +40,11 @@ class InputFile:
             self.head = self._first_bytes()
 
     def share_read(self) -> float | None:
-        """None for a pipe."""
+        """Return the share of the file that has been read, or None for a pipe."""
         return self._raw.tell() / self._size if self._size else None
 
     def seekable(self) -> IO[bytes]:
-        """For formats that keep their index at the end."""
+        """Return the content as a seekable stream, for formats that keep their index at the end."""
         if self._size and not self._gzipped:
             self._raw.seek(0)
             return self._raw
@@ -53,7 +55,7 @@ class InputFile:
         return copy
 
     def text(self, encoding: str) -> Iterator[str]:
-        """Bytes that are not of the encoding become surrogates, so that their row and column can be named."""
+        """Yield the text. Invalid bytes become surrogates, so that their row and column can be named."""
         decoder = codecs.getincrementaldecoder(encoding)("surrogateescape")
         yield decoder.decode(self.head).removeprefix("\ufeff")
         yield from map(decoder.decode, self._rest())
@@ -71,7 +73,7 @@ class InputFile:
 
 
 def lines_of(chunks: Iterable[str]) -> Iterator[list[str]]:
-    """The whole lines of each chunk, with their endings, which are LF, CRLF or CR."""
+    """Yield the whole lines of each chunk, with their endings, which are LF, CRLF or CR."""
     rest = ""
     for chunk in chunks:
         lines = io.StringIO(rest + chunk, newline="").readlines()
@@ -94,7 +96,7 @@ def _size_of(stream: IO[bytes]) -> int | None:
 
 
 class _PrefixedStream:
-    """A stream with the bytes put back that were read from it."""
+    """Puts the bytes that were already read from a stream back in front of it."""
 
     def __init__(self, head: bytes, stream: IO[bytes]) -> None:
         self._head = io.BytesIO(head)

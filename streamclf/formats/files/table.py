@@ -13,7 +13,7 @@ Row = list[str]
 
 
 def named_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
-    """The index of the row that names the columns, if there is one beyond doubt."""
+    """Return the index of the row that names the columns, if there is one beyond doubt."""
     wanted = {column_key(name) for name in (options.id_name, *options.text_names, *options.label_names)}
     widest = 1
     for index, row in enumerate(rows):
@@ -28,7 +28,7 @@ def named_header(rows: Sequence[Row], options: ReadOptions) -> int | None:
 
 
 def likely_header(rows: Sequence[Row]) -> int:
-    """The first row that is as wide as the usual one, since titles are narrower."""
+    """Return the index of the first row of the usual width, since titles are narrower."""
     # A header may leave a cell blank, as a data frame does above its index.
     widths = [used_width(row) if count_filled(row) > 1 else count_filled(row) for row in rows]
     usual = max(
@@ -42,11 +42,13 @@ def count_filled(row: Row) -> int:
 
 
 def used_width(row: Row) -> int:
-    """The width without the blank cells at the end."""
+    """Return the row's width without the blank cells at its end."""
     return max((position for position, cell in enumerate(row, 1) if cell.strip()), default=0)
 
 
 class TableHeader:
+    """Finds a table's columns by their names."""
+
     def __init__(self, header: Row, *, keep_blank: bool = False) -> None:
         """With `keep_blank`, only a row with no cell at all counts as empty."""
         if not count_filled(header):
@@ -59,7 +61,7 @@ class TableHeader:
             self._positions.setdefault(column_key(name), []).append(position)
 
     def raw_rows(self, numbers: Sequence[int], rows: list[Row]) -> RawRows:
-        """Empty rows are left out, and so is the header where files that were joined repeat it."""
+        """Return the rows, without empty ones and without the header where joined files repeat it."""
         last = self._header[-1]
         kept = [
             index

@@ -46,7 +46,7 @@ def _check_size(stream: IO[bytes]) -> None:
 
 
 def _choose(workbook: CalamineWorkbook, options: ReadOptions) -> CalamineSheet | None:
-    """The sheet that is asked for, or else the only one with the columns, or the only one that is used."""
+    """Load the sheet asked for, or else the only one with the columns, or the only one in use."""
     sheets = [sheet for sheet in workbook.sheets_metadata if sheet.typ == SheetTypeEnum.WorkSheet]
     if options.sheet:
         names = [sheet.name for sheet in sheets if column_key(sheet.name) == column_key(options.sheet)]
@@ -56,7 +56,7 @@ def _choose(workbook: CalamineWorkbook, options: ReadOptions) -> CalamineSheet |
         names = [sheet.name for sheet in sheets if sheet.visible == SheetVisibleEnum.Visible]
     load = partial(workbook.get_sheet_by_name, load_merged_cells=True)
     if len(names) > 1:
-        # Only their heads are kept, so that memory holds one sheet at a time.
+        # Only each sheet's first rows are kept, so that memory holds one sheet at a time.
         heads = {name: head for name in names if (head := _head(load(name)))}
         names = [name for name in heads if named_header(heads[name], options) is not None] or list(heads)
     if len(names) > 1:
@@ -69,7 +69,7 @@ def _head(sheet: CalamineSheet) -> list[Row]:
 
 
 def _rows(sheet: CalamineSheet) -> Iterator[Row]:
-    """A cell that is merged down over several rows, as a label often is, counts for each of them."""
+    """Yield the rows as text. A cell that is merged down over several rows counts for each of them."""
     # Rows start at the top of the sheet, but columns at the first one that is used.
     left = sheet.start[1] if sheet.start else 0
     starting: dict[int, list[tuple[int, int]]] = {}
@@ -88,7 +88,7 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
 
 
 def _as_text(cell: object) -> str:
-    """As the cell would be in CSV. A spreadsheet keeps every number as a float, to 15 digits."""
+    """Return the cell as it would be in CSV. A spreadsheet keeps each number as a 15-digit float."""
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, float) and cell.is_integer():

@@ -21,6 +21,8 @@ waits_for_schemas = ContextVar("waits_for_schemas", default=False)
 
 
 class Codec(Protocol):
+    """Decodes the values of one format. One thread uses each codec."""
+
     def decode(
         self, values: list[bytes], topics: Callable[[], list[str]]
     ) -> Iterator[tuple[Column, RowErrors]]:

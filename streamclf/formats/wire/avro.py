@@ -18,7 +18,7 @@ from streamclf.formats.wire.schema_cache import Reader
 from streamclf.limits import MAX_DECODED_BYTES
 from streamclf.settings.records import RegistrySettings
 
-# What fastavro raises for bytes that the schema did not write, and for a schema that is not one.
+# fastavro raises these for bytes that the schema did not write, and for a schema that is not one.
 _DECODE_ERRORS = (EOFError, IndexError, OverflowError, TypeError, ValueError)
 _SCHEMA_ERRORS = (SchemaParseException, AttributeError, KeyError, RecursionError, TypeError, ValueError)
 _DECIMAL = "streamclf-decimal"
@@ -52,7 +52,7 @@ def _compile(schema: Schema, referenced: dict[str, Schema]) -> Reader:
         root = _load(schema)
         is_record = isinstance(root, dict) and root["type"] == "record"
         if not is_record:
-            # Such as a union of event types. Only a record carries its references once it is parsed.
+            # A root such as a union is wrapped, since only a record keeps its references once parsed.
             root = {"type": "record", "name": "StreamclfRoot", "fields": [{"name": "value", "type": root}]}
         parsed = parse_schema(root, named)
         expansion = _expansion(named)
@@ -87,7 +87,7 @@ def _load(schema: Schema) -> Any:
 
 
 def _simplify(node: dict[str, Any]) -> dict[str, Any]:
-    """Dates and UUIDs stay as they are stored: that is quicker, and an odd date cannot spoil a record."""
+    """Drop logical types but decimals. That is quicker, and an odd date cannot spoil a record."""
     if node.pop("logicalType", None) == "decimal":
         node["logicalType"] = _DECIMAL
     # A writer's defaults play no part in reading, and registries accept some that fastavro does not.

@@ -49,11 +49,17 @@ SCHEMA = {"type": "record", "name": "streamclf.Prediction", "fields": _HEAD_FIEL
 
 _TAIL_SCHEMA = parse_schema({**SCHEMA, "fields": _TAIL_FIELDS})
 _NO_CONFIDENCE = b"\0"
-# The union's second branch, then the number.
+# This packs the index of the union's second branch, and then the number.
 _pack_confidence = struct.Struct("<Bd").pack
 
 
 class AvroWriter:
+    """Writes predictions as Avro, and registers their schema on first use.
+
+    fastavro encodes each distinct tail of a record once, and the id and confidence are spliced in front.
+    docs/performance.md gives the gain over encoding each record whole.
+    """
+
     def __init__(self, settings: RegistrySettings, topic: str) -> None:
         self._registry = RegistryClient(settings, "AVRO")
         self._subject = f"{topic}-value"
@@ -116,7 +122,7 @@ def _encode_tail(record: Prediction) -> bytes:
 
 
 def _scalar(value: object) -> object:
-    """What Avro has no branch for goes as JSON text."""
+    """Return the value, or its JSON text if the schema has no branch for it."""
     if isinstance(value, dict | list) or (isinstance(value, int) and not -(2**63) <= value < 2**63):
         return msgspec.json.encode(value).decode()
     return value

@@ -24,6 +24,8 @@ _loads = json.JSONDecoder(strict=False).decode
 
 
 class JsonCodec:
+    """Reads each value as a JSON object."""
+
     def __init__(self, wanted: FieldTree | None, checked: FieldTree | None = None) -> None:
         """Only `wanted` fields are parsed. Broken Unicode spoils a record only in a `checked` field."""
         self._checked = checked
@@ -74,7 +76,7 @@ def syntax_error(error: json.JSONDecodeError) -> str:
 
 
 def _without_frame(value: bytes) -> bytes:
-    """A registry's JSON Schema serializer puts a zero and the schema's id first."""
+    """Strip the zero byte and the schema id that a JSON Schema serializer puts first."""
     payload = value[5:]
     if not payload.startswith(b"{"):
         raise BadInput("not JSON: it starts with a zero byte, as Avro and Protobuf from a registry do")
@@ -96,7 +98,7 @@ def _check_unicode(document: Document, wanted: FieldTree) -> None:
 
 
 def _too_deep(values: list[bytes]) -> list[int]:
-    """Only a long value with many opening brackets can be, and numpy counts those for the batch at once."""
+    """Return the indices of values nested too deep. NumPy first picks those with enough brackets."""
     lengths = np.fromiter(map(len, values), np.int64, len(values))
     (long,) = (lengths > 2 * MAX_NESTING).nonzero()
     joined = b"".join(map(values.__getitem__, long.tolist()))

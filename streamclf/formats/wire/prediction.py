@@ -12,7 +12,7 @@ class RankedLabel(msgspec.Struct, gc=False):
 
 
 class Prediction(msgspec.Struct, gc=False):
-    """A field that is UNSET is left out."""
+    """Holds one prediction as it is published. A field that is UNSET is left out."""
 
     id: str
     label: str | None

@@ -21,7 +21,7 @@ from streamclf.formats.wire.schema_cache import Reader
 from streamclf.limits import MAX_DECODED_BYTES, MAX_NESTING
 from streamclf.settings.records import RegistrySettings
 
-# Producers do not register these. The first come with the protobuf library, and the others do not.
+# Producers do not register these files. Well-known types are read, and the other packages stay opaque.
 _WELL_KNOWN = re.compile(
     r"google/protobuf/(any|api|descriptor|duration|empty|field_mask|source_context|struct|timestamp|type|wrappers)"
     r"\.proto"
@@ -154,7 +154,7 @@ def _add(pool: Any, file: Any, added: set[str]) -> None:
 
 
 def _make_opaque(messages: Any) -> None:
-    """A field of a type that is not at hand is read as its bytes, which are the same on the wire."""
+    """Read fields of the opaque packages' types as bytes, which are the same on the wire."""
     for _, _, message in message_types(messages):
         for field in message.field:
             name = field.type_name.lstrip(".")
@@ -164,7 +164,7 @@ def _make_opaque(messages: Any) -> None:
 
 
 def _indexes(value: bytes) -> tuple[tuple[int, ...], int]:
-    """The path to the message's type in its file, and where the payload starts.
+    """Return the path to the message's type in its file, and where the payload starts.
 
     It is a count and then the indexes, each a zigzag varint.
 
@@ -186,7 +186,7 @@ def _indexes(value: bytes) -> tuple[tuple[int, ...], int]:
 
 
 def _reader(descriptor: Any, wanted: FieldTree | None) -> Callable[[Any], Document]:
-    """Converts only the wanted fields, since converting costs more than parsing."""
+    """Return a function that converts only the wanted fields. Converting costs more than parsing."""
     if wanted is None or descriptor.full_name == _STRUCT:
         return _as_document
     getters = [(name, _getter(field, below)) for name, field, below in _wanted_fields(descriptor, wanted)]
