@@ -91,9 +91,7 @@ class ConfusionCounts:
 
     def micro(self) -> ContingencyTable:
         """Return the sum of the classes' tables."""
-        return ContingencyTable(
-            *map(sum, zip(ContingencyTable(0, 0, 0, 0), *self.tables().values(), strict=True))
-        )
+        return ContingencyTable._make(map(sum, zip((0, 0, 0, 0), *self.tables().values(), strict=True)))
 
     def macro(self, measure: str) -> float | None:
         """Return the mean `precision`, `recall`, `fallout` or `f1` of the classes where it is defined."""

@@ -171,16 +171,8 @@ class Scorecard:
 
 
 def _class_scores(table: ContingencyTable, beta: float, break_even: float | None) -> ClassScores:
-    return ClassScores(
-        table.support,
-        table.precision,
-        table.recall,
-        table.f1,
-        table.f_beta(beta),
-        table.fallout,
-        break_even,
-        *table,
-    )
+    ratios = table.precision, table.recall, table.f1, table.f_beta(beta), table.fallout
+    return ClassScores(table.support, *ratios, break_even, *table)
 
 
 def _hashable(labels: Sequence[Label | None]) -> list[_HashableLabel]:

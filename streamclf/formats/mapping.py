@@ -1,19 +1,13 @@
 """Finds the id, the item and the label in a batch of records, where the settings say that they are."""
 
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
-from streamclf.formats.columns import (
-    RowErrors,
-    clean_each,
-    clean_features,
-    clean_ids,
-    clean_labels,
-    clean_texts,
-)
+from streamclf.formats import columns
+from streamclf.formats.columns import RowErrors, clean_each
 from streamclf.formats.extras import needs_extra
 from streamclf.formats.paths import (
     Column,
@@ -154,30 +148,29 @@ class FieldMap:
         elif self._id.startswith("@key."):
             return self._ids_in_keys(batch, location, errors)
         elif self._id.startswith("@header:"):
-            name = self._id.removeprefix("@header:").lower()
-            cells = clean_each(
-                utf8, [_header(headers, name) for headers in batch.headers()], location, errors
-            )
+            header = partial(_header, self._id.removeprefix("@header:").lower())
+            cells = clean_each(utf8, list(map(header, batch.headers())), location, errors)
         else:
             cells, location = self.column(documents, self._id), f"field {self._id}"
-        return clean_ids(cells, location, errors)
+        return columns.clean_ids(cells, location, errors)
 
     def items(self, documents: Column, errors: RowErrors) -> list[Item | None]:
         """Return each record's text, or else its features."""
-        columns = {f"field {name}": self.column(documents, name) for name in self._texts}
-        texts: Column = clean_texts(columns, errors) if columns else [None] * len(documents)
+        parts = {f"field {name}": self.column(documents, name) for name in self._texts}
+        texts: Column = columns.clean_texts(parts, errors) if parts else [None] * len(documents)
         if self._features is None or all(texts):
             return texts
         cells = self.column(documents, self._features)
         cells = [None if text else cell for text, cell in zip(texts, cells, strict=True)]
-        return coalesce(clean_features(cells, f"field {self._features}", errors), texts)
+        return coalesce(columns.clean_features(cells, f"field {self._features}", errors), texts)
 
     def has_label_field(self, documents: Column) -> bool:
         return not all(all_null(self.column(documents, name)) for name in self._labels)
 
     def labels(self, documents: Column, errors: RowErrors) -> list[Label | None]:
         one, *others = (
-            clean_labels(self.column(documents, name), f"field {name}", errors) for name in self._labels
+            columns.clean_labels(self.column(documents, name), f"field {name}", errors)
+            for name in self._labels
         )
         for several in others:
             if not all_null(one) and not all_null(several):
@@ -193,7 +186,7 @@ class FieldMap:
             reasons = {index: f"key: {reason}" for index, reason in key_errors.items()}
             cells = coalesce(extract(keys, self._key_path), extract(keys, ("payload", *self._key_path)))
             start = len(ids)
-            ids += clean_ids(cells, location, reasons)
+            ids += columns.clean_ids(cells, location, reasons)
             for index, reason in reasons.items():
                 if batch.keys[start + index] is not None:
                     errors.setdefault(start + index, reason)
@@ -244,7 +237,7 @@ def _big_endian(key: bytes) -> int:
     return int.from_bytes(key, signed=True)
 
 
-def _header(headers: Headers | None, name: str) -> bytes | None:
+def _header(name: str, headers: Headers | None) -> bytes | None:
     for key, value in reversed(headers or ()):
         if key.lower() == name:
             return value

@@ -104,9 +104,7 @@ class MessageDecoder:
             if self._logged_unread_labels and not any(own):
                 return [None] * len(documents)
             if not all(own):
-                self._log_unread_labels(
-                    [one for one, is_own in zip(documents, own, strict=True) if not is_own]
-                )
+                self._log_unread_labels([documents[at] for at, is_own in enumerate(own) if not is_own])
                 documents = [one if is_own else {} for one, is_own in zip(documents, own, strict=True)]
         labels = self._fields.labels(documents, errors)
         for index in errors:

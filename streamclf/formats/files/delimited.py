@@ -8,15 +8,7 @@ from itertools import chain
 from streamclf.errors import BadInput
 from streamclf.formats.files.rows import RawRows, ReadOptions
 from streamclf.formats.files.source import lines_of
-from streamclf.formats.files.table import (
-    HEAD_ROWS,
-    Row,
-    TableHeader,
-    count_filled,
-    likely_header,
-    named_header,
-    used_width,
-)
+from streamclf.formats.files.table import HEAD_ROWS, Row, TableHeader, likely_header, named_header, used_width
 from streamclf.limits import MAX_ROW_CHARS
 
 _SEPARATORS = ",\t;|"
@@ -116,9 +108,8 @@ class _Parser:
     def _check_width(self, row: Row) -> None:
         # Some exports end every row with a separator. On one row alone, an empty last cell was pushed along.
         self._usual_width = self._usual_width or len(row)
-        if count_filled(row[self._named_width :]) or (
-            len(row) > max(self._usual_width, self._width) and count_filled(row)
-        ):
+        used = used_width(row)
+        if used > self._named_width or (used and len(row) > max(self._usual_width, self._width)):
             raise BadInput(
                 f"row {self.read} has {len(row)} cells, but the header names {self._named_width}; "
                 f"put quotes around a cell that holds {self._separator!r}"

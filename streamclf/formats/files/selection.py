@@ -5,15 +5,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from streamclf.errors import BadInput
-from streamclf.formats.columns import (
-    RowErrors,
-    clean_each,
-    clean_features,
-    clean_ids,
-    clean_labels,
-    clean_texts,
-    limit_texts,
-)
+from streamclf.formats import columns
+from streamclf.formats.columns import RowErrors, clean_each
 from streamclf.formats.files.attributes import are_attributes, features_of
 from streamclf.formats.files.cell_parsing import parse_id, parse_label, parse_object
 from streamclf.formats.files.rows import RawRows, ReadOptions, Rows, column_key
@@ -91,7 +84,7 @@ class ColumnSelector:
             return [None] * len(raw.numbers)
         if raw.is_table:
             cells = clean_each(parse_id, cells, f"column {name!r}", errors)
-        ids = clean_ids(cells, f"column {name!r}", errors)
+        ids = columns.clean_ids(cells, f"column {name!r}", errors)
         self._check_encoding(ids, f"column {name!r}", errors)
         return ids
 
@@ -107,7 +100,7 @@ class ColumnSelector:
                 cells = [str(cell).lower() if type(cell) is bool else cell for cell in cells]
             if raw.is_table or self._options.label_separator:
                 cells = clean_each(partial(_parse_labels, self._separator_in(name)), cells, location, errors)
-            labels = coalesce(labels, clean_labels(cells, location, errors))
+            labels = coalesce(labels, columns.clean_labels(cells, location, errors))
         return labels
 
     def _separator_in(self, name: str) -> str:
@@ -130,18 +123,20 @@ class ColumnSelector:
             attributes = {name: _take(rows, cells) for name, cells in self._attributes(raw).items()}
             if not attributes:
                 raise BadInput("there is no column for features, besides the id and the label")
-            return clean_features(features_of(attributes, raw.is_table, errors), "its features", errors)
+            return columns.clean_features(
+                features_of(attributes, raw.is_table, errors), "its features", errors
+            )
 
         texts = {location: _as_text(_take(rows, cells)) for location, cells in texts.items()}
         for location, cells in texts.items():
             self._check_encoding(cells, location, errors)
-        items: Column = clean_texts(texts, errors) if texts else [None] * len(rows)
-        limit_texts(items, " and ".join(texts), errors)
+        items: Column = columns.clean_texts(texts, errors) if texts else [None] * len(rows)
+        columns.limit_texts(items, " and ".join(texts), errors)
         if nested is not None and not all(items):
             location, pairs = "column 'features'", zip(items, _take(rows, nested), strict=True)
             cells = [None if text or cell == "" else cell for text, cell in pairs]
             cells = clean_each(parse_object, cells, location, errors) if raw.is_table else cells
-            items = coalesce(clean_features(cells, location, errors), items)
+            items = coalesce(columns.clean_features(cells, location, errors), items)
         if None in items:
             name = self._options.text_names[0]
             errors.setdefault(

@@ -17,15 +17,16 @@ from streamclf.limits import MAX_DECODED_BYTES
 SCHEMA_ERROR = "schema id"
 TOO_MANY_VALUES = f"it holds so many values that decoding could pass the limit of {MAX_DECODED_BYTES} bytes"
 
+# These are the documents of some values, and the reasons why any of those values is bad.
+Decoded = tuple[Column, RowErrors]
+
 waits_for_schemas = ContextVar("waits_for_schemas", default=False)
 
 
 class Codec(Protocol):
     """Decodes the values of one format. One thread uses each codec."""
 
-    def decode(
-        self, values: list[bytes], topics: Callable[[], list[str]]
-    ) -> Iterator[tuple[Column, RowErrors]]:
+    def decode(self, values: list[bytes], topics: Callable[[], list[str]]) -> Iterator[Decoded]:
         """Yield a document for each value, in slices that are bounded in bytes. There is at least one slice.
 
         A bad value gives an empty document, and a reason under its index in the slice. `topics` gives each
@@ -39,9 +40,8 @@ class TextCodec:
     def __init__(self, field: str) -> None:
         self._field = field
 
-    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Column, RowErrors]]:
-        field = self._field
-        yield read_each(repeat(lambda value: {field: utf8(value)}), values)
+    def decode(self, values: list[bytes], topics: object) -> Iterator[Decoded]:
+        yield read_each(repeat(lambda value: {self._field: utf8(value)}), values)
 
 
 @contextmanager
@@ -57,9 +57,7 @@ def waiting_for_schemas() -> Iterator[None]:
         waits_for_schemas.reset(token)
 
 
-def read_each(
-    readers: Iterable[Callable[[bytes], Document]], values: list[bytes]
-) -> tuple[Column, RowErrors]:
+def read_each(readers: Iterable[Callable[[bytes], Document]], values: list[bytes]) -> Decoded:
     """Read each value with its own reader."""
     documents: Column = []
     errors: RowErrors = {}

@@ -4,9 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from operator import itemgetter
 
-from streamclf.formats.columns import RowErrors
-from streamclf.formats.paths import Column
-from streamclf.formats.wire import read_each, slices
+from streamclf.formats.wire import Decoded, read_each, slices
 from streamclf.formats.wire.schema_cache import Compiler, Reader, SchemaCache, SchemaKey, rejecting
 from streamclf.settings.records import RegistrySettings
 
@@ -30,9 +28,7 @@ class FramedCodec:
             f"not {kind} from a Schema Registry: it does not start with 0 and a schema id"
         )
 
-    def decode(
-        self, values: list[bytes], topics: Callable[[], list[str]]
-    ) -> Iterator[tuple[Column, RowErrors]]:
+    def decode(self, values: list[bytes], topics: Callable[[], list[str]]) -> Iterator[Decoded]:
         frames, names = list(map(_frame, values)), topics()
         # Most batches have one topic and one schema, and comparing is quicker than hashing.
         if values and frames.count(frames[0]) == names.count(names[0]) == len(values):

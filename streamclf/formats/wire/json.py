@@ -10,9 +10,9 @@ import msgspec
 import numpy as np
 
 from streamclf.errors import BadInput
-from streamclf.formats.columns import RowErrors, describe_type
+from streamclf.formats.columns import describe_type
 from streamclf.formats.paths import Column, Document, FieldTree, projection_type
-from streamclf.formats.wire import slices
+from streamclf.formats.wire import Decoded, slices
 from streamclf.limits import MAX_NESTING
 
 TOO_DEEP = f"the JSON is nested more than {MAX_NESTING} deep"
@@ -31,10 +31,10 @@ class JsonCodec:
         self._checked = checked
         self._decode = msgspec.json.Decoder(dict if wanted is None else projection_type(wanted)).decode
 
-    def decode(self, values: list[bytes], topics: object) -> Iterator[tuple[Column, RowErrors]]:
+    def decode(self, values: list[bytes], topics: object) -> Iterator[Decoded]:
         return (self.decode_all(values[rows]) for rows in slices(values, _EXPANSION))
 
-    def decode_all(self, values: list[bytes]) -> tuple[Column, RowErrors]:
+    def decode_all(self, values: list[bytes]) -> Decoded:
         if errors := dict.fromkeys(_too_deep(values), TOO_DEEP):
             values = [b"{}" if index in errors else value for index, value in enumerate(values)]
         documents: Column = []
