@@ -1,12 +1,19 @@
 """What decoding a short message and encoding its prediction cost, for each format and mapping."""
 
+import io
 import sys
+import time
 import timeit
 from random import Random
+
+import fastavro
+import msgspec
 
 from benchmarks.results import Result, at_most, parser_for, report
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
+from streamclf.formats.wire.avro_predictions import SCHEMA, AvroWriter
+from streamclf.formats.wire.prediction import Prediction
 from streamclf.tickets import tickets
 from tests.formats.confluent import write_protobuf
 from tests.formats.records import AVRO_TICKET, ListBatch, Ticket, predictions_of, settings_of
@@ -71,6 +78,25 @@ def microseconds(settings, batch, predictions):
     return min(timeit.repeat(once, number=1, repeat=200)) / BATCH * 1e6
 
 
+def splice_gain(registry, labels):
+    """Return how many times quicker `AvroWriter` is than fastavro on whole records, in CPU time."""
+    random, schema = Random(0), fastavro.parse_schema(SCHEMA)
+    records = [
+        Prediction(f"t{at}", label, random.random(), "0123456789ab") for at, label in enumerate(labels)
+    ]
+    writer = AvroWriter(settings_of(registry).registry, "predictions")
+
+    def whole():
+        for record in msgspec.to_builtins(records):
+            fastavro.schemaless_writer(io.BytesIO(), schema, record)
+
+    plain, spliced = (
+        min(timeit.repeat(write, number=1, repeat=30, timer=time.process_time))
+        for write in (whole, lambda: writer.write(records))
+    )
+    return plain / spliced
+
+
 def measure():
     texts, labels = tickets(BATCH)
     random = Random(0)
@@ -82,6 +108,7 @@ def measure():
                 settings_of(registry, input=fields, output={"format": output}), batch, predictions
             )
             yield at_most(name, cost, target, "{:.2f} µs") if target else Result(name, f"{cost:.2f} µs")
+        yield Result("Avro output, against fastavro alone", f"{splice_gain(registry, labels):.0f}x")
 
 
 if __name__ == "__main__":
