@@ -1,4 +1,4 @@
-"""An id's 64-bit hash: its key in the join index and the ledger, and its lot in every sample."""
+"""An id's 64-bit hash: its key in the join index and the label index, and what samples are drawn by."""
 
 from collections.abc import Sequence
 

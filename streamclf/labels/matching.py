@@ -76,4 +76,5 @@ def example_for(event: LabelEvent, match: Match) -> Example:
     example = Example(event.id, event.stamp, "labels", label=event.label, published=match.published)
     example.item = match.message.item if match.message else event.item
     example.key, example.received = match.key, event.routed_at
+    example.by_id = event.item is None and event.label is not None
     return example

@@ -78,7 +78,8 @@ class InputSettings(RecordSettings):
     topics: TopicList = ()
     """The topics to classify. By default `NAME.messages`."""
     start: Literal["earliest", "latest"] | datetime = "earliest"
-    """Where a first start begins: `earliest`, `latest` or a date (UTC unless it names a zone)."""
+    """Where a first start begins: `earliest`, `latest` or a date (UTC unless it names a zone). It applies to
+    a feedback topic that `topics.feedback` names too."""
 
 
 class FeedbackSettings(RecordSettings):

@@ -139,7 +139,10 @@ class LabelIndex:
         if self.has_seen(hashed_id, example.stamp):
             return True
         entry = self.get(hashed_id, example.key)
-        return not (entry is None or example.replace or LabelOrder.of(example).beats(entry.order))
+        if entry is None or example.replace:
+            return False
+        replaced = example.by_id and bool(entry.label) and entry.text != text_digest(example.item)
+        return replaced or not LabelOrder.of(example).beats(entry.order)
 
     def spend(self, hashed_id: int, stamp: tuple[int, ...]) -> None:
         """Remember a label that does not count, or no longer does, so that a repeat cannot bring it back."""

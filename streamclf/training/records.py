@@ -85,6 +85,8 @@ class Example(_Stored):
     received: _Int64 | None = None
     # The user asked to replace the example, so the label wins whatever its rank.
     replace: bool = False
+    # The label came with no text, so it does not count if its example has had another text put in since.
+    by_id: bool = False
 
     @property
     def item(self) -> Item | None:

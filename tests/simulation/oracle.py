@@ -69,6 +69,8 @@ class Truth:
         stamp, content = self._winners.get(id_, ([], None))
         if example["stamp"] <= stamp and not example.get("replace"):
             return
+        if example.get("by_id") and content and content[1] and content[0] != text:
+            return
         if label is None:
             self.classifier.retract([id_])
             self.scores.pop(id_, None)
@@ -173,7 +175,7 @@ def _check_examples(world, truth):
         example = dict(truth.examples)[offset]
         sent = by_stamp.get(tuple(example["stamp"]), {})
         asked = example.get("replace") or (example["stamp"][0] == Rank.FEEDBACK and "text" in sent)
-        # A rollback can bring back a text that was gone when a label was sent, and a command can race one.
+        # A rollback can bring back a text that was gone when a label was sent, and `teach` can race one.
         assert asked or truth.undone or example["origin"] == "teach", (
             f"a text was replaced unasked: {example}"
         )

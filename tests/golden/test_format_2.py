@@ -1,0 +1,33 @@
+"""Records in format 2. These files never change: a new format gets new ones."""
+
+import base64
+
+import pytest
+
+from streamclf.labels.blocks import Kind, read_block
+from streamclf.training.records import Published
+from tests.golden.test_golden import HERE, stored
+from tests.worker.in_memory import MemoryFleet
+
+
+@pytest.mark.parametrize("source", ["training log", "export"])
+def test_format_2_opens_whole(source):
+    fleet = MemoryFleet(model__name="naive-bayes")
+    if source == "export":
+        fleet.client().import_(HERE / "export-2.jsonl")
+    else:
+        fleet.remake("training")
+        for record in stored("training-2.jsonl"):
+            fleet.send("training", record["value"].encode(), key=record["key"].encode())
+        assert fleet.client(MemoryFleet().settings).status().model == "naive-bayes"
+    assert fleet.client().status().classes == {"card": 3, "app": 2, "refund": 2}
+    texts = ["where is my card", "the app crashes"]
+    assert fleet.client().teach(texts, ["card", "app"], ids=["a", "c"]).known == 2
+
+
+def test_labels_in_format_2_open():
+    blocks = [read_block(base64.b64decode(record["value"])) for record in stored("join-2.jsonl")]
+    events = {event.id: event for block in blocks if block.kind is Kind.LABELS for event in block.labels()}
+    assert events["a"].published == Published("app", 5)
+    assert events["n"].model_version.endswith("-5")
+    assert (events["k"].item, events["k"].published) == ("my card is lost", None)
