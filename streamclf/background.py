@@ -17,18 +17,18 @@ class Spawn(Protocol):
 def in_background(call: Callable[[], T], /) -> Future[T]:
     """Run on a daemon thread. An executor's threads would hold up the exit while brokers are down."""
     future: Future[T] = Future()
-    Thread(target=settle, args=(future, call), daemon=True).start()
+    Thread(target=run_into, args=(future, call), daemon=True).start()
     return future
 
 
 def at_once(call: Callable[[], T], /) -> Future[T]:
     """Run on this thread, which keeps a simulation deterministic."""
     future: Future[T] = Future()
-    settle(future, call)
+    run_into(future, call)
     return future
 
 
-def settle(future: Future[T], call: Callable[[], T]) -> None:
+def run_into(future: Future[T], call: Callable[[], T]) -> None:
     if not future.set_running_or_notify_cancel():
         return
     try:

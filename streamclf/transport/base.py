@@ -7,10 +7,9 @@ from functools import partial
 
 from streamclf.background import Spawn, in_background
 from streamclf.runtime import Runtime
-from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
-from streamclf.transport.fetcher import SweepingFetcher
+from streamclf.transport.driver import Consumer, GroupMembership, OnRevoke, Producer, TransactionRepair
+from streamclf.transport.fetcher import RecordFetcher
 from streamclf.transport.member import GroupMember
-from streamclf.transport.output import Output, PlainWriter
 from streamclf.transport.protocol import (
     Fetcher,
     Group,
@@ -25,7 +24,8 @@ from streamclf.transport.protocol import (
     partitions_of,
 )
 from streamclf.transport.reader import PartitionReader
-from streamclf.transport.starts import (
+from streamclf.transport.recovering_producer import RecoveringProducer, RecoveringWriter
+from streamclf.transport.start_offsets import (
     NO_START_OFFSETS,
     StartOffsets,
     current_offsets,
@@ -51,13 +51,13 @@ class BaseTransport(Transport):
     def _consumer(self, *, random_access: bool) -> Consumer: ...
 
     @abstractmethod
-    def _seat(self, group: Group, on_leave: OnLeave) -> Seat: ...
+    def _membership(self, group: Group, on_revoke: OnRevoke) -> GroupMembership: ...
 
     @abstractmethod
     def _producer(self, group: Group | None) -> Producer: ...
 
-    def _markers(self, group: Group) -> Markers:
-        return Markers()
+    def _repair(self, group: Group) -> TransactionRepair:
+        return TransactionRepair()
 
     def committed(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
         stored = self._stored_offsets(group, partitions)
@@ -67,20 +67,20 @@ class BaseTransport(Transport):
         return self._find_start_offsets(group, partitions, NO_START_OFFSETS).offsets
 
     def writer(self) -> Writer:
-        return PlainWriter(lambda: self._producer(None), self._spawn)
+        return RecoveringWriter(lambda: self._producer(None), self._spawn)
 
     def reader(self, on_gap: OnGap | None = None) -> PartitionReader:
         return PartitionReader(self, self._consumer(random_access=False), self._spawn, on_gap)
 
     def fetcher(self) -> Fetcher:
-        return SweepingFetcher(PartitionReader(self, self._consumer(random_access=True), self._spawn))
+        return RecordFetcher(PartitionReader(self, self._consumer(random_access=True), self._spawn))
 
     def member(self, group: Group, listener: Listener) -> Member:
         self._require(*group.read, *group.held)
-        markers = self._markers(group) if group.transactional_id else Markers()
+        repair = self._repair(group) if group.transactional_id else TransactionRepair()
 
         def open_producer() -> Producer:
-            markers.restore()
+            repair.repair_own()
             return self._producer(group)
 
         return GroupMember(
@@ -88,10 +88,10 @@ class BaseTransport(Transport):
             listener,
             describe=self._metadata,
             find_start_offsets=partial(self._find_start_offsets, group),
-            take_seat=lambda on_leave: self._seat(group, on_leave),
+            join_group=lambda on_revoke: self._membership(group, on_revoke),
             reader=self.reader(listener.on_gap),
-            output=Output(open_producer, self._spawn),
-            markers=markers,
+            producer=RecoveringProducer(open_producer, self._spawn),
+            repair=repair,
             runtime=Runtime(self._clock, self._spawn),
         )
 

@@ -53,9 +53,9 @@ class Diagnosis:
     def __init__(self) -> None:
         self._last_seen: dict[str, float] = {}
 
-    def hear(self, complaint: str) -> None:
-        client_log.debug("%s", complaint)
-        if pattern := next((each for each in _CAUSES if re.search(each, complaint, re.IGNORECASE)), None):
+    def record_error(self, message: str) -> None:
+        client_log.debug("%s", message)
+        if pattern := next((each for each in _CAUSES if re.search(each, message, re.IGNORECASE)), None):
             self._last_seen[pattern] = time.monotonic()
 
     def explain(self, bootstrap: str | None, since: float) -> StreamclfError:

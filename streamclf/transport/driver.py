@@ -37,29 +37,29 @@ class Consumer(Protocol):
     def close(self) -> None: ...
 
 
-class Term(NamedTuple):
+class Assignment(NamedTuple):
     """A member's partitions in one generation of its group, and the client's proof of that generation."""
 
     partitions: frozenset[TopicPartition]
-    proof: Any
+    group_metadata: Any
 
 
 # Told that a term ends: True while a commit can still succeed, False if the partitions are already lost.
-OnLeave = Callable[[bool], None]
+OnRevoke = Callable[[bool], None]
 
 
-class Seat(Protocol):
+class GroupMembership(Protocol):
     """Membership of a group. It fetches nothing, so a rebalance never interleaves with records."""
 
-    def poll(self) -> Term | None:
-        """The current term. Never waits, and calls `OnLeave` on this thread."""
+    def poll(self) -> Assignment | None:
+        """The current term. Never waits, and calls `OnRevoke` on this thread."""
 
-    def commit(self, marks: Offsets, timeout: float) -> None: ...
+    def commit(self, offsets: Offsets, timeout: float) -> None: ...
 
     def close(self) -> None: ...
 
 
-class Outgoing(NamedTuple):
+class OutgoingRecords(NamedTuple):
     """The arguments of one `Sender.send`."""
 
     topic: str
@@ -68,30 +68,30 @@ class Outgoing(NamedTuple):
     headers: Sequence[Headers | None] | None
     partition: int | None
 
-    def part(self, rows: slice) -> "Outgoing":
+    def part(self, rows: slice) -> "OutgoingRecords":
         topic, keys, values, headers, partition = self
-        return Outgoing(topic, keys[rows], values[rows], headers and headers[rows], partition)
+        return OutgoingRecords(topic, keys[rows], values[rows], headers and headers[rows], partition)
 
 
 class Producer(Protocol):
     """With a transactional id, a send begins a transaction. After any exception it is only closed."""
 
-    def send(self, records: Outgoing) -> None: ...
+    def send(self, records: OutgoingRecords) -> None: ...
 
     def flush(self, timeout: float) -> bool:
         """Whether every send was acknowledged in time. Raises if one has failed."""
 
-    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
-        """Commit the transaction with these offsets, unless the group has moved past `term`."""
+    def commit(self, offsets: Offsets, assignment: Assignment, timeout: float) -> None:
+        """Commit the transaction with these offsets, unless the group has moved past `assignment`."""
 
     def close(self) -> None:
         """Abort the open transaction, if brokers answer, and let go of what is queued."""
 
 
-class Markers:
+class TransactionRepair:
     """Sees that each transaction of a group ends in every partition. This one leaves it to the brokers."""
 
-    def restore(self) -> None:
+    def repair_own(self) -> None:
         """For the member's own id, before a producer takes it up."""
 
     def confirm(self, topics: Collection[str], partitions: Collection[TopicPartition]) -> None:
@@ -100,7 +100,7 @@ class Markers:
     def close(self) -> None:
         """Let go of any clients. Never waits."""
 
-    def patrol(self) -> None:
+    def poll(self) -> None:
         """For all ids, since a worker may be idle or gone. Never waits. Only one member may call it."""
 
 

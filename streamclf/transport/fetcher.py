@@ -13,20 +13,20 @@ _POLL_LIMIT = 1000
 Found = dict[tuple[TopicPartition, int], Record | None]
 
 
-class SweepingFetcher:
+class RecordFetcher:
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._positions: dict[TopicPartition, int] = {}
 
     def fetch(self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float) -> Found:
         deadline = time.monotonic() + timeout
-        left = {partition: sorted(set(offsets)) for partition, offsets in wanted.items() if offsets}
+        remaining = {partition: sorted(set(offsets)) for partition, offsets in wanted.items() if offsets}
         found: Found = {}
-        self._steer(left)
-        while left:
-            found |= self._collect(left, max(deadline - time.monotonic(), 0))
-            left = {partition: offsets for partition, offsets in left.items() if offsets}
-            self._steer(left)
+        self._seek_next(remaining)
+        while remaining:
+            found |= self._collect(remaining, max(deadline - time.monotonic(), 0))
+            remaining = {partition: offsets for partition, offsets in remaining.items() if offsets}
+            self._seek_next(remaining)
             if time.monotonic() >= deadline:
                 break
         return found
@@ -34,14 +34,14 @@ class SweepingFetcher:
     def close(self) -> None:
         self._reader.close()
 
-    def _steer(self, left: Mapping[TopicPartition, list[int]]) -> None:
+    def _seek_next(self, remaining: Mapping[TopicPartition, list[int]]) -> None:
         """Head for each partition's next wanted offset, or back to its lowest, and stop the others."""
-        if idle := [partition for partition in self._positions if partition not in left]:
+        if idle := [partition for partition in self._positions if partition not in remaining]:
             self._reader.drop(idle)
             for partition in idle:
                 del self._positions[partition]
         seeks = {}
-        for partition, offsets in left.items():
+        for partition, offsets in remaining.items():
             position = self._positions.get(partition)
             target = offsets[bisect_left(offsets, position or 0) % len(offsets)]
             if position is None or not 0 <= target - position <= _SCAN_DISTANCE:
@@ -50,14 +50,14 @@ class SweepingFetcher:
             self._reader.seek(seeks)
             self._positions |= seeks
 
-    def _collect(self, left: Mapping[TopicPartition, list[int]], timeout: float) -> Found:
-        """Poll once, and take from `left` each offset that reading has passed."""
+    def _collect(self, remaining: Mapping[TopicPartition, list[int]], timeout: float) -> Found:
+        """Poll once, and take from `remaining` each offset that reading has passed."""
         records = {
             (record.partition, record.offset): record for record in self._reader.poll(_POLL_LIMIT, timeout)
         }
         reached = {partition: offset + 1 for partition, offset in records}
         found: Found = {}
-        for partition, offsets in left.items():
+        for partition, offsets in remaining.items():
             before = self._positions[partition]
             after = self._positions[partition] = reached.get(partition) or self._reader.position(partition)
             # A reader moves backwards only from beyond the end of the log.

@@ -14,10 +14,10 @@ _MASK = 0xFFFFFFFF
 _COLUMNS_FROM = 16
 
 
-def place(keys: Sequence[bytes | None], partitions: int, unkeyed: int) -> list[int]:
+def partition_numbers(keys: Sequence[bytes | None], partitions: int, unkeyed: int) -> list[int]:
     """The partition of each key.
 
-    >>> place([b"foobar", None], 1000, unkeyed=7)
+    >>> partition_numbers([b"foobar", None], 1000, unkeyed=7)
     [166, 7]
     """
     by_length: defaultdict[int, list[int]] = defaultdict(list)

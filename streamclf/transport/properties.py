@@ -21,7 +21,7 @@ METADATA_AGE_MS = 30_000
 HEARTBEAT_MS = 300
 RECONNECT_MAX_MS = 1000
 # In seconds. Polling a seat costs hops between threads, and only a heartbeat can bring news.
-SEAT_POLL_EVERY = 0.05
+GROUP_POLL_SECONDS = 0.05
 
 # In librdkafka's spelling, which is kafka-python's with dots.
 _GUARDED = {

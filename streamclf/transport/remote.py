@@ -19,13 +19,13 @@ from streamclf.transport.pool import ClientPool
 from streamclf.transport.protocol import OffsetRange, Offsets, Topic, TopicPartition, partitions_of
 
 T = TypeVar("T")
-When = Literal["earliest", "latest"] | int
+OffsetQuery = Literal["earliest", "latest"] | int
 
-_PAUSE = 0.05
+_POLL_SECONDS = 0.05
 # How long news of a topic may take to reach every broker.
-_PROPAGATION = 1.5
+_PROPAGATION_SECONDS = 1.5
 # In call timeouts.
-_CREATION_PATIENCE = 4
+_CREATION_TIMEOUTS = 4
 
 
 def topic_id(uuid: bytes) -> str:
@@ -64,36 +64,36 @@ class RemoteTransport(BaseTransport):
     def _broker_count(self) -> int: ...
 
     @abstractmethod
-    def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
+    def _offsets(self, partitions: list[TopicPartition], query: OffsetQuery) -> dict[TopicPartition, int]:
         """Negative where no record is that late."""
 
     @abstractmethod
     def _group_offsets(self, group: str) -> GroupOffsets: ...
 
-    def _hear_complaints(self) -> None:
+    def _poll_client_errors(self) -> None:
         """For a client that reports only when it is polled."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        def ask() -> dict[str, Topic]:
+        def call() -> dict[str, Topic]:
             found = self._topics(list(topics))
             configs = self._configs(list(found)) if found else {}
             return {name: topic._replace(config=configs.get(name, {})) for name, topic in found.items()}
 
-        return self._ask(ask)
+        return self._request(call)
 
     def create(self, topics: Mapping[str, Topic]) -> None:
         if not topics:
             return
-        refused = self._ask(lambda: self._create(topics), patience=_CREATION_PATIENCE)
+        refused = self._request(lambda: self._create(topics), timeouts=_CREATION_TIMEOUTS)
         for name, (code, reason) in refused.items():
             # Without the right to create it, a topic that exists is refused like any other.
             if code != Code.TOPIC_ALREADY_EXISTS and not self._exists(name):
                 error = fault(code, f"create topic {name}", f"error {code}")
                 raise type(error)(f"{error} ({' '.join(reason.split())})") if reason else error
-        self._ask(lambda: self._expect_leaders(topics), patience=_CREATION_PATIENCE)
+        self._request(lambda: self._expect_leaders(topics), timeouts=_CREATION_TIMEOUTS)
 
     def broker_count(self) -> int:
-        return self._ask(self._broker_count)
+        return self._request(self._broker_count)
 
     def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]:
         starts, ends = self._offsets_of(partitions, "earliest", "latest")
@@ -109,16 +109,16 @@ class RemoteTransport(BaseTransport):
         }
 
     def _metadata(self, topics: Collection[str]) -> dict[str, Topic]:
-        return self._ask(lambda: self._topics(list(topics)))
+        return self._request(lambda: self._topics(list(topics)))
 
     def _stored_offsets(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
         pool = self._offset_clients.setdefault(group, ClientPool(lambda: self._group_offsets(group)))
 
-        def ask() -> Offsets:
+        def call() -> Offsets:
             with pool.borrow() as client:
                 return dict(client.committed(list(partitions)))
 
-        return self._ask(ask) if partitions else {}
+        return self._request(call) if partitions else {}
 
     def close(self) -> None:
         self._closed = True
@@ -146,38 +146,38 @@ class RemoteTransport(BaseTransport):
         return topics
 
     def _offsets_of(
-        self, partitions: Collection[TopicPartition], *moments: When
+        self, partitions: Collection[TopicPartition], *specs: OffsetQuery
     ) -> list[dict[TopicPartition, int]]:
-        def ask() -> list[dict[TopicPartition, int]]:
+        def call() -> list[dict[TopicPartition, int]]:
             topics = self._all_topics({partition.topic for partition in partitions})
             for topic, number in partitions:
                 if number >= topics[topic].partitions:
                     raise missing_topic(topic)
-            return [self._offsets(list(partitions), when) for when in moments]
+            return [self._offsets(list(partitions), query) for query in specs]
 
-        return self._ask(ask) if partitions else [{} for _ in moments]
+        return self._request(call) if partitions else [{} for _ in specs]
 
-    def _ask(self, question: Callable[[], T], patience: float = 1) -> T:
+    def _request(self, call: Callable[[], T], timeouts: float = 1) -> T:
         """Retry until the deadline, but stop as soon as the client complains of something final."""
-        began, backoff = time.monotonic(), Backoff(first=_PAUSE, most=0.25)
-        answer = in_background(question)
+        began, backoff = time.monotonic(), Backoff(first=_POLL_SECONDS, most=0.25)
+        response = in_background(call)
         while True:
-            passing: StreamclfError | None = None
-            if wait([answer], _PAUSE).done:
+            last_error: StreamclfError | None = None
+            if wait([response], _POLL_SECONDS).done:
                 try:
-                    return answer.result()
+                    return response.result()
                 except RetriableError as error:
-                    passing = error
+                    last_error = error
                 except MissingTopic as error:
-                    if time.monotonic() > began + _PROPAGATION:
+                    if time.monotonic() > began + _PROPAGATION_SECONDS:
                         raise
-                    passing = error
-            self._hear_complaints()
+                    last_error = error
+            self._poll_client_errors()
             explanation = self._diagnosis.explain(self._bootstrap, began)
-            overdue = self._closed or time.monotonic() > began + patience * CALL_TIMEOUT
+            overdue = self._closed or time.monotonic() > began + timeouts * CALL_TIMEOUT
             if overdue or not isinstance(explanation, RetriableError):
-                raise explanation from passing
-            if passing:
+                raise explanation from last_error
+            if last_error:
                 backoff.failed()
                 time.sleep(backoff.remaining)
-                answer = in_background(question)
+                response = in_background(call)

@@ -14,10 +14,10 @@ SMALL_BATCH = 32
 
 
 def scan(
-    transport: Transport, stretches: Mapping[TopicPartition, OffsetRange], limit: int = _BATCH
+    transport: Transport, ranges: Mapping[TopicPartition, OffsetRange], limit: int = _BATCH
 ) -> Iterator[list[Record]]:
     """Each partition's records from `start` to just before `end`, in order."""
-    positions = {partition: start for partition, (start, end) in stretches.items() if start < end}
+    positions = {partition: start for partition, (start, end) in ranges.items() if start < end}
     if not positions:
         return
     with closing(transport.reader()) as reader:
@@ -25,7 +25,7 @@ def scan(
         moved_at = time.monotonic()
         while positions:
             records = reader.poll(limit, 0.1)
-            if wanted := [record for record in records if record.offset < stretches[record.partition].end]:
+            if wanted := [record for record in records if record.offset < ranges[record.partition].end]:
                 yield wanted
             reached = {partition: reader.position(partition) for partition in positions}
             if reached != positions:
@@ -34,6 +34,6 @@ def scan(
                 raise RetriableError(
                     f"topic {next(iter(positions)).topic} gave nothing for {_STALL_SECONDS} s"
                 )
-            positions = {partition: at for partition, at in reached.items() if at < stretches[partition].end}
+            positions = {partition: at for partition, at in reached.items() if at < ranges[partition].end}
             if finished := reached.keys() - positions.keys():
                 reader.drop(finished)

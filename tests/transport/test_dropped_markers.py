@@ -7,7 +7,7 @@ from itertools import cycle, product
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
-from streamclf.transport.kafka_python import markers
+from streamclf.transport.kafka_python import transaction_repair
 from streamclf.transport.protocol import Rewound
 from tests.broker.fixtures import CLIENTS
 from tests.broker.local import SecondBroker
@@ -147,9 +147,9 @@ CASES = [*product(CLIENTS, WORKER_STORIES), *zip(cycle(CLIENTS), PRODUCER_STORIE
 
 
 def test_output_is_neither_repeated_nor_lost_nor_stuck(own_broker, connect_to, pipeline_on, monkeypatch):
-    for module in ("kafka_python.producer", "librdkafka.producer", "kafka_python.markers"):
+    for module in ("kafka_python.producer", "librdkafka.producer", "kafka_python.transaction_repair"):
         monkeypatch.setattr(f"streamclf.transport.{module}.TRANSACTION_TIMEOUT_MS", _LONG_TRANSACTION_MS)
-    monkeypatch.setattr(markers, "_SCAN_SECONDS", 4)
+    monkeypatch.setattr(transaction_repair, "_SCAN_SECONDS", 4)
     # The workers' clock is behind the brokers', which no repair may depend on.
     monkeypatch.setattr(time, "time", lambda clock=time.time: clock() - _CLOCK_LAG_SECONDS)
     config = {"bootstrap.servers": own_broker.bootstrap, "log_level": 0}

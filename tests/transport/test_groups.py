@@ -80,7 +80,7 @@ def test_rewinding_reads_again_from_the_commit(transport, pipeline, exactly_once
         assert values_in(transport, pipeline.target) == numbered(0, 10)
 
 
-def test_a_member_can_unread_a_batch_and_commit_only_its_held_marks(transport, pipeline):
+def test_a_member_can_unread_a_batch_and_commit_only_its_held_offsets(transport, pipeline):
     source, held = TopicPartition(pipeline.source, 0), TopicPartition(pipeline.held, 0)
     write(transport, pipeline.source, numbered(0, 5), partition=0)
     worker = pipeline.worker().copy(5)
@@ -199,7 +199,7 @@ def test_commits_of_the_first_release_are_read(pipeline_on):
     for number in range(2):
         write(transport, pipeline.source, numbered(0, 5), partition=number)
     stored = {old: OffsetAndMetadata(3, "partitions=1"), held: OffsetAndMetadata(0, '{"model": {}}')}
-    transport.cluster.groups[pipeline.name].marks |= stored
+    transport.cluster.groups[pipeline.name].offsets |= stored
     starts = pipeline.worker(start="latest").join().member.start_offsets()
     assert (starts[old].offset, starts[added].offset, starts[held]) == (3, 0, stored[held])
 

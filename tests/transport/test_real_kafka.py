@@ -99,11 +99,11 @@ def test_both_clients_share_a_group(connect_to, broker, pipeline_on):
     assert sorted(workers[0].seen + workers[1].seen) == sorted(numbered(0, 50))
 
 
-@pytest.mark.parametrize("note", ["", "{}", "é" * 100])
-def test_both_clients_read_a_commits_note(real, connect_to, broker, pipeline_on, exactly_once, note):
+@pytest.mark.parametrize("metadata", ["", "{}", "é" * 100])
+def test_both_clients_read_a_commits_metadata(real, connect_to, broker, pipeline_on, exactly_once, metadata):
     pipeline = pipeline_on(real, exactly_once=exactly_once, partitions=1)
     worker = pipeline.worker().join()
-    worker.held = {TopicPartition(pipeline.held, 0): OffsetAndMetadata(3, note)}
+    worker.held = {TopicPartition(pipeline.held, 0): OffsetAndMetadata(3, metadata)}
     worker.commit()
     for client in CLIENTS:
         assert connect_to(broker.bootstrap, client).committed(pipeline.name, worker.held) == worker.held

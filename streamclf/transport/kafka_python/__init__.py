@@ -9,17 +9,17 @@ from kafka import TopicPartition as ClientPartition
 from kafka.admin import ConfigResource
 
 from streamclf.settings.kafka import KafkaSettings
-from streamclf.transport.driver import Consumer, Markers, OnLeave, Producer, Seat
+from streamclf.transport.driver import Consumer, GroupMembership, OnRevoke, Producer, TransactionRepair
 from streamclf.transport.faults import Code, fault
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
 from streamclf.transport.kafka_python.consumer import KafkaPythonConsumer
 from streamclf.transport.kafka_python.internals import broker_ids
-from streamclf.transport.kafka_python.markers import DroppedMarkers
+from streamclf.transport.kafka_python.membership import KafkaPythonMembership
 from streamclf.transport.kafka_python.offsets import KafkaPythonOffsets
 from streamclf.transport.kafka_python.producer import KafkaPythonProducer
-from streamclf.transport.kafka_python.seat import KafkaPythonSeat
+from streamclf.transport.kafka_python.transaction_repair import HangingTransactionRepair
 from streamclf.transport.protocol import Group, Topic, TopicPartition
-from streamclf.transport.remote import GroupOffsets, RemoteTransport, When, topic_id
+from streamclf.transport.remote import GroupOffsets, OffsetQuery, RemoteTransport, topic_id
 
 # The admin client learns only by this timer of a broker that is back.
 _BROKER_LIST_AGE_MS = 2000
@@ -35,7 +35,7 @@ class KafkaPythonTransport(RemoteTransport):
     def __init__(self, settings: KafkaSettings) -> None:
         super().__init__(settings)
         self._clients = Clients(settings, self._diagnosis)
-        self._admin = self._ask(
+        self._admin = self._request(
             lambda: self._clients.open(
                 KafkaAdminClient, request_timeout_ms=CALL_TIMEOUT_MS, metadata_max_age_ms=_BROKER_LIST_AGE_MS
             )
@@ -50,14 +50,14 @@ class KafkaPythonTransport(RemoteTransport):
         self.describe([])
         return KafkaPythonConsumer(self._clients, random_access=random_access)
 
-    def _seat(self, group: Group, on_leave: OnLeave) -> Seat:
-        return KafkaPythonSeat(self._clients, group, on_leave)
+    def _membership(self, group: Group, on_revoke: OnRevoke) -> GroupMembership:
+        return KafkaPythonMembership(self._clients, group, on_revoke)
 
     def _producer(self, group: Group | None) -> Producer:
         return KafkaPythonProducer(self._clients, group.transactional_id if group else None, self._require)
 
-    def _markers(self, group: Group) -> Markers:
-        return DroppedMarkers(self._clients, group, self._metadata, self._stored_offsets)
+    def _repair(self, group: Group) -> TransactionRepair:
+        return HangingTransactionRepair(self._clients, group, self._metadata, self._stored_offsets)
 
     def _topics(self, topics: list[str]) -> dict[str, Topic]:
         with translated("describe topics"):
@@ -97,8 +97,8 @@ class KafkaPythonTransport(RemoteTransport):
             if each["error_code"]
         }
 
-    def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
-        spec = when if isinstance(when, int) else OffsetSpec[when.upper()]
+    def _offsets(self, partitions: list[TopicPartition], query: OffsetQuery) -> dict[TopicPartition, int]:
+        spec = query if isinstance(query, int) else OffsetSpec[query.upper()]
         specs = {ClientPartition(*partition): spec for partition in partitions}
         with translated("look up offsets"):
             found = self._admin.list_partition_offsets(specs, isolation_level="read_committed")

@@ -26,12 +26,12 @@ from streamclf.transport.tokens import Tokens
 
 CALL_TIMEOUT_MS = int(CALL_TIMEOUT * 1000)
 # confluent-kafka stores a commit's note as a C string, and reads past the end of any other.
-NOTE_END = "\0"
+METADATA_TERMINATOR = "\0"
 
 _serials = count(1)
 
 
-class _Complaints(logging.Handler):
+class _ClientLog(logging.Handler):
     """All of kafka-python's clients write to one logger, but each from a thread named after its client id."""
 
     def __init__(self) -> None:
@@ -40,13 +40,13 @@ class _Complaints(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         client_id = (record.threadName or "").removeprefix("kafka-io-")
-        self.diagnoses.get(client_id, Diagnosis()).hear(record.getMessage())
+        self.diagnoses.get(client_id, Diagnosis()).record_error(record.getMessage())
 
 
-_COMPLAINTS = _Complaints()
+_CLIENT_LOG = _ClientLog()
 
 
-def fault_of(error: BaseException, doing: str) -> StreamclfError:
+def translate_error(error: BaseException, doing: str) -> StreamclfError:
     # A producer in an error state wraps the broker's error in its own, or only quotes it.
     text = " ".join(map(str, [error, *error.args]))
     quoted = REAUTHENTICATION not in text and re.search(r"\[Error (\d+)\]", text)
@@ -58,13 +58,13 @@ def translated(doing: str) -> Iterator[None]:
     try:
         yield
     except KafkaError as error:
-        raise fault_of(error, doing) from None
+        raise translate_error(error, doing) from None
 
 
-def offsets_of(marks: Offsets) -> dict[Any, Any]:
+def to_client_offsets(offsets: Offsets) -> dict[Any, Any]:
     return {
-        ClientPartition(*partition): ClientOffset(offset, note + NOTE_END)
-        for partition, (offset, note) in marks.items()
+        ClientPartition(*partition): ClientOffset(offset, metadata + METADATA_TERMINATOR)
+        for partition, (offset, metadata) in offsets.items()
     }
 
 
@@ -87,7 +87,7 @@ class Clients:
         # At DEBUG it logs passwords and payloads, whatever level the application asks of the root logger.
         logger = logging.getLogger("kafka")
         logger.setLevel(logging.WARNING)
-        logger.addHandler(_COMPLAINTS)
+        logger.addHandler(_CLIENT_LOG)
         logger.propagate = False
 
         self.settings = settings
@@ -98,7 +98,7 @@ class Clients:
             ):
                 raise StreamclfError(f"kafka-python has no option {name}, which kafka.properties sets")
         client_id = str(self._raw.get("client_id", f"streamclf-{next(_serials)}"))
-        _COMPLAINTS.diagnoses[client_id] = diagnosis
+        _CLIENT_LOG.diagnoses[client_id] = diagnosis
         security = load_security(settings)
         tokens = security.tokens and _TokenProvider(security.tokens, settings.oauth_extensions)
         self._shared = {

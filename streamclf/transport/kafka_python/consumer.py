@@ -20,12 +20,12 @@ from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
 from streamclf.transport.driver import RecordBatch
 from streamclf.transport.faults import raise_if_final
-from streamclf.transport.kafka_python.config import Clients, fault_of, translated
-from streamclf.transport.kafka_python.internals import connected, salvage
+from streamclf.transport.kafka_python.config import Clients, translate_error, translated
+from streamclf.transport.kafka_python.internals import connected, refetch_batch
 from streamclf.transport.protocol import Batch, Record, TopicPartition
 
 # An empty poll costs two hops to the IO thread and leaves cycles to collect, so a follower rests after one.
-_REST_SECONDS = 0.02
+_IDLE_PAUSE_SECONDS = 0.02
 
 _SEQUENTIAL = {"fetch_max_wait_ms": properties.FETCH_WAIT_MS}
 _RANDOM = {
@@ -59,69 +59,69 @@ class KafkaPythonConsumer:
             **(_RANDOM if random_access else _SEQUENTIAL),
         )
         # For each partition being read, an offset that reading is known to have reached.
-        self._reached: dict[TopicPartition, int] = {}
-        self._rest = 0 if random_access else _REST_SECONDS
-        self._resting_until = 0.0
+        self._positions: dict[TopicPartition, int] = {}
+        self._idle_pause = 0 if random_access else _IDLE_PAUSE_SECONDS
+        self._paused_until = 0.0
         self.out_of_range: set[TopicPartition] = set()
 
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
-        self._assign(self._reached | dict(offsets))
+        self._assign(self._positions | dict(offsets))
         for partition, offset in offsets.items():
             self._consumer.seek(ClientPartition(*partition), offset)
 
     def drop(self, partitions: Collection[TopicPartition]) -> None:
-        self._assign({key: offset for key, offset in self._reached.items() if key not in partitions})
+        self._assign({key: offset for key, offset in self._positions.items() if key not in partitions})
 
     def poll(self, limit: int, timeout: float) -> Batch:
-        if not timeout and time.monotonic() < self._resting_until:
+        if not timeout and time.monotonic() < self._paused_until:
             return RecordBatch([])
-        if not self._reached:
+        if not self._positions:
             time.sleep(timeout)
             return RecordBatch([])
         polled = {}
         try:
             polled = self._consumer.poll(timeout * 1000, limit)
         except CorruptRecordError:
-            return RecordBatch(self._salvage(limit))
+            return RecordBatch(self._refetch(limit))
         except KafkaError as error:
-            self._note(error)
-        self._resting_until = 0 if polled else time.monotonic() + self._rest
-        self._reached |= {TopicPartition(*key): records[-1].offset + 1 for key, records in polled.items()}
+            self._handle_error(error)
+        self._paused_until = 0 if polled else time.monotonic() + self._idle_pause
+        self._positions |= {TopicPartition(*key): records[-1].offset + 1 for key, records in polled.items()}
         return ConsumerRecordBatch(list(chain.from_iterable(polled.values())))
 
     def position(self, partition: TopicPartition) -> int:
         try:
-            self._reached[partition] = self._consumer.position(ClientPartition(*partition), 0)
+            self._positions[partition] = self._consumer.position(ClientPartition(*partition), 0)
         except KafkaError as error:
-            self._note(error)
-        return self._reached[partition]
+            self._handle_error(error)
+        return self._positions[partition]
 
     def close(self) -> None:
         self._consumer.close(autocommit=False)
 
-    def _assign(self, reached: dict[TopicPartition, int]) -> None:
-        if reached.keys() != self._reached.keys():
-            self._consumer.assign([ClientPartition(*partition) for partition in reached])
-        self._reached = reached
+    def _assign(self, positions: dict[TopicPartition, int]) -> None:
+        if positions.keys() != self._positions.keys():
+            self._consumer.assign([ClientPartition(*partition) for partition in positions])
+        self._positions = positions
 
-    def _note(self, error: Any) -> None:
+    def _handle_error(self, error: Any) -> None:
         if isinstance(error, OffsetOutOfRangeError | LogTruncationError):
             keys = error.args[0] if isinstance(error, OffsetOutOfRangeError) else error.divergent_offsets
             self.out_of_range.update(TopicPartition(*key) for key in keys)
         elif isinstance(error, UnsupportedCodecError):
             raise StreamclfError("cannot read a batch: the library for its compression is missing") from None
         else:
-            topics = " or ".join(sorted({partition.topic for partition in self._reached}))
-            raise_if_final(fault_of(error, f"read topic {topics}"))
+            topics = " or ".join(sorted({partition.topic for partition in self._positions}))
+            raise_if_final(translate_error(error, f"read topic {topics}"))
 
-    def _salvage(self, limit: int) -> list[Record]:
+    def _refetch(self, limit: int) -> list[Record]:
         """The error names no partition, so each that has records waiting is looked at."""
-        positions = {partition: self.position(partition) for partition in self._reached}
+        positions = {partition: self.position(partition) for partition in self._positions}
         records: list[Record] = []
         with suppress(RetriableError), translated("read a batch"), connected(self._clients) as connections:
             for partition, offset in positions.items():
                 if offset < (self._consumer.highwater(ClientPartition(*partition)) or 0):
-                    found, after = salvage(connections, partition, offset)
+                    found, after = refetch_batch(connections, partition, offset)
                     room = limit - len(records)
                     records += found[:room]
                     positions[partition] = found[room].offset if len(found) > room else after

@@ -3,9 +3,9 @@
 | Part | Delete it when |
 |---|---|
 | `broker_ids` | The admin client's `describe_cluster` works on Kafka 3.6 |
-| `Coordinator` | No supported Kafka release drops transaction markers (KAFKA-20734) |
-| `salvage` | The consumer reads a batch in which a header's name is not UTF-8 |
-| `Connections` | The last two are gone |
+| `TransactionCoordinator` | No supported Kafka release drops transaction markers (KAFKA-20734) |
+| `refetch_batch` | The consumer reads a batch in which a header's name is not UTF-8 |
+| `BrokerConnections` | The last two are gone |
 """
 
 import logging
@@ -46,21 +46,21 @@ _FETCH_VERSION = 12
 _DECOMPRESSORS = [bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode]
 
 
-class Connections(KafkaConnectionManager):  # type: ignore[misc]
+class BrokerConnections(KafkaConnectionManager):  # type: ignore[misc]
     """It has no thread: the caller's turns its event loop."""
 
     def __init__(self, **options: object) -> None:
         self.selector = NetworkSelector()
         super().__init__(self.selector, **options)
 
-    def ask(self, node: int, request: Any) -> Any:
+    def request(self, node: int, request: Any) -> Any:
         return self.run(self.send, request, node)
 
 
 @contextmanager
-def connected(clients: Clients) -> Iterator[Connections]:
+def connected(clients: Clients) -> Iterator[BrokerConnections]:
     connections = clients.open(
-        Connections, request_timeout_ms=CALL_TIMEOUT_MS, receive_message_max_bytes=_LARGEST_ANSWER_BYTES
+        BrokerConnections, request_timeout_ms=CALL_TIMEOUT_MS, receive_message_max_bytes=_LARGEST_ANSWER_BYTES
     )
     with closing(connections.selector), closing(connections):
         connections.bootstrap(CALL_TIMEOUT_MS)
@@ -72,18 +72,18 @@ def broker_ids(admin: Any) -> list[int]:
     return [broker["node_id"] for broker in admin._manager.run(admin._get_cluster_metadata, [])["brokers"]]
 
 
-class Coordinator:
+class TransactionCoordinator:
     """The broker `node`, which coordinates the transactions of `transactional_id`."""
 
-    def __init__(self, connections: Connections, transactional_id: str, node: int) -> None:
+    def __init__(self, connections: BrokerConnections, transactional_id: str, node: int) -> None:
         self._connections = connections
         self._id = transactional_id
         self._node = node
         self._producer: dict[str, object] = {}
 
-    def take_over(self, timeout_ms: int) -> None:
+    def init_producer(self, timeout_ms: int) -> None:
         """Fence the id's producer, and wait until its last transaction has ended."""
-        answer = self._ask(
+        answer = self._request(
             InitProducerIdRequest(
                 transactional_id=self._id,
                 transaction_timeout_ms=timeout_ms,
@@ -97,14 +97,16 @@ class Coordinator:
         self._producer = {"transactional_id": self._id, "producer_id": producer_id, "producer_epoch": epoch}
 
     def add_offsets(self, group: str) -> None:
-        self._ask(AddOffsetsToTxnRequest(**self._producer, group_id=group, max_version=_TRANSACTION_VERSION))
+        self._request(
+            AddOffsetsToTxnRequest(**self._producer, group_id=group, max_version=_TRANSACTION_VERSION)
+        )
 
     def add_partition(self, partition: TopicPartition) -> None:
         topic = AddPartitionsToTxnRequest.AddPartitionsToTxnTopic(
             name=partition.topic, partitions=[partition.number]
         )
         fields = {f"v3_and_below_{name}": value for name, value in self._producer.items()}
-        self._ask(
+        self._request(
             AddPartitionsToTxnRequest(
                 **fields, v3_and_below_topics=[topic], max_version=_TRANSACTION_VERSION
             ),
@@ -114,11 +116,13 @@ class Coordinator:
         )
 
     def end(self, *, commit: bool) -> None:
-        self._ask(EndTxnRequest(**self._producer, committed=commit, max_version=_TRANSACTION_VERSION))
+        self._request(EndTxnRequest(**self._producer, committed=commit, max_version=_TRANSACTION_VERSION))
 
-    def _ask(self, request: Any, error_of: Callable[[Any], int] = lambda answer: answer.error_code) -> Any:
+    def _request(
+        self, request: Any, error_of: Callable[[Any], int] = lambda answer: answer.error_code
+    ) -> Any:
         for _ in attempts(CALL_TIMEOUT):
-            if not (code := error_of(answer := self._connections.ask(self._node, request))):
+            if not (code := error_of(answer := self._connections.request(self._node, request))):
                 return answer
             # Mostly it is still writing the markers of the transaction before.
             error = fault(code, f"use transactional id {self._id}", f"error {code}")
@@ -127,7 +131,9 @@ class Coordinator:
         raise error
 
 
-def salvage(connections: Connections, partition: TopicPartition, offset: int) -> tuple[list[Record], int]:
+def refetch_batch(
+    connections: BrokerConnections, partition: TopicPartition, offset: int
+) -> tuple[list[Record], int]:
     """The rest of the next visible batch, unless the consumer can read it, and where to go on from."""
     fetched = _fetch(connections, partition, offset)
     aborted = {(each.producer_id, each.first_offset) for each in fetched.aborted_transactions or ()}
@@ -154,7 +160,7 @@ def salvage(connections: Connections, partition: TopicPartition, offset: int) ->
     return [], offset
 
 
-def _fetch(connections: Connections, partition: TopicPartition, offset: int) -> Any:
+def _fetch(connections: BrokerConnections, partition: TopicPartition, offset: int) -> Any:
     cluster, doing = connections.cluster, f"read topic {partition.topic}"
     connections.run(connections.wait_for, cluster.add_topic(partition.topic), CALL_TIMEOUT_MS)
     if (leader := cluster.leader_for_partition(ClientPartition(*partition))) is None:
@@ -167,7 +173,7 @@ def _fetch(connections: Connections, partition: TopicPartition, offset: int) -> 
         topics=[FetchRequest.FetchTopic(topic=partition.topic, partitions=[wanted])],
         max_version=_FETCH_VERSION,
     )
-    fetched = connections.ask(leader, request).responses[0].partitions[0]
+    fetched = connections.request(leader, request).responses[0].partitions[0]
     if fetched.error_code:
         raise fault(fetched.error_code, doing, f"error {fetched.error_code}")
     return fetched

@@ -6,7 +6,7 @@ Unlike the admin client, a consumer waits for a transaction that holds the offse
 from kafka import KafkaConsumer
 from kafka import TopicPartition as ClientPartition
 
-from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, NOTE_END, Clients, translated
+from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, METADATA_TERMINATOR, Clients, translated
 from streamclf.transport.protocol import OffsetAndMetadata, Offsets, TopicPartition
 
 
@@ -16,15 +16,15 @@ class KafkaPythonOffsets:
         self._group = group
 
     def committed(self, partitions: list[TopicPartition]) -> Offsets:
-        marks = {}
+        offsets = {}
         with translated(f"read the offsets of group {self._group}"):
             for partition in partitions:
                 key = ClientPartition(*partition)
                 if found := self._consumer.committed(key, metadata=True, timeout_ms=CALL_TIMEOUT_MS):
-                    marks[partition] = OffsetAndMetadata(
-                        found.offset, (found.metadata or "").removesuffix(NOTE_END)
+                    offsets[partition] = OffsetAndMetadata(
+                        found.offset, (found.metadata or "").removesuffix(METADATA_TERMINATOR)
                     )
-        return marks
+        return offsets
 
     def close(self) -> None:
         self._consumer.close(autocommit=False)

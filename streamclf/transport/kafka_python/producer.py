@@ -15,10 +15,22 @@ from kafka.errors import KafkaError, TopicAuthorizationFailedError
 from streamclf.background import in_background
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Outgoing, Term, wait_for_close
+from streamclf.transport.driver import (
+    CALL_TIMEOUT,
+    TRANSACTION_TIMEOUT_MS,
+    Assignment,
+    OutgoingRecords,
+    wait_for_close,
+)
 from streamclf.transport.faults import missing_topic
-from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, fault_of, offsets_of, translated
-from streamclf.transport.partitioner import place
+from streamclf.transport.kafka_python.config import (
+    CALL_TIMEOUT_MS,
+    Clients,
+    to_client_offsets,
+    translate_error,
+    translated,
+)
+from streamclf.transport.partitioner import partition_numbers
 from streamclf.transport.protocol import Headers, Offsets
 
 # What a queued record costs beyond its value, mostly for its future.
@@ -63,12 +75,12 @@ class KafkaPythonProducer:
                 in_background(self.close)
                 raise
 
-    def send(self, records: Outgoing) -> None:
+    def send(self, records: OutgoingRecords) -> None:
         self._require_once(records.topic)
         with translated(f"write to topic {records.topic}"):
             self._begin()
             for start in range(0, len(records.values), _CHUNK):
-                self._make_room()
+                self._wait_for_queue_space()
                 self._queue(records.part(slice(start, start + _CHUNK)))
 
     def flush(self, timeout: float) -> bool:
@@ -78,11 +90,13 @@ class KafkaPythonProducer:
                 return False
         return True
 
-    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
+    def commit(self, offsets: Offsets, assignment: Assignment, timeout: float) -> None:
         with translated("commit a transaction"):
             self._begin()
-            if marks:
-                self._producer.send_offsets_to_transaction(offsets_of(marks), term.proof)
+            if offsets:
+                self._producer.send_offsets_to_transaction(
+                    to_client_offsets(offsets), assignment.group_metadata
+                )
             self._producer.commit_transaction()
         self._in_transaction = False
 
@@ -104,12 +118,12 @@ class KafkaPythonProducer:
         """Faster than its own partitioner, which sorts the topic's partitions for each record."""
         count = len(self._producer.partitions_for(topic))
         if partition is None:
-            return place(keys, count, unkeyed=random.randrange(count))
+            return partition_numbers(keys, count, unkeyed=random.randrange(count))
         if partition >= count:
             raise missing_topic(topic)
         return [partition] * len(keys)
 
-    def _queue(self, records: Outgoing) -> None:
+    def _queue(self, records: OutgoingRecords) -> None:
         topic, keys, values, headers, partition = records
         numbers = self._place(topic, keys, partition)
         send, now = self._producer.send, int(time.time() * 1000)
@@ -121,7 +135,7 @@ class KafkaPythonProducer:
         size = sum(map(len, filter(None, values))) + _RECORD_OVERHEAD * len(values)
         self._unconfirmed.append(_Sent(topic, futures, size))
 
-    def _make_room(self) -> None:
+    def _wait_for_queue_space(self) -> None:
         while self._unconfirmed and self._confirm_oldest(deadline=0):
             pass
         while sum(sent.size for sent in self._unconfirmed) > properties.QUEUE_BYTES:
@@ -136,7 +150,9 @@ class KafkaPythonProducer:
             if not future.is_done:
                 return False
             if future.exception:
-                raise fault_of(future.exception, f"write to topic {_denied(future.exception) or topic}")
+                raise translate_error(
+                    future.exception, f"write to topic {_denied_topic(future.exception) or topic}"
+                )
         self._unconfirmed.popleft()
         return True
 
@@ -145,7 +161,7 @@ def _without_nulls(headers: Headers) -> Headers:
     return [(name, value or b"") for name, value in headers]
 
 
-def _denied(error: Exception) -> str | None:
+def _denied_topic(error: Exception) -> str | None:
     """In a transaction, one denied topic fails the records of all."""
     named = error.args if isinstance(error, TopicAuthorizationFailedError) else ()
     return next((min(topics) for topics in named if isinstance(topics, set)), None)

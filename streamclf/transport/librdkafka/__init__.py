@@ -10,15 +10,22 @@ from confluent_kafka import TopicPartition as ClientPartition
 from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic, OffsetSpec, ResourceType  # type: ignore[attr-defined]
 
 from streamclf.settings.kafka import KafkaSettings
-from streamclf.transport.driver import CALL_TIMEOUT, Consumer, Markers, OnLeave, Producer, Seat
+from streamclf.transport.driver import (
+    CALL_TIMEOUT,
+    Consumer,
+    GroupMembership,
+    OnRevoke,
+    Producer,
+    TransactionRepair,
+)
 from streamclf.transport.faults import Code, MissingTopic
-from streamclf.transport.librdkafka.config import Clients, fault_of, translated
+from streamclf.transport.librdkafka.config import Clients, translate_error, translated
 from streamclf.transport.librdkafka.consumer import LibrdkafkaConsumer
+from streamclf.transport.librdkafka.membership import LibrdkafkaMembership
 from streamclf.transport.librdkafka.offsets import LibrdkafkaOffsets
 from streamclf.transport.librdkafka.producer import LibrdkafkaProducer
-from streamclf.transport.librdkafka.seat import LibrdkafkaSeat
 from streamclf.transport.protocol import Group, Topic, TopicPartition
-from streamclf.transport.remote import GroupOffsets, RemoteTransport, When, topic_id
+from streamclf.transport.remote import GroupOffsets, OffsetQuery, RemoteTransport, topic_id
 
 log = logging.getLogger(__name__)
 
@@ -35,28 +42,30 @@ class LibrdkafkaTransport(RemoteTransport):
     def _consumer(self, *, random_access: bool) -> Consumer:
         return LibrdkafkaConsumer(self._clients, self._group, random_access=random_access)
 
-    def _seat(self, group: Group, on_leave: OnLeave) -> Seat:
-        return LibrdkafkaSeat(self._clients, group, on_leave)
+    def _membership(self, group: Group, on_revoke: OnRevoke) -> GroupMembership:
+        return LibrdkafkaMembership(self._clients, group, on_revoke)
 
     def _producer(self, group: Group | None) -> Producer:
         return LibrdkafkaProducer(self._clients, group.transactional_id if group else None)
 
-    def _markers(self, group: Group) -> Markers:
+    def _repair(self, group: Group) -> TransactionRepair:
         """With kafka-python, since librdkafka cannot ask how a transaction ended."""
         if any(name.startswith(("sasl.", "security.", "ssl.")) for name in self._settings.properties):
             log.warning("with security in kafka.properties, transactions that brokers leave open stay open")
-            return Markers()
-        from streamclf.transport.kafka_python import config, markers
+            return TransactionRepair()
+        from streamclf.transport.kafka_python import config, transaction_repair
 
         settings = self._settings.model_copy(update={"properties": {}})
         clients = config.Clients(settings, self._diagnosis)
-        return markers.DroppedMarkers(clients, group, self._metadata, self._stored_offsets)
+        return transaction_repair.HangingTransactionRepair(
+            clients, group, self._metadata, self._stored_offsets
+        )
 
-    def _hear_complaints(self) -> None:
+    def _poll_client_errors(self) -> None:
         self._admin.poll(0)
 
     def _topics(self, topics: list[str]) -> dict[str, Topic]:
-        self._hear_complaints()
+        self._poll_client_errors()
         if not topics:
             self._broker_count()
         existing = []
@@ -68,7 +77,7 @@ class LibrdkafkaTransport(RemoteTransport):
             if error is None:
                 existing.append(name)
             elif error.code() != Code.UNKNOWN_TOPIC_OR_PARTITION:
-                raise fault_of(error, f"describe topic {name}")
+                raise translate_error(error, f"describe topic {name}")
         if not existing:
             return {}
         found = {}
@@ -99,7 +108,7 @@ class LibrdkafkaTransport(RemoteTransport):
                 configs[resource.name] = {each.name: each.value for each in entries if each.value is not None}
             except KafkaException as raised:
                 if raised.args[0].code() != Code.TOPIC_AUTHORIZATION_FAILED:
-                    raise fault_of(raised.args[0], f"describe topic {resource.name}") from None
+                    raise translate_error(raised.args[0], f"describe topic {resource.name}") from None
         return configs
 
     def _create(self, topics: Mapping[str, Topic]) -> dict[str, tuple[int, str]]:
@@ -115,8 +124,8 @@ class LibrdkafkaTransport(RemoteTransport):
                 refused[name] = raised.args[0].code(), raised.args[0].str()
         return refused
 
-    def _offsets(self, partitions: list[TopicPartition], when: When) -> dict[TopicPartition, int]:
-        spec = OffsetSpec.for_timestamp(when) if isinstance(when, int) else getattr(OffsetSpec, when)()
+    def _offsets(self, partitions: list[TopicPartition], query: OffsetQuery) -> dict[TopicPartition, int]:
+        spec = OffsetSpec.for_timestamp(query) if isinstance(query, int) else getattr(OffsetSpec, query)()
         with translated("look up offsets"):
             answers = self._admin.list_offsets(
                 {ClientPartition(*partition): spec for partition in partitions},

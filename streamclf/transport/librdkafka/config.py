@@ -29,16 +29,16 @@ _LOCAL_CODES = {
 }
 
 
-def fault_of(error: KafkaError, doing: str) -> StreamclfError:
+def translate_error(error: KafkaError, doing: str) -> StreamclfError:
     return fault(_LOCAL_CODES.get(error.code(), error.code()), doing, error.name())
 
 
-def fault_raised(raised: BaseException | None, doing: str) -> StreamclfError:
+def translate_exception(raised: BaseException | None, doing: str) -> StreamclfError:
     # confluent-kafka wraps the error of a producer that fails for good while other callbacks are due.
     while isinstance(raised, SystemError):
         raised = raised.__cause__
     if isinstance(raised, KafkaException):
-        return fault_of(raised.args[0], doing)
+        return translate_error(raised.args[0], doing)
     return RetriableError(f"cannot {doing} just now: the client has failed")
 
 
@@ -47,14 +47,14 @@ def translated(doing: str) -> Iterator[None]:
     try:
         yield
     except (KafkaException, SystemError) as raised:
-        raise fault_raised(raised, doing) from None
+        raise translate_exception(raised, doing) from None
 
 
-def offsets_of(marks: Offsets) -> list[ClientPartition]:
-    return [ClientPartition(*partition, mark.offset, mark.metadata) for partition, mark in marks.items()]
+def to_client_offsets(offsets: Offsets) -> list[ClientPartition]:
+    return [ClientPartition(*partition, *committed) for partition, committed in offsets.items()]
 
 
-def look_up(client: Consumer | Producer, topic: str, known: set[str]) -> None:
+def prefetch_metadata(client: Consumer | Producer, topic: str, known: set[str]) -> None:
     """Left alone, a client starts on a new topic only at its next timer, up to a second away."""
     if topic not in known:
         known.add(topic)
@@ -62,7 +62,7 @@ def look_up(client: Consumer | Producer, topic: str, known: set[str]) -> None:
             client.list_topics(topic, _LOOKUP_TIMEOUT)
 
 
-class _Complaints(logging.Logger):
+class _ClientLog(logging.Logger):
     """Given to librdkafka, which would otherwise write to standard error."""
 
     def __init__(self, diagnosis: Diagnosis) -> None:
@@ -70,7 +70,7 @@ class _Complaints(logging.Logger):
         self._diagnosis = diagnosis
 
     def handle(self, record: logging.LogRecord) -> None:
-        self._diagnosis.hear(record.getMessage())
+        self._diagnosis.record_error(record.getMessage())
 
 
 class Clients:
@@ -86,8 +86,8 @@ class Clients:
             "reconnect.backoff.max.ms": properties.RECONNECT_MAX_MS,
             "socket.keepalive.enable": True,
             "socket.nagle.disable": True,
-            "logger": _Complaints(diagnosis),
-            "error_cb": lambda error: diagnosis.hear(error.str()),
+            "logger": _ClientLog(diagnosis),
+            "error_cb": lambda error: diagnosis.record_error(error.str()),
             **_security(settings),
         }
         if settings.session_timeout:
@@ -99,7 +99,7 @@ class Clients:
         except KafkaException as raised:
             error = raised.args[0]
             if error.code() != KafkaError._INVALID_ARG:
-                raise fault_of(error, "start librdkafka") from None
+                raise translate_error(error, "start librdkafka") from None
             # Its text quotes the value, which may be a secret.
             named = [name for name in self._raw if re.search(rf"\b{re.escape(name)}\b", error.str())]
             raise StreamclfError(

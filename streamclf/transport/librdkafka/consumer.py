@@ -11,7 +11,7 @@ from confluent_kafka import TopicPartition as ClientPartition
 
 from streamclf.transport import properties
 from streamclf.transport.faults import damaged_batch, raise_if_final
-from streamclf.transport.librdkafka.config import Clients, fault_of, look_up, translated
+from streamclf.transport.librdkafka.config import Clients, prefetch_metadata, translate_error, translated
 from streamclf.transport.protocol import Batch, Headers, Record, TopicPartition
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class LibrdkafkaConsumer:
         }
         self._consumer = clients.open(Consumer, config | (_RANDOM if random_access else _SEQUENTIAL))
         # For each partition being read, an offset that reading is known to have reached.
-        self._reached: dict[TopicPartition, int] = {}
+        self._positions: dict[TopicPartition, int] = {}
         self._topics: set[str] = set()
         self.out_of_range: set[TopicPartition] = set()
 
@@ -108,16 +108,16 @@ class LibrdkafkaConsumer:
             self._consumer.incremental_assign(
                 [ClientPartition(*key, offset) for key, offset in offsets.items()]
             )
-        self._reached |= offsets
+        self._positions |= offsets
         for partition in offsets:
-            look_up(self._consumer, partition.topic, self._topics)
+            prefetch_metadata(self._consumer, partition.topic, self._topics)
 
     def drop(self, partitions: Collection[TopicPartition]) -> None:
-        if dropped := [partition for partition in partitions if partition in self._reached]:
+        if dropped := [partition for partition in partitions if partition in self._positions]:
             with translated("stop reading"):
                 self._consumer.incremental_unassign([ClientPartition(*partition) for partition in dropped])
             for partition in dropped:
-                del self._reached[partition]
+                del self._positions[partition]
 
     def poll(self, limit: int, timeout: float) -> Batch:
         deadline = time.monotonic() + timeout
@@ -131,7 +131,7 @@ class LibrdkafkaConsumer:
     def position(self, partition: TopicPartition) -> int:
         # Negative until something is consumed.
         (consumed,) = self._consumer.position([ClientPartition(*partition)])
-        return max(consumed.offset, self._reached[partition])
+        return max(consumed.offset, self._positions[partition])
 
     def close(self) -> None:
         self._consumer.close()
@@ -142,17 +142,17 @@ class LibrdkafkaConsumer:
         if not any(errors):
             return messages
         for message, error in zip(messages, errors, strict=True):
-            if error and _partition(message) in self._reached:
-                self._note(_partition(message), message.offset() or 0, error)
+            if error and _partition(message) in self._positions:
+                self._handle_error(_partition(message), message.offset() or 0, error)
         return [message for message, error in zip(messages, errors, strict=True) if not error]
 
-    def _note(self, partition: TopicPartition, offset: int, error: KafkaError) -> None:
+    def _handle_error(self, partition: TopicPartition, offset: int, error: KafkaError) -> None:
         if error.code() == KafkaError._PARTITION_EOF:
-            self._reached[partition] = offset
+            self._positions[partition] = offset
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self.out_of_range.add(partition)
         elif error.code() in _DAMAGED:
             # librdkafka would go on past the batch.
             raise damaged_batch(partition.topic, offset)
         else:
-            raise_if_final(fault_of(error, f"read topic {partition.topic}"))
+            raise_if_final(translate_error(error, f"read topic {partition.topic}"))

@@ -8,7 +8,7 @@ from confluent_kafka import Consumer
 from confluent_kafka import TopicPartition as ClientPartition
 
 from streamclf.transport.faults import raise_if_final
-from streamclf.transport.librdkafka.config import Clients, fault_of, translated
+from streamclf.transport.librdkafka.config import Clients, translate_error, translated
 from streamclf.transport.protocol import OffsetAndMetadata, Offsets, TopicPartition
 
 _TIMEOUT = 1.0
@@ -27,9 +27,9 @@ class LibrdkafkaOffsets:
         finally:
             # A denied group only times out above, and is reported here.
             while (event := self._consumer.poll(0)) is not None and (error := event.error()):
-                raise_if_final(fault_of(error, self._doing))
+                raise_if_final(translate_error(error, self._doing))
         if failed := [each.error for each in found if each.error]:
-            raise fault_of(failed[0], self._doing)
+            raise translate_error(failed[0], self._doing)
         return {
             TopicPartition(each.topic, each.partition): OffsetAndMetadata(each.offset, each.metadata or "")
             for each in found

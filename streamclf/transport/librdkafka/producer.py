@@ -9,14 +9,20 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.driver import CALL_TIMEOUT, CLOSE_TIMEOUT, TRANSACTION_TIMEOUT_MS, Outgoing, Term
+from streamclf.transport.driver import (
+    CALL_TIMEOUT,
+    CLOSE_TIMEOUT,
+    TRANSACTION_TIMEOUT_MS,
+    Assignment,
+    OutgoingRecords,
+)
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.librdkafka.config import (
     Clients,
-    fault_of,
-    fault_raised,
-    look_up,
-    offsets_of,
+    prefetch_metadata,
+    to_client_offsets,
+    translate_error,
+    translate_exception,
     translated,
 )
 from streamclf.transport.protocol import Offsets
@@ -33,7 +39,7 @@ class LibrdkafkaProducer:
 
         def on_failure(error: KafkaError, message: Message) -> None:
             if not faults or isinstance(faults[0], RetriableError):
-                faults[:] = [fault_of(error, f"write to topic {message.topic()}")]
+                faults[:] = [translate_error(error, f"write to topic {message.topic()}")]
 
         config: dict[str, object] = {
             "enable.idempotence": True,
@@ -63,8 +69,8 @@ class LibrdkafkaProducer:
             with translated(f"use transactional id {transactional_id}"):
                 self._producer.init_transactions(2 * CALL_TIMEOUT)
 
-    def send(self, records: Outgoing) -> None:
-        look_up(self._producer, records.topic, self._topics)
+    def send(self, records: OutgoingRecords) -> None:
+        prefetch_metadata(self._producer, records.topic, self._topics)
         try:
             self._begin()
             self._queue(records)
@@ -74,7 +80,7 @@ class LibrdkafkaProducer:
                 self._producer.poll(0)
         except (KafkaException, SystemError) as raised:
             self._raise_final_cause()
-            raise fault_raised(raised, f"write to topic {records.topic}") from None
+            raise translate_exception(raised, f"write to topic {records.topic}") from None
 
     def flush(self, timeout: float) -> bool:
         try:
@@ -88,12 +94,14 @@ class LibrdkafkaProducer:
             raise self._faults[0]
         return not pending
 
-    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
+    def commit(self, offsets: Offsets, assignment: Assignment, timeout: float) -> None:
         deadline = time.monotonic() + timeout
         with translated("commit a transaction"):
             self._begin()
-            if marks:
-                self._producer.send_offsets_to_transaction(offsets_of(marks), term.proof, timeout)
+            if offsets:
+                self._producer.send_offsets_to_transaction(
+                    to_client_offsets(offsets), assignment.group_metadata, timeout
+                )
             self._producer.commit_transaction(max(deadline - time.monotonic(), 0))
         self._in_transaction = False
 
@@ -105,7 +113,7 @@ class LibrdkafkaProducer:
             self._producer.purge(blocking=False)
             self._producer.poll(0)
 
-    def _queue(self, records: Outgoing) -> None:
+    def _queue(self, records: OutgoingRecords) -> None:
         deadline = time.monotonic() + CALL_TIMEOUT
         while (queued := self._queue_what_fits(records)) < len(records.values):
             if queued:
@@ -114,7 +122,7 @@ class LibrdkafkaProducer:
                 raise RetriableError("Kafka takes no more records just now")
             self.flush(0.01)
 
-    def _queue_what_fits(self, records: Outgoing) -> int:
+    def _queue_what_fits(self, records: OutgoingRecords) -> int:
         topic, keys, values, headers, partition = records
         columns = repeat(topic), values, keys, repeat(_BY_KEY if partition is None else partition)
         # `map` runs no Python between records, and `extend` keeps the count if the queue fills.

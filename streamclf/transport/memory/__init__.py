@@ -10,8 +10,8 @@ from collections.abc import Callable, Collection, Mapping
 from streamclf.background import at_once
 from streamclf.errors import RetriableError
 from streamclf.transport.base import BaseTransport
-from streamclf.transport.driver import Consumer, OnLeave, Producer, Seat
-from streamclf.transport.memory.clients import MemoryConsumer, MemoryProducer, MemorySeat
+from streamclf.transport.driver import Consumer, GroupMembership, OnRevoke, Producer
+from streamclf.transport.memory.clients import MemoryConsumer, MemoryMembership, MemoryProducer
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.link import Link
 from streamclf.transport.protocol import Group, OffsetRange, Offsets, Topic, TopicPartition
@@ -53,10 +53,10 @@ class MemoryTransport(BaseTransport):
     def _stored_offsets(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
         with self.link.reach() as cluster:
             for transaction in cluster.transactions.values():
-                if transaction.group == group and not transaction.marks.keys().isdisjoint(partitions):
+                if transaction.group == group and not transaction.offsets.keys().isdisjoint(partitions):
                     raise RetriableError("an open transaction holds these offsets")
-            marks = cluster.groups[group].marks
-            return {partition: marks[partition] for partition in partitions if partition in marks}
+            offsets = cluster.groups[group].offsets
+            return {partition: offsets[partition] for partition in partitions if partition in offsets}
 
     def close(self) -> None:
         """There is no connection to close."""
@@ -64,8 +64,8 @@ class MemoryTransport(BaseTransport):
     def _consumer(self, *, random_access: bool) -> Consumer:
         return MemoryConsumer(self.link)
 
-    def _seat(self, group: Group, on_leave: OnLeave) -> Seat:
-        return MemorySeat(self.link, group, on_leave)
+    def _membership(self, group: Group, on_revoke: OnRevoke) -> GroupMembership:
+        return MemoryMembership(self.link, group, on_revoke)
 
     def _producer(self, group: Group | None) -> Producer:
         return MemoryProducer(self.link, group)

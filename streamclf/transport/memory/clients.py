@@ -7,12 +7,12 @@ from contextlib import suppress
 from itertools import count, repeat
 
 from streamclf.errors import RetriableError
-from streamclf.transport.driver import OnLeave, Outgoing, RecordBatch, Term
+from streamclf.transport.driver import Assignment, OnRevoke, OutgoingRecords, RecordBatch
 from streamclf.transport.faults import MissingTopic, missing_topic
 from streamclf.transport.memory.cluster import Cluster
 from streamclf.transport.memory.group import Session
 from streamclf.transport.memory.link import Link
-from streamclf.transport.partitioner import place
+from streamclf.transport.partitioner import partition_numbers
 from streamclf.transport.protocol import Batch, Group, Headers, Offsets, Record, TopicPartition
 
 _FENCED = "the group has moved on without this member"
@@ -66,37 +66,37 @@ class MemoryConsumer:
         return records
 
 
-class MemorySeat:
-    def __init__(self, link: Link, group: Group, on_leave: OnLeave) -> None:
+class MemoryMembership:
+    def __init__(self, link: Link, group: Group, on_revoke: OnRevoke) -> None:
         self._link = link
-        self._on_leave = on_leave
+        self._on_revoke = on_revoke
         self._session = Session({*group.read, *group.held})
-        self._term: Term | None = None
+        self._assignment: Assignment | None = None
         with link.reach() as cluster:
             self._group = cluster.groups[group.name]
             link.sessions.append((self._group, self._session))
 
-    def poll(self) -> Term | None:
+    def poll(self) -> Assignment | None:
         try:
             with self._link.reach() as cluster:
                 self._group.refresh(self._session, cluster.partition_counts())
-                seated, rebalancing = self._session in self._group.sessions, self._group.rebalancing
+                in_group, rebalancing = self._session in self._group.sessions, self._group.rebalancing
         except RetriableError:
-            return self._term
-        if self._term and (rebalancing or not seated):
-            self._on_leave(seated)
-            self._term = None
-        if not self._term:
+            return self._assignment
+        if self._assignment and (rebalancing or not in_group):
+            self._on_revoke(in_group)
+            self._assignment = None
+        if not self._assignment:
             with suppress(RetriableError), self._link.reach() as cluster:
                 self._rejoin(cluster)
-        return self._term
+        return self._assignment
 
-    def commit(self, marks: Offsets, timeout: float) -> None:
+    def commit(self, offsets: Offsets, timeout: float) -> None:
         self._link.on_step("commit")
         with self._link.reach():
-            if not self._group.accepts(self._term):
+            if not self._group.accepts(self._assignment):
                 raise RetriableError(_FENCED)
-            self._group.marks |= marks
+            self._group.offsets |= offsets
         self._link.on_step("committed")
 
     def close(self) -> None:
@@ -104,12 +104,12 @@ class MemorySeat:
             with self._link.reach():
                 self._group.leave(self._session)
         except RetriableError:
-            self._link.fall_silent(self._session)
+            self._link.stop_heartbeats(self._session)
 
     def _rejoin(self, cluster: Cluster) -> None:
         if self._group.rebalancing or self._session not in self._group.sessions:
             self._group.join(self._session, cluster.partition_counts())
-        self._term = self._session.term
+        self._assignment = self._session.assignment
 
 
 class MemoryProducer:
@@ -122,9 +122,9 @@ class MemoryProducer:
         self._unkeyed = count()
         with link.reach() as cluster:
             if self._id:
-                cluster.claim(self._id, self)
+                cluster.init_producer(self._id, self)
 
-    def send(self, records: Outgoing) -> None:
+    def send(self, records: OutgoingRecords) -> None:
         topic, keys, values, headers, partition = records
         if not self._queue:
             self._losses = self._link.losses
@@ -142,14 +142,14 @@ class MemoryProducer:
         self._link.on_step("flushed")
         return True
 
-    def commit(self, marks: Offsets, term: Term, timeout: float) -> None:
+    def commit(self, offsets: Offsets, assignment: Assignment, timeout: float) -> None:
         assert self._id
         self._link.on_step("commit")
         with self._link.reach() as cluster:
             transaction = cluster.transaction(self._id, self)
-            if not cluster.groups[self._group].accepts(term):
+            if not cluster.groups[self._group].accepts(assignment):
                 raise RetriableError(_FENCED)
-            transaction.group, transaction.marks = self._group, dict(marks)
+            transaction.group, transaction.offsets = self._group, dict(offsets)
         self._link.on_step("offsets-sent")
         with self._link.reach() as cluster:
             cluster.transaction(self._id, self)
@@ -180,4 +180,4 @@ class MemoryProducer:
         if topic not in self._link.cluster.topics:
             raise missing_topic(topic)
         partitions = self._link.cluster.topics[topic].partitions
-        return place(keys, partitions, unkeyed=next(self._unkeyed) % partitions)
+        return partition_numbers(keys, partitions, unkeyed=next(self._unkeyed) % partitions)

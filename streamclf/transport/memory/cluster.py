@@ -9,7 +9,7 @@ from typing import Any
 from streamclf.errors import RetriableError
 from streamclf.transport.driver import TRANSACTION_TIMEOUT
 from streamclf.transport.faults import Code, fault, missing_topic
-from streamclf.transport.memory.group import Coordinator
+from streamclf.transport.memory.group import GroupCoordinator
 from streamclf.transport.memory.log import Log, Transaction
 from streamclf.transport.protocol import Headers, Record, Topic, TopicPartition
 
@@ -37,7 +37,7 @@ class Cluster:
         self.refusing: set[str] = set()
         self._serials = count(1)
         self.topics: dict[str, Topic] = {}
-        self.groups: defaultdict[str, Coordinator] = defaultdict(Coordinator)
+        self.groups: defaultdict[str, GroupCoordinator] = defaultdict(GroupCoordinator)
         # By transactional id: the one producer that may use it, and its open transaction.
         self.owners: dict[str, object] = {}
         self.transactions: dict[str, Transaction] = {}
@@ -52,8 +52,8 @@ class Cluster:
         with self.changed:
             del self.topics[topic]
             tables: list[dict[TopicPartition, Any]] = [self._logs]
-            tables += [group.marks for group in self.groups.values()]
-            tables += [transaction.marks for transaction in self.transactions.values()]
+            tables += [group.offsets for group in self.groups.values()]
+            tables += [transaction.offsets for transaction in self.transactions.values()]
             for table in tables:
                 for partition in [partition for partition in table if partition.topic == topic]:
                     del table[partition]
@@ -104,7 +104,7 @@ class Cluster:
             raise fault(Code.INVALID_RECORD, f"write to topic {partition.topic}")
         log.append(Record(partition, log.next_offset, self._now_ms(), key, value, headers), transaction)
 
-    def claim(self, transactional_id: str, owner: object) -> None:
+    def init_producer(self, transactional_id: str, owner: object) -> None:
         """Fence the id's earlier producer, and abort what it left open."""
         self.end_transaction(transactional_id, commit=False)
         self.owners[transactional_id] = owner
@@ -120,7 +120,7 @@ class Cluster:
             for log in transaction.logs:
                 log.append_marker(transaction)
             if commit:
-                self.groups[transaction.group].marks |= transaction.marks
+                self.groups[transaction.group].offsets |= transaction.offsets
             self.changed.notify_all()
 
     def expire(self) -> None:
@@ -131,7 +131,7 @@ class Cluster:
                 group.leave(session)
         for transactional_id, transaction in list(self.transactions.items()):
             if now - transaction.began >= TRANSACTION_TIMEOUT:
-                self.claim(transactional_id, None)
+                self.init_producer(transactional_id, None)
 
     def _now_ms(self) -> int:
         return int(self.clock() * 1000)

@@ -6,7 +6,7 @@ from typing import Literal
 
 from streamclf.errors import RetriableError
 from streamclf.transport.memory.cluster import Cluster
-from streamclf.transport.memory.group import Coordinator, Session
+from streamclf.transport.memory.group import GroupCoordinator, Session
 
 SESSION_TIMEOUT = 45.0
 
@@ -23,7 +23,7 @@ class Link:
         self.hold_sends = False
         # Called at each step. It may raise `RetriableError`, or bring about any other fault.
         self.on_step: Callable[[Step], None] = lambda step: None
-        self.sessions: list[tuple[Coordinator, Session]] = []
+        self.sessions: list[tuple[GroupCoordinator, Session]] = []
         # Goes up when queued sends are lost, so that each producer can tell.
         self.losses = 0
         self._crashed = False
@@ -42,9 +42,9 @@ class Link:
         """Nothing more reaches a broker. Sessions and transactions run out by the clock."""
         self._crashed = True
         for _, session in self.sessions:
-            self.fall_silent(session)
+            self.stop_heartbeats(session)
 
-    def fall_silent(self, session: Session) -> None:
+    def stop_heartbeats(self, session: Session) -> None:
         session.expires = min(session.expires, self.cluster.clock() + SESSION_TIMEOUT)
 
     @property

@@ -13,7 +13,7 @@ class Transaction:
     state: Literal["open", "committed", "aborted"] = "open"
     logs: list["Log"] = field(default_factory=list)
     group: str = ""
-    marks: Offsets = field(default_factory=dict)
+    offsets: Offsets = field(default_factory=dict)
 
 
 class _Entry(NamedTuple):

@@ -13,16 +13,16 @@ from queue import SimpleQueue
 from confluent_kafka import OFFSET_END, Consumer
 from confluent_kafka import TopicPartition as ClientPartition
 
-from streamclf.background import in_background, result_within, settle
+from streamclf.background import in_background, result_within, run_into
 from streamclf.transport import properties
-from streamclf.transport.driver import OnLeave, Term
+from streamclf.transport.driver import Assignment, OnRevoke
 from streamclf.transport.faults import raise_if_final
-from streamclf.transport.librdkafka.config import Clients, fault_of, offsets_of, translated
+from streamclf.transport.librdkafka.config import Clients, to_client_offsets, translate_error, translated
 from streamclf.transport.protocol import Group, Offsets, TopicPartition
 
 
-class LibrdkafkaSeat:
-    def __init__(self, clients: Clients, group: Group, on_leave: OnLeave) -> None:
+class LibrdkafkaMembership:
+    def __init__(self, clients: Clients, group: Group, on_revoke: OnRevoke) -> None:
         config: dict[str, object] = {
             "group.id": group.name,
             "group.protocol": "classic",
@@ -35,31 +35,31 @@ class LibrdkafkaSeat:
         self._consumer.subscribe(
             sorted({*group.read, *group.held}),
             on_assign=self._assigned,
-            on_revoke=lambda *_: self._hold_rebalance(orderly=True),
-            on_lost=lambda *_: self._hold_rebalance(orderly=False),
+            on_revoke=lambda *_: self._block_rebalance(orderly=True),
+            on_lost=lambda *_: self._block_rebalance(orderly=False),
         )
         self._name = group.name
-        self._on_leave = on_leave
-        self._term: Term | None = None
+        self._on_revoke = on_revoke
+        self._assignment: Assignment | None = None
         # While a rebalance is held: whether it is orderly.
-        self._leaving: bool | None = None
+        self._revoking: bool | None = None
         self._closing = False
         self._calls: SimpleQueue[tuple[Future[None], Callable[[], None]] | None] = SimpleQueue()
         self._polling, self._polled_at = self._submit(self._poll), time.monotonic()
         self._serving = in_background(self._serve)
 
-    def poll(self) -> Term | None:
-        if self._leaving is not None:
-            self._on_leave(self._leaving)
-            self._term = self._leaving = None
+    def poll(self) -> Assignment | None:
+        if self._revoking is not None:
+            self._on_revoke(self._revoking)
+            self._assignment = self._revoking = None
             self._calls.put(None)
-        elif time.monotonic() - self._polled_at >= properties.SEAT_POLL_EVERY and self._polling.done():
+        elif time.monotonic() - self._polled_at >= properties.GROUP_POLL_SECONDS and self._polling.done():
             self._polling.result()
             self._polling, self._polled_at = self._submit(self._poll), time.monotonic()
-        return self._term
+        return self._assignment
 
-    def commit(self, marks: Offsets, timeout: float) -> None:
-        committing = self._submit(lambda: self._commit(marks))
+    def commit(self, offsets: Offsets, timeout: float) -> None:
+        committing = self._submit(lambda: self._commit(offsets))
         try:
             result_within(committing, timeout, "committing offsets")
         finally:
@@ -78,29 +78,29 @@ class LibrdkafkaSeat:
 
     def _serve(self) -> None:
         while not self._closing and (waiting := self._calls.get()):
-            settle(*waiting)
+            run_into(*waiting)
 
     def _poll(self) -> None:
         event = self._consumer.poll(0)
         if event is not None and (error := event.error()):
             doing = f"read topic {event.topic()}" if event.topic() else f"join group {self._name}"
-            raise_if_final(fault_of(error, doing))
+            raise_if_final(translate_error(error, doing))
 
-    def _commit(self, marks: Offsets) -> None:
+    def _commit(self, offsets: Offsets) -> None:
         doing = f"commit for group {self._name}"
         with translated(doing):
-            results = self._consumer.commit(offsets=offsets_of(marks), asynchronous=False)
+            results = self._consumer.commit(offsets=to_client_offsets(offsets), asynchronous=False)
         for result in results:
             if result.error:
-                raise fault_of(result.error, doing)
+                raise translate_error(result.error, doing)
 
     def _assigned(self, consumer: Consumer, assigned: list[ClientPartition]) -> None:
         partitions = frozenset(TopicPartition(each.topic, each.partition) for each in assigned)
         unfetched = [ClientPartition(*partition, OFFSET_END) for partition in partitions]
         consumer.assign(unfetched)
         consumer.pause(unfetched)
-        self._term = Term(partitions, consumer.consumer_group_metadata())
+        self._assignment = Assignment(partitions, consumer.consumer_group_metadata())
 
-    def _hold_rebalance(self, *, orderly: bool) -> None:
-        self._leaving = orderly
+    def _block_rebalance(self, *, orderly: bool) -> None:
+        self._revoking = orderly
         self._serve()

@@ -18,44 +18,44 @@ from streamclf.background import in_background
 from streamclf.errors import RetriableError
 from streamclf.runtime import Backoff
 from streamclf.transport import properties
-from streamclf.transport.driver import OnLeave, Term
+from streamclf.transport.driver import Assignment, OnRevoke
 from streamclf.transport.faults import raise_if_final
-from streamclf.transport.kafka_python.config import Clients, fault_of, offsets_of, translated
+from streamclf.transport.kafka_python.config import Clients, to_client_offsets, translate_error, translated
 from streamclf.transport.protocol import Group, Offsets, TopicPartition
 
 _JOIN_POLL_MS = 500
 
 
-class _Interruption(Exception):
+class _RebalanceEvent(Exception):
     """Raised by the listener, to get back to the thread that polls."""
 
 
-class _Assigned(_Interruption): ...
+class _Assigned(_RebalanceEvent): ...
 
 
-class _Revoked(_Interruption): ...
+class _Revoked(_RebalanceEvent): ...
 
 
-class _Lost(_Interruption): ...
+class _Lost(_RebalanceEvent): ...
 
 
-class _Interrupter(ConsumerRebalanceListener):  # type: ignore[misc]
-    seated = False
+class _RaisingListener(ConsumerRebalanceListener):  # type: ignore[misc]
+    has_assignment = False
 
     def on_partitions_assigned(self, assigned: Collection[Any]) -> None:
         raise _Assigned
 
     def on_partitions_revoked(self, revoked: Collection[Any]) -> None:
-        if self.seated:
+        if self.has_assignment:
             raise _Revoked
 
     def on_partitions_lost(self, lost: Collection[Any]) -> None:
-        if self.seated:
+        if self.has_assignment:
             raise _Lost
 
 
-class KafkaPythonSeat:
-    def __init__(self, clients: Clients, group: Group, on_leave: OnLeave) -> None:
+class KafkaPythonMembership:
+    def __init__(self, clients: Clients, group: Group, on_revoke: OnRevoke) -> None:
         session = clients.settings.session_timeout
         self._consumer = clients.open(
             KafkaConsumer,
@@ -67,38 +67,38 @@ class KafkaPythonSeat:
         )
         self._name = group.name
         self._topics = sorted({*group.read, *group.held})
-        self._on_leave = on_leave
-        self._interrupter = _Interrupter()
-        self._consumer.subscribe(self._topics, listener=self._interrupter)
-        self._term: Term | None = None
+        self._on_revoke = on_revoke
+        self._listener = _RaisingListener()
+        self._consumer.subscribe(self._topics, listener=self._listener)
+        self._assignment: Assignment | None = None
         self._polled_at = 0.0
         self._closing = False
         # The consumer belongs to this call's thread until it is done.
-        self._joining: Future[Term | None] = in_background(self._join)
+        self._joining: Future[Assignment | None] = in_background(self._join)
 
-    def poll(self) -> Term | None:
-        if not self._term:
-            self._term = self._joining.result() if self._joining.done() else None
-            self._interrupter.seated = bool(self._term)
-        elif time.monotonic() - self._polled_at >= properties.SEAT_POLL_EVERY:
+    def poll(self) -> Assignment | None:
+        if not self._assignment:
+            self._assignment = self._joining.result() if self._joining.done() else None
+            self._listener.has_assignment = bool(self._assignment)
+        elif time.monotonic() - self._polled_at >= properties.GROUP_POLL_SECONDS:
             self._polled_at = time.monotonic()
-            if interruption := self._poll(0):
+            if event := self._poll(0):
                 generation = self._consumer.group_metadata().generation_id
-                self._on_leave(isinstance(interruption, _Revoked) and generation >= 0)
-                self._term, self._interrupter.seated = None, False
+                self._on_revoke(isinstance(event, _Revoked) and generation >= 0)
+                self._assignment, self._listener.has_assignment = None, False
                 self._joining = in_background(self._join)
-        return self._term
+        return self._assignment
 
-    def commit(self, marks: Offsets, timeout: float) -> None:
+    def commit(self, offsets: Offsets, timeout: float) -> None:
         with translated(f"commit for group {self._name}"):
-            self._consumer.commit(offsets_of(marks), timeout * 1000)
+            self._consumer.commit(to_client_offsets(offsets), timeout * 1000)
 
     def close(self) -> None:
-        self._closing, self._interrupter.seated = True, False
+        self._closing, self._listener.has_assignment = True, False
         wait([self._joining])
         self._consumer.close(autocommit=False)
 
-    def _join(self) -> Term | None:
+    def _join(self) -> Assignment | None:
         backoff = Backoff(first=0.05, most=0.5)
         while not self._closing:
             try:
@@ -110,30 +110,30 @@ class KafkaPythonSeat:
                 backoff.failed()
                 time.sleep(backoff.remaining)
                 continue
-            if isinstance(self._poll(_JOIN_POLL_MS), _Assigned) and (term := self._take_term()):
-                return term
+            if isinstance(self._poll(_JOIN_POLL_MS), _Assigned) and (assignment := self._read_assignment()):
+                return assignment
         return None
 
-    def _take_term(self) -> Term | None:
+    def _read_assignment(self) -> Assignment | None:
         assigned = self._consumer.assignment()
         self._consumer.pause(*assigned)
         for key in assigned:
             # With a position, it looks up no offsets.
             self._consumer.seek(key, 0)
         # Kept from now, since after a session expires it says generation -1, which fences nothing.
-        proof = self._consumer.group_metadata()
+        group_metadata = self._consumer.group_metadata()
         return (
-            Term(frozenset(TopicPartition(*key) for key in assigned), proof)
-            if proof.generation_id >= 0
+            Assignment(frozenset(TopicPartition(*key) for key in assigned), group_metadata)
+            if group_metadata.generation_id >= 0
             else None
         )
 
-    def _poll(self, timeout_ms: int) -> _Interruption | None:
+    def _poll(self, timeout_ms: int) -> _RebalanceEvent | None:
         try:
             self._consumer.poll(timeout_ms)
         except KafkaError as error:
-            if isinstance(error.__cause__, _Interruption):
+            if isinstance(error.__cause__, _RebalanceEvent):
                 return error.__cause__
-            raise_if_final(fault_of(error, f"join group {self._name}"))
-            time.sleep(min(timeout_ms / 1000, properties.SEAT_POLL_EVERY))
+            raise_if_final(translate_error(error, f"join group {self._name}"))
+            time.sleep(min(timeout_ms / 1000, properties.GROUP_POLL_SECONDS))
         return None

@@ -27,9 +27,9 @@ from kafka.errors import TransactionalIdNotFoundError
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.runtime import Job, Runtime, Timer
-from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, Markers, attempts
+from streamclf.transport.driver import CALL_TIMEOUT, TRANSACTION_TIMEOUT_MS, TransactionRepair, attempts
 from streamclf.transport.kafka_python.config import CALL_TIMEOUT_MS, Clients, translated
-from streamclf.transport.kafka_python.internals import Coordinator, broker_ids, connected
+from streamclf.transport.kafka_python.internals import TransactionCoordinator, broker_ids, connected
 from streamclf.transport.pool import ClientPool
 from streamclf.transport.protocol import Group, Topic, TopicPartition, partitions_of, transactional_id
 
@@ -73,7 +73,7 @@ class _OpenTransaction(NamedTuple):
     last_timestamp: int
 
 
-class DroppedMarkers(Markers):
+class HangingTransactionRepair(TransactionRepair):
     """Repairs a group's hanging transactions. Its work runs on background threads, one repair at a time."""
 
     def __init__(
@@ -97,8 +97,8 @@ class DroppedMarkers(Markers):
         self._seen_open: set[_OpenTransaction] = set()
         self._unstable_scans = 0
 
-    def restore(self) -> None:
-        if self._brokers_are_affected(ask=True):
+    def repair_own(self) -> None:
+        if self._brokers_are_affected(refresh=True):
             with self._admin(f"use transactional id {self._id}") as admin:
                 self._repair(admin, self._id)
 
@@ -109,7 +109,7 @@ class DroppedMarkers(Markers):
             # One marker ends all of the offsets, and this call waits for it.
             self._stable_offsets(self._group.name, sorted(partitions)[:1])
 
-    def patrol(self) -> None:
+    def poll(self) -> None:
         if (ended := self._scan_job.take()) and (error := ended.exception()):
             if isinstance(error, StreamclfError):
                 log.debug("cannot look for open transactions just now", extra={"cause": str(error)})
@@ -121,8 +121,8 @@ class DroppedMarkers(Markers):
     def close(self) -> None:
         self._admins.close()
 
-    def _brokers_are_affected(self, *, ask: bool = False) -> bool:
-        if ask or self._affected is None or self._version_timer.due():
+    def _brokers_are_affected(self, *, refresh: bool = False) -> bool:
+        if refresh or self._affected is None or self._version_timer.due():
             with self._admin("ask for the brokers' versions") as admin:
                 versions = [admin.get_broker_version_data(node).broker_version for node in broker_ids(admin)]
             self._affected = any(version >= _FIRST_AFFECTED_VERSION for version in versions)
@@ -170,11 +170,11 @@ class DroppedMarkers(Markers):
 
     def _end_again(self, admin: Any, name: str, last: Any, outcome: _Outcome) -> None:
         with connected(self._clients) as connections:
-            coordinator = Coordinator(connections, name, last.coordinator_id)
+            coordinator = TransactionCoordinator(connections, name, last.coordinator_id)
             if last.transaction_timeout_ms == outcome:
                 coordinator.resume(last.producer_id, last.producer_epoch)
             else:
-                coordinator.take_over(outcome.value)
+                coordinator.init_producer(outcome.value)
             still_open = self._open_transactions(admin, self._group.written)
             if hanging := [each.partition for each in still_open if each.producer_id == last.producer_id]:
                 time.sleep(_FENCING_SECONDS)

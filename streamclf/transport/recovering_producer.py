@@ -14,30 +14,30 @@ from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport.driver import (
     CALL_TIMEOUT,
     TRANSACTION_TIMEOUT,
-    Outgoing,
+    Assignment,
+    OutgoingRecords,
     Producer,
-    Term,
     wait_for_close,
 )
 from streamclf.transport.protocol import Headers, Offsets, TopicPartition
 
 # This many sends are held back while a commit is being confirmed. One more waits for it.
-_MAX_HELD_SENDS = 32
+_MAX_DEFERRED_SENDS = 32
 
 
-class Output:
+class RecoveringProducer:
     def __init__(self, open_producer: Callable[[], Producer], spawn: Spawn) -> None:
         self._open_producer = open_producer
         self._spawn = spawn
         self._opening: Future[Producer] | None = None
         self._committing: list[Future[None]] = []
         self._confirming: Future[None] | None = None
-        self._held: list[Outgoing] = []
+        self._deferred: list[OutgoingRecords] = []
         # These topics were written to since the last transaction.
         self._topics: set[str] = set()
         self._fault: StreamclfError | None = None
         # Whether anything was sent that no flush or commit has vouched for.
-        self.unsettled = False
+        self.has_pending = False
 
     @property
     def confirmation_failed(self) -> bool:
@@ -60,19 +60,21 @@ class Output:
     ) -> None:
         if self._fault or not values:
             return
-        self.unsettled = True
+        self.has_pending = True
         self._topics.add(topic)
-        records = Outgoing(topic, keys, values, headers, partition)
+        records = OutgoingRecords(topic, keys, values, headers, partition)
         # A send that waits is copied, since the caller may reuse its lists.
-        self._held.append(records.part(slice(None)) if self._confirming else records)
-        self.release()
+        self._deferred.append(records.part(slice(None)) if self._confirming else records)
+        self.send_deferred()
 
-    def release(self) -> None:
+    def send_deferred(self) -> None:
         """Pass the held sends to the producer, unless they can wait for the last commit's confirmation."""
-        waiting = self._confirming and not self._confirming.done() and len(self._held) <= _MAX_HELD_SENDS
-        if self._held and not (waiting or self._fault):
+        waiting = (
+            self._confirming and not self._confirming.done() and len(self._deferred) <= _MAX_DEFERRED_SENDS
+        )
+        if self._deferred and not (waiting or self._fault):
             try:
-                self._producer(CALL_TIMEOUT)
+                self._ready_producer(CALL_TIMEOUT)
             except StreamclfError as fault:
                 self._fault = fault
 
@@ -81,31 +83,31 @@ class Output:
         if self._fault:
             raise self._fault
         try:
-            return not self.unsettled or self._producer(timeout).flush(timeout)
+            return not self.has_pending or self._ready_producer(timeout).flush(timeout)
         except StreamclfError as fault:
             self._fault = fault
             raise
 
     def commit(
         self,
-        marks: Offsets,
-        term: Term,
+        offsets: Offsets,
+        assignment: Assignment,
         deadline: float,
         confirm: Callable[[Collection[str], Collection[TopicPartition]], None],
     ) -> None:
         """Commit the transaction. The next one begins only after `confirm` has passed, in the background."""
-        producer = self._producer(deadline - time.monotonic())
+        producer = self._ready_producer(deadline - time.monotonic())
         timeout = max(deadline - time.monotonic(), 0)
-        self._committing = [self._spawn(lambda: producer.commit(marks, term, timeout))]
+        self._committing = [self._spawn(lambda: producer.commit(offsets, assignment, timeout))]
         result_within(self._committing[0], timeout, "committing a transaction")
         topics, self._topics = self._topics, set()
-        self._confirming = self._spawn(lambda: confirm(topics, marks))
+        self._confirming = self._spawn(lambda: confirm(topics, offsets))
 
     def discard(self) -> Future[Any]:
         """Forget the producer, its queue and its fault. The next send opens another."""
         opening, committing = self._opening, self._committing
-        self._opening, self._committing, self._fault, self.unsettled = None, [], None, False
-        self._confirming, self._held, self._topics = None, [], set()
+        self._opening, self._committing, self._fault, self.has_pending = None, [], None, False
+        self._confirming, self._deferred, self._topics = None, [], set()
 
         def close() -> None:
             wait(committing, TRANSACTION_TIMEOUT)
@@ -114,18 +116,18 @@ class Output:
 
         return self._spawn(close)
 
-    def _producer(self, timeout: float) -> Producer:
+    def _ready_producer(self, timeout: float) -> Producer:
         """Return the producer once it may begin a transaction, and has been given the held sends."""
         producer = result_within(self.open(), timeout, "opening a producer")
         if self._confirming:
             result_within(self._confirming, timeout, "confirming a commit")
             self._confirming = None
-        while self._held:
-            producer.send(self._held.pop(0))
+        while self._deferred:
+            producer.send(self._deferred.pop(0))
         return producer
 
 
-class PlainWriter(Output):
+class RecoveringWriter(RecoveringProducer):
     def flush(self, timeout: float) -> None:
         try:
             if not self.delivered(timeout):
@@ -133,7 +135,7 @@ class PlainWriter(Output):
         except StreamclfError:
             self.discard()
             raise
-        self.unsettled = False
+        self.has_pending = False
 
     def close(self) -> None:
         wait_for_close(self.discard())
