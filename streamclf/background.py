@@ -15,14 +15,14 @@ class Spawn(Protocol):
 
 
 def in_background(call: Callable[[], T], /) -> Future[T]:
-    """Run on a daemon thread. An executor's threads would hold up the exit while brokers are down."""
+    """Run the call on a daemon thread. An executor's would hold up the exit while brokers are down."""
     future: Future[T] = Future()
     Thread(target=run_into, args=(future, call), daemon=True).start()
     return future
 
 
 def at_once(call: Callable[[], T], /) -> Future[T]:
-    """Run on this thread, which keeps a simulation deterministic."""
+    """Run the call on this thread, which keeps a simulation deterministic."""
     future: Future[T] = Future()
     run_into(future, call)
     return future

@@ -25,6 +25,8 @@ _LEADS_SECONDS = (0, 60, 3600, 86_400)
 
 @dataclass(frozen=True)
 class TopicNames:
+    """The names of a fleet's topics, by their jobs."""
+
     inputs: tuple[str, ...]
     predictions: str
     feedback: str
@@ -52,7 +54,7 @@ class TopicNames:
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """What a worker's transactions write to."""
+        """Return the topics that a worker's transactions write to."""
         return self.predictions, self.join, self.clusters, self.dead_letters
 
     @property
@@ -62,7 +64,7 @@ class TopicNames:
 
 
 def erasure_lag(settings: Settings) -> float:
-    """How long a segment may stay open, and so how long text outlives its retention or its tombstone."""
+    """Return how long a segment may stay open, and so how long text outlives its retention or tombstone."""
     return min(settings.join.max_age, 86_400)
 
 
@@ -98,7 +100,7 @@ def owned_topics(settings: Settings, brokers: int = _REPLICATION) -> dict[str, T
 
 
 def topic_faults(names: TopicNames, found: Mapping[str, Topic]) -> list[str]:
-    """Settings of existing topics under which data would be lost or refused, each with its remedy."""
+    """List the settings of existing topics that would lose or refuse data, each with its remedy."""
     faults = []
     if (training := found.get(names.training)) is not None:
         if training.partitions != 1:
@@ -172,7 +174,7 @@ def _create_with_allowed_config(
 
 
 def record_limit(topic: Topic) -> int:
-    """The most bytes that one record of this topic can safely hold."""
+    """Return the most bytes that one record of this topic can safely hold."""
     allowed = int(topic.config.get("max.message.bytes", _BROKER_DEFAULT_MESSAGE_BYTES))
     return min(allowed, _MAX_MESSAGE_BYTES) - _BATCH_OVERHEAD_BYTES
 

@@ -1,4 +1,4 @@
-"""A `Transport` from a client's consumer, seat and producer."""
+"""Builds a `Transport` from one client's consumer, group membership and producer."""
 
 import time
 from abc import abstractmethod
@@ -35,6 +35,8 @@ from streamclf.transport.start_offsets import (
 
 
 class BaseTransport(Transport):
+    """The part of a `Transport` that all clients share. Any thread may call it."""
+
     def __init__(self, spawn: Spawn = in_background, clock: Callable[[], float] = time.monotonic) -> None:
         self._spawn = spawn
         self._clock = clock
@@ -107,5 +109,5 @@ class BaseTransport(Transport):
         return find_start_offsets(self, group, partitions, topics, stored, previous)
 
     def _require(self, *topics: str) -> None:
-        """Fail with the name of a topic that does not exist, where a client would wait for it in silence."""
+        """Raise with the name of a topic that does not exist, where a client would wait for it in silence."""
         self.watermarks([TopicPartition(topic, 0) for topic in topics])

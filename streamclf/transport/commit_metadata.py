@@ -29,6 +29,8 @@ class Origin(NamedTuple):
 
 
 class CommitMetadata(NamedTuple):
+    """The metadata of one committed offset, parsed."""
+
     # The id is empty if the commit does not say. It is then taken to be about today's topic.
     topic_id: str
     # The keys are checksums of topic names.

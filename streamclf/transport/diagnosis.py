@@ -1,4 +1,4 @@
-"""Why brokers do not answer. Both clients only time out, and tell the cause to a log or a callback."""
+"""Finds out why brokers do not answer. Both clients only time out, and log the cause."""
 
 import logging
 import re

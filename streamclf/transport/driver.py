@@ -1,4 +1,4 @@
-"""The three small parts that each Kafka client supplies. Commits, rewinds and gaps are built on them once.
+"""The small parts that each Kafka client supplies. Commits, rewinds and gaps are built on them once.
 
 Each translates its client's exceptions to `RetriableError` or `StreamclfError`.
 """
@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from streamclf.runtime import Backoff
 from streamclf.transport.protocol import Batch, Headers, Offsets, Record, TopicPartition
 
-# The longest wait for a broker where the caller names none, and for a goodbye.
+# These bound the wait for a broker where the caller names no timeout, and the wait for a client to close.
 CALL_TIMEOUT = 5.0
 CLOSE_TIMEOUT = 1.5
 # A dead worker's open transaction stalls `read_committed` readers for this long.
@@ -23,7 +23,7 @@ TRANSACTION_TIMEOUT_MS = 10_001
 class Consumer(Protocol):
     """Fetches chosen partitions, outside any group."""
 
-    # Partitions whose position the log no longer holds. They yield nothing until the next seek.
+    # The log no longer holds the position of these partitions. They yield nothing until the next seek.
     out_of_range: set[TopicPartition]
 
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None: ...
@@ -38,13 +38,13 @@ class Consumer(Protocol):
 
 
 class Assignment(NamedTuple):
-    """A member's partitions in one generation of its group, and the client's proof of that generation."""
+    """A member's partitions in one generation of its group, with the client's metadata that names it."""
 
     partitions: frozenset[TopicPartition]
     group_metadata: Any
 
 
-# Told that a term ends: True while a commit can still succeed, False if the partitions are already lost.
+# This is called as an assignment ends, with True if a commit can still succeed and False if it is lost.
 OnRevoke = Callable[[bool], None]
 
 
@@ -52,7 +52,7 @@ class GroupMembership(Protocol):
     """Membership of a group. It fetches nothing, so a rebalance never interleaves with records."""
 
     def poll(self) -> Assignment | None:
-        """The current term. Never waits, and calls `OnRevoke` on this thread."""
+        """Return the current assignment, if any. Never waits, and calls `OnRevoke` on this thread."""
 
     def commit(self, offsets: Offsets, timeout: float) -> None: ...
 
@@ -79,7 +79,7 @@ class Producer(Protocol):
     def send(self, records: OutgoingRecords) -> None: ...
 
     def flush(self, timeout: float) -> bool:
-        """Whether every send was acknowledged in time. Raises if one has failed."""
+        """Say whether every send was acknowledged in time. Raise if one has failed."""
 
     def commit(self, offsets: Offsets, assignment: Assignment, timeout: float) -> None:
         """Commit the transaction with these offsets, unless the group has moved past `assignment`."""
@@ -92,7 +92,7 @@ class TransactionRepair:
     """Sees that each transaction of a group ends in every partition. This one leaves it to the brokers."""
 
     def repair_own(self) -> None:
-        """For the member's own id, before a producer takes it up."""
+        """End what hangs under the member's own transactional id, before a producer is opened with it."""
 
     def confirm(self, topics: Collection[str], partitions: Collection[TopicPartition]) -> None:
         """Raise unless the commit just made has ended in these topics, and for these partitions' offsets."""
@@ -101,7 +101,7 @@ class TransactionRepair:
         """Let go of any clients. Never waits."""
 
     def poll(self) -> None:
-        """For all ids, since a worker may be idle or gone. Never waits. Only one member may call it."""
+        """Look in the background for what hangs under any of the group's ids. Only one member may call it."""
 
 
 def attempts(timeout: float) -> Iterator[None]:

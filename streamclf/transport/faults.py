@@ -12,7 +12,7 @@ _INVALID = "the broker rejected a record (a compacted topic takes none without a
 
 
 class MissingTopic(StreamclfError):
-    """Or a missing partition. A broker may also say so of one that was made a moment ago."""
+    """A topic or partition does not exist. A broker may also say so of one that was made a moment ago."""
 
 
 class Code(IntEnum):
@@ -62,7 +62,7 @@ _KINDS: dict[int, type[StreamclfError]] = {
 
 
 def fault(code: int | None, doing: str, name: str = "") -> StreamclfError:
-    """`doing` completes "cannot ...". A code that is not known to be final is worth a retry.
+    """Return the error for a code, which is retriable unless it is listed. `doing` completes "cannot ...".
 
     A client's own text may quote a record or a credential, so only the error's `name` is passed on.
     """

@@ -1,4 +1,4 @@
-"""Random reads. Each partition is swept upwards like a lift, and all partitions share each round trip."""
+"""Reads records at chosen offsets. Each partition is read upwards, and all share each round trip."""
 
 import time
 from bisect import bisect_left
@@ -14,6 +14,8 @@ Found = dict[tuple[TopicPartition, int], Record | None]
 
 
 class RecordFetcher:
+    """A `Fetcher` that steers one reader. It belongs to one thread at a time."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._positions: dict[TopicPartition, int] = {}
@@ -35,7 +37,7 @@ class RecordFetcher:
         self._reader.close()
 
     def _seek_next(self, remaining: Mapping[TopicPartition, list[int]]) -> None:
-        """Head for each partition's next wanted offset, or back to its lowest, and stop the others."""
+        """Seek to each partition's next wanted offset, or back to its lowest, and drop the others."""
         if idle := [partition for partition in self._positions if partition not in remaining]:
             self._reader.drop(idle)
             for partition in idle:

@@ -1,4 +1,4 @@
-"""A seat in a group, a reader of its partitions and a producer, tied together by the commit."""
+"""Ties a group membership, a reader of its partitions and a producer together through the commit."""
 
 import logging
 import time
@@ -33,9 +33,9 @@ from streamclf.transport.start_offsets import NO_START_OFFSETS, StartOffsets, to
 
 log = logging.getLogger(__name__)
 
-# The longest that a poll leaves the group unattended, whatever its timeout.
+# A poll checks for a rebalance at least this often, whatever its timeout.
 _MAX_WAIT_SECONDS = 0.05
-# Above what opening a producer and looking up offsets may take, when each call keeps its deadline.
+# Opening a producer and looking up offsets take less than this, if each call keeps its deadline.
 _STUCK_SECONDS = 40
 # Topic ids are compared this often, and before each commit.
 _TOPIC_CHECK_SECONDS = 1.0
@@ -44,6 +44,11 @@ _LONGEST_WAIT_FOR_TOPIC = 15
 
 
 class GroupMember:
+    """The `Member` of every transport, used by the polling thread.
+
+    Start offsets and topic ids are looked up on background threads, so that a poll never waits for them.
+    """
+
     def __init__(
         self,
         group: Group,
@@ -69,7 +74,7 @@ class GroupMember:
         self._describe_timer = Timer(runtime, _TOPIC_CHECK_SECONDS)
         self._rewind_backoff = Backoff(runtime.clock, most=_LONGEST_WAIT_FOR_TOPIC)
         self._describing: Future[dict[str, Topic]] | None = None
-        # Set while reading: from when the start offsets are known until a rebalance or a rewind.
+        # This is set from when the start offsets are known until a rebalance or a rewind.
         self._assignment: Assignment | None = None
         self._starts = NO_START_OFFSETS
         self._read_partitions: list[TopicPartition] = []
@@ -87,7 +92,7 @@ class GroupMember:
             if self._assignment and self._topics_changed():
                 self._revoke(orderly=True)
             if self._just_revoked:
-                # The caller sees `assignment()` as None between any two terms.
+                # The caller sees `assignment()` as None between any two assignments.
                 self._just_revoked = False
                 return RecordBatch([])
             if (
@@ -179,7 +184,7 @@ class GroupMember:
             raise self._rewound(fault) from fault
 
     def _changed_offsets(self, held: Mapping[TopicPartition, OffsetAndMetadata], *, read: bool) -> Offsets:
-        """The marks of this member's partitions that differ from the committed ones."""
+        """Return the offsets of this member's partitions that differ from the stored ones, ready to store."""
         if not self._assignment:
             return {}
         starts = self._starts
@@ -229,7 +234,7 @@ class GroupMember:
         previous = self._starts
 
         def find() -> StartOffsets:
-            # The producer comes first, since it settles any transaction that an earlier one left in doubt.
+            # The producer comes first, since it ends any transaction that an earlier one left in doubt.
             opening.result()
             written = self._group.written
             if self._rewind_backoff.remaining and self._describe(written).keys() != set(written):

@@ -1,4 +1,4 @@
-"""Keys to partitions, as Kafka's Java client places them."""
+"""Maps keys to partitions, as Kafka's Java client places them."""
 
 import struct
 from collections import defaultdict
@@ -15,7 +15,7 @@ _COLUMNS_FROM = 16
 
 
 def partition_numbers(keys: Sequence[bytes | None], partitions: int, unkeyed: int) -> list[int]:
-    """The partition of each key.
+    """Return the partition of each key.
 
     >>> partition_numbers([b"foobar", None], 1000, unkeyed=7)
     [166, 7]
@@ -40,7 +40,7 @@ def partition_numbers(keys: Sequence[bytes | None], partitions: int, unkeyed: in
 
 
 def _murmur2(words: Iterable[Any], length: int) -> Any:
-    """Of one key's zero-padded words, or of columns of them."""
+    """Hash one key's zero-padded words, or many keys whose words are given as columns."""
     state: Any = _SEED ^ length
     for index, word in enumerate(words):
         if index < length // 4:

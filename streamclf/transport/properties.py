@@ -16,14 +16,14 @@ LINGER_MS = 5
 FETCH_WAIT_MS = 100
 RANDOM_FETCH_WAIT_MS = 10
 DELIVERY_TIMEOUT_MS = 30_000
-# How soon new partitions, a rebalance, and a broker that is back are noticed.
+# These set how soon new partitions, a rebalance, and a broker that is back are noticed.
 METADATA_AGE_MS = 30_000
 HEARTBEAT_MS = 300
 RECONNECT_MAX_MS = 1000
-# In seconds. Polling a seat costs hops between threads, and only a heartbeat can bring news.
+# Polling the group costs hops between threads, and only a heartbeat can report a rebalance.
 GROUP_POLL_SECONDS = 0.05
 
-# In librdkafka's spelling, which is kafka-python's with dots.
+# The guarantees rest on these properties. kafka-python spells them with underscores for the dots.
 _GUARDED = {
     "acks",
     "allow.auto.create.topics",

@@ -43,7 +43,7 @@ class OffsetRange(NamedTuple):
 
 
 class OffsetAndMetadata(NamedTuple):
-    """A committed offset, with a short note that the group stores beside it."""
+    """A committed offset, with a short text that the group stores beside it."""
 
     offset: int
     metadata: str = ""
@@ -57,6 +57,8 @@ OnGap = Callable[[TopicPartition, int], None]
 
 
 class Topic(NamedTuple):
+    """A topic as the brokers describe it, or as it is to be created."""
+
     partitions: int
     config: Mapping[str, str]
     # A topic that is deleted and made again gets a new id. It is empty where the brokers have none.
@@ -70,13 +72,13 @@ class Group(NamedTuple):
 
     name: str
     read: Sequence[str]
-    # Shared out and committed like the rest, but never fetched: the owner follows them with a Reader.
+    # These are assigned and committed like the rest, but never fetched. Their owner uses a `Reader`.
     held: Sequence[str]
-    # Where each topic begins if it has no committed offsets. The default is "earliest".
+    # This says where each topic begins if it has no committed offsets. The default is "earliest".
     start: Mapping[str, StartRule] = {}
     # With one, a member's sends and its commit are one transaction. `transactional_id` below makes it.
     transactional_id: str | None = None
-    # The topics that transactions write to.
+    # The member's sends go to these topics.
     written: Sequence[str] = ()
 
     @property
@@ -85,7 +87,7 @@ class Group(NamedTuple):
 
 
 def transactional_id(group: str, instance: str) -> str:
-    """No fleet's name holds a slash, so the ids of one never begin like another's."""
+    """Name a worker's transactions. No fleet's name holds a slash, so its ids never begin like another's."""
     return f"{group}/{instance}"
 
 
@@ -94,7 +96,7 @@ def partitions_of(topics: Mapping[str, Topic]) -> list[TopicPartition]:
 
 
 def first_offsets(records: Iterable[Record]) -> dict[TopicPartition, int]:
-    """Where to seek, to read these again."""
+    """Return where to seek in each partition, to read these records again."""
     offsets: dict[TopicPartition, int] = {}
     for record in records:
         offsets.setdefault(record.partition, record.offset)
@@ -115,6 +117,8 @@ class Batch(Protocol):
 
 
 class Sender(Protocol):
+    """What a `Writer` and a `Member` share: sending records."""
+
     def send(
         self,
         topic: str,
@@ -148,10 +152,10 @@ class Reader(Protocol):
     def drop(self, partitions: Collection[TopicPartition]) -> None: ...
 
     def poll(self, limit: int, timeout: float) -> list[Record]:
-        """Return as soon as there is a record. Empty, not an error, while brokers are down."""
+        """Return as soon as there is a record. While brokers are down or a topic is absent, return none."""
 
     def position(self, partition: TopicPartition) -> int:
-        """The next offset, past transaction markers and compaction gaps. Never blocks."""
+        """Return the next offset, past transaction markers and compaction gaps. Never blocks."""
 
     def close(self) -> None: ...
 
@@ -162,7 +166,7 @@ class Fetcher(Protocol):
     def fetch(
         self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float
     ) -> dict[tuple[TopicPartition, int], Record | None]:
-        """Those that arrive in time, with None for one that has left the log. Ask again for the rest.
+        """Return the records that arrive in time, and None for any that left the log. Ask again for the rest.
 
         Requests in flight carry over to the next call, so a short timeout still makes progress.
         """
@@ -171,26 +175,26 @@ class Fetcher(Protocol):
 
 
 class Listener(Protocol):
-    """Called during `Member.poll`, never while other code of the polling thread runs."""
+    """A member's callbacks. They run inside `Member.poll`, on the polling thread."""
 
     def before_revoke(self) -> None:
-        """The last chance to commit in an orderly rebalance, so that scaling repeats nothing."""
+        """Commit before an orderly rebalance takes the partitions away, so that scaling repeats nothing."""
 
     def on_gap(self, partition: TopicPartition, lost: int) -> None:
-        """`lost` offsets aged out unread, and reading goes on from the earliest."""
+        """Report that `lost` offsets aged out unread. Reading goes on from the earliest."""
 
 
 class Member(Sender, Protocol):
-    """One worker's seat in a group, and the producer whose output its commits vouch for."""
+    """A group's consumer, with a producer that is flushed before each commit. One thread uses it."""
 
     def poll(self, limit: int, timeout: float) -> Batch:
-        """Return as soon as there is a record. Empty while brokers are down or the group rebalances."""
+        """Return as soon as there is a record. The batch is empty during an outage or a rebalance."""
 
     def assignment(self) -> frozenset[TopicPartition] | None:
-        """Read and held partitions, or None while the member has no place in the group. Never blocks.
+        """Return the read and held partitions, or None while there is no assignment. Never blocks.
 
         It is None after at least one poll of each rebalance, and from a rewind until any commit in doubt
-        is settled. So whenever there is an assignment, its committed marks are final. The member also
+        has ended. So whenever there is an assignment, its committed offsets are final. The member also
         rewinds when one of its topics is deleted or made again. A deleted topic's partitions are left out.
         """
 
@@ -206,7 +210,7 @@ class Member(Sender, Protocol):
         """Return the id of a topic that this assignment has partitions of. Never blocks."""
 
     def positions(self) -> dict[TopicPartition, int]:
-        """The next offset of each read partition, past transaction markers. Never blocks."""
+        """Return the next offset of each read partition, past transaction markers. Never blocks."""
 
     def seek(self, offsets: Mapping[TopicPartition, int]) -> None:
         """Take back what the last poll returned from these offsets on, to read it again."""
@@ -214,12 +218,12 @@ class Member(Sender, Protocol):
     def commit(
         self, held: Mapping[TopicPartition, OffsetAndMetadata], timeout: float, *, read: bool = True
     ) -> None:
-        """Wait until every send is acknowledged, then commit the `held` marks and, if `read`, `positions()`.
+        """Wait until every send is acknowledged, then commit `held` and, if `read`, `positions()`.
 
-        Marks of partitions that the member does not own are dropped. With nothing new, a commit is free.
+        Offsets of partitions that the member does not own are dropped. With nothing new, a commit is free.
 
         `Rewound`: the member has rewound, and the caller must read its held partitions again from their
-        committed marks. Any other `RetriableError`: the output is safe, and a later commit will cover it.
+        start offsets. Any other `RetriableError`: the output is safe, and a later commit will cover it.
         """
 
     def rewind(self) -> None:
@@ -233,7 +237,7 @@ class Transport(Protocol):
     """A cluster. Any thread may call it; each client that it opens belongs to one thread at a time."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
-        """Those that exist, with their full config where it may be read. Always asks a broker."""
+        """Ask a broker for the topics that exist, with their full config where it may be read."""
 
     def create(self, topics: Mapping[str, Topic]) -> None:
         """Create the topics, and wait for their leaders. Safe to race. An error gives the broker's reason."""
@@ -244,7 +248,7 @@ class Transport(Protocol):
     def watermarks(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, OffsetRange]: ...
 
     def offsets_at(self, partitions: Collection[TopicPartition], timestamp: int) -> dict[TopicPartition, int]:
-        """The first offset at or after the timestamp, or else the end."""
+        """Return each partition's first offset at or after the timestamp, or else its end."""
 
     def committed(self, group: str, partitions: Collection[TopicPartition]) -> Offsets:
         """Leave out partitions with no committed offset, and commits about an earlier topic of that name."""

@@ -1,4 +1,4 @@
-"""Following partitions, and going on from the earliest offset when a position has aged out."""
+"""Follows partitions, and goes on from the earliest offset when a position has aged out."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -12,6 +12,8 @@ from streamclf.transport.protocol import Batch, OnGap, Record, TopicPartition, T
 
 
 class PartitionReader:
+    """The `Reader` of every transport. It belongs to one thread at a time."""
+
     def __init__(
         self, transport: Transport, consumer: Consumer, spawn: Spawn, on_gap: OnGap | None = None
     ) -> None:

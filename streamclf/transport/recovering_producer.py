@@ -1,4 +1,4 @@
-"""Sending, with one way to recover: whatever goes wrong, the producer is replaced.
+"""Sends records, with one way to recover: whatever goes wrong, the producer is replaced.
 
 Neither client can be trusted after a fault. One rejected record poisons kafka-python's producer, and
 librdkafka's transaction does not outlive a broker's crash.
@@ -26,6 +26,11 @@ _MAX_DEFERRED_SENDS = 32
 
 
 class RecoveringProducer:
+    """Keeps a failed send's error for the next flush or commit, and replaces the producer after one.
+
+    One thread uses it. Opening, committing, confirming and closing run on background threads.
+    """
+
     def __init__(self, open_producer: Callable[[], Producer], spawn: Spawn) -> None:
         self._open_producer = open_producer
         self._spawn = spawn
@@ -36,7 +41,7 @@ class RecoveringProducer:
         # These topics were written to since the last transaction.
         self._topics: set[str] = set()
         self._fault: StreamclfError | None = None
-        # Whether anything was sent that no flush or commit has vouched for.
+        # This says whether anything was sent since the last flush or commit.
         self.has_pending = False
 
     @property
@@ -44,7 +49,7 @@ class RecoveringProducer:
         return bool(self._confirming and self._confirming.done() and self._confirming.exception())
 
     def open(self) -> Future[Producer]:
-        """Opening a transactional producer ends whatever transaction its id had open."""
+        """Begin to open the producer, unless there is one. That ends any open transaction of its id."""
         if self._opening is None or (self._opening.done() and self._opening.exception()):
             self._opening = self._spawn(self._open_producer)
         return self._opening
@@ -79,7 +84,7 @@ class RecoveringProducer:
                 self._fault = fault
 
     def delivered(self, timeout: float) -> bool:
-        """False while acknowledgements are still due. Raises if a send was lost or rejected."""
+        """Say whether every send was acknowledged in time. Raise if one was lost or rejected."""
         if self._fault:
             raise self._fault
         try:
@@ -128,6 +133,8 @@ class RecoveringProducer:
 
 
 class RecoveringWriter(RecoveringProducer):
+    """The `Writer` of every transport. It belongs to one thread at a time."""
+
     def flush(self, timeout: float) -> None:
         try:
             if not self.delivered(timeout):

@@ -1,4 +1,4 @@
-"""Questions to a real cluster: the deadlines, retries and rules that do not depend on the client."""
+"""Requests to a real cluster: the deadlines, retries and rules that do not depend on the client."""
 
 import time
 from abc import abstractmethod
@@ -22,9 +22,9 @@ T = TypeVar("T")
 OffsetQuery = Literal["earliest", "latest"] | int
 
 _POLL_SECONDS = 0.05
-# How long news of a topic may take to reach every broker.
+# A new topic may take this long to become known to every broker.
 _PROPAGATION_SECONDS = 1.5
-# In call timeouts.
+# Creating topics may take this many call timeouts.
 _CREATION_TIMEOUTS = 4
 
 
@@ -34,13 +34,17 @@ def topic_id(uuid: bytes) -> str:
 
 
 class GroupOffsets(Protocol):
+    """A client that reads one group's committed offsets."""
+
     def committed(self, partitions: list[TopicPartition]) -> Offsets:
-        """Waits for any transaction that holds these offsets."""
+        """Return the stored offsets, after any transaction that holds them has ended."""
 
     def close(self) -> None: ...
 
 
 class RemoteTransport(BaseTransport):
+    """A `Transport` to real brokers. Each request runs on a thread of its own, under a deadline."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         super().__init__()
         self._bootstrap = settings.bootstrap
@@ -54,7 +58,7 @@ class RemoteTransport(BaseTransport):
 
     @abstractmethod
     def _configs(self, topics: list[str]) -> dict[str, dict[str, str]]:
-        """Of those whose config may be read."""
+        """Return the config of each topic whose config may be read."""
 
     @abstractmethod
     def _create(self, topics: Mapping[str, Topic]) -> dict[str, tuple[int, str]]:
@@ -65,13 +69,13 @@ class RemoteTransport(BaseTransport):
 
     @abstractmethod
     def _offsets(self, partitions: list[TopicPartition], query: OffsetQuery) -> dict[TopicPartition, int]:
-        """Negative where no record is that late."""
+        """List an offset for each partition. It is negative where no record is as late as a timestamp."""
 
     @abstractmethod
     def _group_offsets(self, group: str) -> GroupOffsets: ...
 
     def _poll_client_errors(self) -> None:
-        """For a client that reports only when it is polled."""
+        """Collect the errors of a client that reports them only when it is polled."""
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:
         def call() -> dict[str, Topic]:
@@ -158,7 +162,7 @@ class RemoteTransport(BaseTransport):
         return self._request(call) if partitions else [{} for _ in specs]
 
     def _request(self, call: Callable[[], T], timeouts: float = 1) -> T:
-        """Retry until the deadline, but stop as soon as the client complains of something final."""
+        """Retry until the deadline, but stop as soon as the client reports an error that no retry mends."""
         began, backoff = time.monotonic(), Backoff(first=_POLL_SECONDS, most=0.25)
         response = in_background(call)
         while True:

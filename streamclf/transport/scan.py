@@ -1,4 +1,4 @@
-"""Reading a fixed stretch of some partitions, for commands and background jobs. It blocks."""
+"""Reads fixed ranges of offsets, for commands and background jobs. It blocks."""
 
 import time
 from collections.abc import Iterator, Mapping
@@ -16,7 +16,7 @@ SMALL_BATCH = 32
 def scan(
     transport: Transport, ranges: Mapping[TopicPartition, OffsetRange], limit: int = _BATCH
 ) -> Iterator[list[Record]]:
-    """Each partition's records from `start` to just before `end`, in order."""
+    """Yield each partition's records from `start` to just before `end`, in order."""
     positions = {partition: start for partition, (start, end) in ranges.items() if start < end}
     if not positions:
         return

@@ -11,7 +11,7 @@ from streamclf.transport.tokens import Tokens, client_credentials, msk_iam, toke
 
 @dataclass(frozen=True)
 class Security:
-    # Both as Kafka spells them.
+    # The protocol and the mechanism are spelled as Kafka spells them.
     protocol: str
     mechanism: str | None
     tls: ssl.SSLContext | None
@@ -21,7 +21,7 @@ class Security:
 
 
 def load_security(settings: KafkaSettings) -> Security:
-    """Unreadable files and refused token requests fail here, where the cause is still plain."""
+    """Read the credentials. An unreadable file or a refused token fails here, where the cause is plain."""
     password = reveal(settings.password, settings.password_file, "kafka.password")
     key_password = reveal(settings.key_password, settings.key_password_file, "kafka.key_password")
     tls = _tls_context(settings, key_password) if settings.encrypted else None

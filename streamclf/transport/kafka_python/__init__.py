@@ -21,7 +21,7 @@ from streamclf.transport.kafka_python.transaction_repair import HangingTransacti
 from streamclf.transport.protocol import Group, Topic, TopicPartition
 from streamclf.transport.remote import GroupOffsets, OffsetQuery, RemoteTransport, topic_id
 
-# The admin client learns only by this timer of a broker that is back.
+# Only this timer tells the admin client of a broker that is back.
 _BROKER_LIST_AGE_MS = 2000
 
 
@@ -32,6 +32,8 @@ def _topic(described: dict[str, Any]) -> Topic:
 
 
 class KafkaPythonTransport(RemoteTransport):
+    """A `Transport` on kafka-python's clients. Any thread may call it."""
+
     def __init__(self, settings: KafkaSettings) -> None:
         super().__init__(settings)
         self._clients = Clients(settings, self._diagnosis)

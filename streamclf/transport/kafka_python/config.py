@@ -1,4 +1,4 @@
-"""kafka-python's options, its log, and its errors in our terms."""
+"""kafka-python's options, its log, and the translation of its errors."""
 
 import logging
 import re
@@ -25,14 +25,14 @@ from streamclf.transport.security import load_security
 from streamclf.transport.tokens import Tokens
 
 CALL_TIMEOUT_MS = int(CALL_TIMEOUT * 1000)
-# confluent-kafka stores a commit's note as a C string, and reads past the end of any other.
+# confluent-kafka stores a commit's metadata as a C string, and reads past the end of any other.
 METADATA_TERMINATOR = "\0"
 
 _serials = count(1)
 
 
 class _ClientLog(logging.Handler):
-    """All of kafka-python's clients write to one logger, but each from a thread named after its client id."""
+    """Passes kafka-python's one log to each transport's diagnosis, by the client id in the thread's name."""
 
     def __init__(self) -> None:
         super().__init__(logging.WARNING)

@@ -1,4 +1,4 @@
-"""Fetching with kafka-python."""
+"""Fetches records with kafka-python."""
 
 import time
 from collections.abc import Collection, Mapping
@@ -24,7 +24,7 @@ from streamclf.transport.kafka_python.config import Clients, translate_error, tr
 from streamclf.transport.kafka_python.internals import connected, refetch_batch
 from streamclf.transport.protocol import Batch, Record, TopicPartition
 
-# An empty poll costs two hops to the IO thread and leaves cycles to collect, so a follower rests after one.
+# An empty poll costs two hops to the IO thread and leaves cycles to collect, so a reader pauses after one.
 _IDLE_PAUSE_SECONDS = 0.02
 
 _SEQUENTIAL = {"fetch_max_wait_ms": properties.FETCH_WAIT_MS}
@@ -49,16 +49,18 @@ class ConsumerRecordBatch(RecordBatch):
 
 
 class KafkaPythonConsumer:
+    """A `Consumer` for one thread. The client fetches on an IO thread of its own."""
+
     def __init__(self, clients: Clients, *, random_access: bool) -> None:
         self._clients = clients
         self._consumer = clients.open(
             KafkaConsumer,
-            # Raises `OffsetOutOfRangeError` where the others would jump in silence.
+            # This raises `OffsetOutOfRangeError`, where the other values would jump in silence.
             auto_offset_reset="none",
             fetch_max_bytes=properties.FETCH_BYTES,
             **(_RANDOM if random_access else _SEQUENTIAL),
         )
-        # For each partition being read, an offset that reading is known to have reached.
+        # Reading is known to have reached these offsets. The client may be further on.
         self._positions: dict[TopicPartition, int] = {}
         self._idle_pause = 0 if random_access else _IDLE_PAUSE_SECONDS
         self._paused_until = 0.0
@@ -115,7 +117,7 @@ class KafkaPythonConsumer:
             raise_if_final(translate_error(error, f"read topic {topics}"))
 
     def _refetch(self, limit: int) -> list[Record]:
-        """The error names no partition, so each that has records waiting is looked at."""
+        """Read past a batch that the consumer cannot decode. It names no partition, so all are tried."""
         positions = {partition: self.position(partition) for partition in self._positions}
         records: list[Record] = []
         with suppress(RetriableError), translated("read a batch"), connected(self._clients) as connections:

@@ -36,18 +36,18 @@ from streamclf.transport.protocol import Record, TopicPartition
 
 log = logging.getLogger(__name__)
 
-# As in its clients.
+# kafka-python's own clients have the same limit.
 _LARGEST_ANSWER_BYTES = 100_000_000
 # Later versions leave it to a record to add a partition.
 _TRANSACTION_VERSION = 3
 # Later versions know topics only by their ids.
 _FETCH_VERSION = 12
-# By their numbers in a batch's attributes.
+# A batch's attributes hold the index of its codec in this list.
 _DECOMPRESSORS = [bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode]
 
 
 class BrokerConnections(KafkaConnectionManager):  # type: ignore[misc]
-    """It has no thread: the caller's turns its event loop."""
+    """Connections for raw requests. They have no thread, so the calling thread runs their event loop."""
 
     def __init__(self, **options: object) -> None:
         self.selector = NetworkSelector()
@@ -73,7 +73,7 @@ def broker_ids(admin: Any) -> list[int]:
 
 
 class TransactionCoordinator:
-    """The broker `node`, which coordinates the transactions of `transactional_id`."""
+    """Makes a transaction that writes only its markers, through raw requests, since no producer can."""
 
     def __init__(self, connections: BrokerConnections, transactional_id: str, node: int) -> None:
         self._connections = connections
@@ -124,7 +124,7 @@ class TransactionCoordinator:
         for _ in attempts(CALL_TIMEOUT):
             if not (code := error_of(answer := self._connections.request(self._node, request))):
                 return answer
-            # Mostly it is still writing the markers of the transaction before.
+            # Most often the coordinator is still writing the markers of the transaction before.
             error = fault(code, f"use transactional id {self._id}", f"error {code}")
             if not isinstance(error, RetriableError):
                 break
@@ -134,7 +134,7 @@ class TransactionCoordinator:
 def refetch_batch(
     connections: BrokerConnections, partition: TopicPartition, offset: int
 ) -> tuple[list[Record], int]:
-    """The rest of the next visible batch, unless the consumer can read it, and where to go on from."""
+    """Return the next visible batch, unless the consumer can read it, and the offset to go on from."""
     fetched = _fetch(connections, partition, offset)
     aborted = {(each.producer_id, each.first_offset) for each in fetched.aborted_transactions or ()}
     for batch, raw in _batches(bytes(fetched.records or b"")):

@@ -27,7 +27,7 @@ _JOIN_POLL_MS = 500
 
 
 class _RebalanceEvent(Exception):
-    """Raised by the listener, to get back to the thread that polls."""
+    """The listener raises this, to get back to the thread that polls."""
 
 
 class _Assigned(_RebalanceEvent): ...
@@ -55,6 +55,8 @@ class _RaisingListener(ConsumerRebalanceListener):  # type: ignore[misc]
 
 
 class KafkaPythonMembership:
+    """A `GroupMembership` for the member's thread. A background thread has the consumer while it joins."""
+
     def __init__(self, clients: Clients, group: Group, on_revoke: OnRevoke) -> None:
         session = clients.settings.session_timeout
         self._consumer = clients.open(
@@ -120,7 +122,7 @@ class KafkaPythonMembership:
         for key in assigned:
             # With a position, it looks up no offsets.
             self._consumer.seek(key, 0)
-        # Kept from now, since after a session expires it says generation -1, which fences nothing.
+        # This is read now, since an expired session reports generation -1, which fences nothing.
         group_metadata = self._consumer.group_metadata()
         return (
             Assignment(frozenset(TopicPartition(*key) for key in assigned), group_metadata)

@@ -1,4 +1,4 @@
-"""Producing with kafka-python."""
+"""Produces records with kafka-python."""
 
 import random
 import time
@@ -33,7 +33,7 @@ from streamclf.transport.kafka_python.config import (
 from streamclf.transport.partitioner import partition_numbers
 from streamclf.transport.protocol import Headers, Offsets
 
-# What a queued record costs beyond its value, mostly for its future.
+# A queued record costs this many bytes beyond its value, mostly for its future.
 _RECORD_OVERHEAD = 1000
 _CHUNK = 1000
 
@@ -45,6 +45,8 @@ class _Sent(NamedTuple):
 
 
 class KafkaPythonProducer:
+    """A `Producer` for one thread at a time, which bounds the client's queue and checks each delivery."""
+
     def __init__(
         self, clients: Clients, transactional_id: str | None, require: Callable[[str], None]
     ) -> None:
@@ -64,7 +66,7 @@ class KafkaPythonProducer:
         )
         self._transactional = bool(transactional_id)
         self._in_transaction = False
-        # Its own queue has no bound, and its `flush` reports no failure.
+        # The client's own queue has no bound, and its `flush` reports no failure.
         self._unconfirmed: deque[_Sent] = deque()
         if transactional_id:
             try:
@@ -115,7 +117,7 @@ class KafkaPythonProducer:
             self._in_transaction = True
 
     def _place(self, topic: str, keys: Sequence[bytes | None], partition: int | None) -> list[int]:
-        """Faster than its own partitioner, which sorts the topic's partitions for each record."""
+        """Choose the partitions. The client's own partitioner is slow, as it sorts them for each record."""
         count = len(self._producer.partitions_for(topic))
         if partition is None:
             return partition_numbers(keys, count, unkeyed=random.randrange(count))
@@ -162,6 +164,6 @@ def _without_nulls(headers: Headers) -> Headers:
 
 
 def _denied_topic(error: Exception) -> str | None:
-    """In a transaction, one denied topic fails the records of all."""
+    """Return the topic that was denied, if any. In a transaction it fails the records of all topics."""
     named = error.args if isinstance(error, TopicAuthorizationFailedError) else ()
     return next((min(topics) for topics in named if isinstance(topics, set)), None)

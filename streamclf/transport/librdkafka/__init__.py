@@ -31,6 +31,8 @@ log = logging.getLogger(__name__)
 
 
 class LibrdkafkaTransport(RemoteTransport):
+    """A `Transport` on librdkafka's clients. Any thread may call it."""
+
     def __init__(self, settings: KafkaSettings, group: str) -> None:
         super().__init__(settings)
         self._settings = settings
@@ -49,7 +51,7 @@ class LibrdkafkaTransport(RemoteTransport):
         return LibrdkafkaProducer(self._clients, group.transactional_id if group else None)
 
     def _repair(self, group: Group) -> TransactionRepair:
-        """With kafka-python, since librdkafka cannot ask how a transaction ended."""
+        """Repair with kafka-python, since librdkafka cannot ask how a transaction ended."""
         if any(name.startswith(("sasl.", "security.", "ssl.")) for name in self._settings.properties):
             log.warning("with security in kafka.properties, transactions that brokers leave open stay open")
             return TransactionRepair()

@@ -1,4 +1,4 @@
-"""librdkafka's properties, and its errors in our terms."""
+"""librdkafka's properties, and the translation of its errors."""
 
 import logging
 import re
@@ -55,7 +55,7 @@ def to_client_offsets(offsets: Offsets) -> list[ClientPartition]:
 
 
 def prefetch_metadata(client: Consumer | Producer, topic: str, known: set[str]) -> None:
-    """Left alone, a client starts on a new topic only at its next timer, up to a second away."""
+    """Fetch a new topic's metadata now. The client would wait up to a second for its next timer."""
     if topic not in known:
         known.add(topic)
         with suppress(KafkaException):
@@ -63,7 +63,7 @@ def prefetch_metadata(client: Consumer | Producer, topic: str, known: set[str]) 
 
 
 class _ClientLog(logging.Logger):
-    """Given to librdkafka, which would otherwise write to standard error."""
+    """Passes librdkafka's log to the diagnosis. It would otherwise go to standard error."""
 
     def __init__(self, diagnosis: Diagnosis) -> None:
         super().__init__("librdkafka")

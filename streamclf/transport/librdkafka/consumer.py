@@ -1,4 +1,4 @@
-"""Fetching with librdkafka."""
+"""Fetches records with librdkafka."""
 
 import logging
 import time
@@ -33,6 +33,8 @@ _DAMAGED = {KafkaError._BAD_MSG, KafkaError._BAD_COMPRESSION, KafkaError._NOT_IM
 
 
 class MessageBatch:
+    """A `Batch` over librdkafka's messages."""
+
     def __init__(self, messages: list[Message]) -> None:
         self._messages = messages
         self.keys: list[bytes | None] = list(map(Message.key, messages))
@@ -82,22 +84,24 @@ def _partition(message: Message) -> TopicPartition:
 
 
 class LibrdkafkaConsumer:
+    """A `Consumer` for one thread. The client fetches on threads of its own."""
+
     def __init__(self, clients: Clients, group: str, *, random_access: bool) -> None:
         config = {
-            # Required, though this consumer neither joins nor commits.
+            # A group is required, though this consumer neither joins nor commits.
             "group.id": group,
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "auto.offset.reset": "error",
             "isolation.level": "read_committed",
             "check.crcs": True,
-            # Tells the position when the log ends in a compaction gap.
+            # This tells the position when the log ends in a compaction gap.
             "enable.partition.eof": True,
             "fetch.max.bytes": properties.FETCH_BYTES,
             "fetch.error.backoff.ms": 100,
         }
         self._consumer = clients.open(Consumer, config | (_RANDOM if random_access else _SEQUENTIAL))
-        # For each partition being read, an offset that reading is known to have reached.
+        # Reading is known to have reached these offsets. The client may be further on.
         self._positions: dict[TopicPartition, int] = {}
         self._topics: set[str] = set()
         self.out_of_range: set[TopicPartition] = set()
@@ -129,7 +133,7 @@ class LibrdkafkaConsumer:
         return MessageBatch(messages)
 
     def position(self, partition: TopicPartition) -> int:
-        # Negative until something is consumed.
+        # The offset is negative until something is consumed.
         (consumed,) = self._consumer.position([ClientPartition(*partition)])
         return max(consumed.offset, self._positions[partition])
 
@@ -137,7 +141,7 @@ class LibrdkafkaConsumer:
         self._consumer.close()
 
     def _records(self, messages: list[Message]) -> list[Message]:
-        """Events come mixed in with the records."""
+        """Handle the events that come mixed in with the records, and return the records."""
         errors = list(map(Message.error, messages))
         if not any(errors):
             return messages

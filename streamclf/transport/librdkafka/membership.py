@@ -22,6 +22,8 @@ from streamclf.transport.protocol import Group, Offsets, TopicPartition
 
 
 class LibrdkafkaMembership:
+    """A `GroupMembership` for the member's thread, which queues its calls for the consumer's own thread."""
+
     def __init__(self, clients: Clients, group: Group, on_revoke: OnRevoke) -> None:
         config: dict[str, object] = {
             "group.id": group.name,
@@ -41,7 +43,7 @@ class LibrdkafkaMembership:
         self._name = group.name
         self._on_revoke = on_revoke
         self._assignment: Assignment | None = None
-        # While a rebalance is held: whether it is orderly.
+        # While a rebalance is blocked, this says whether it is orderly.
         self._revoking: bool | None = None
         self._closing = False
         self._calls: SimpleQueue[tuple[Future[None], Callable[[], None]] | None] = SimpleQueue()

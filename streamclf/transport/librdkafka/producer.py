@@ -1,4 +1,4 @@
-"""Producing with librdkafka."""
+"""Produces records with librdkafka."""
 
 import time
 from contextlib import suppress
@@ -33,6 +33,8 @@ _SERVE_EVERY = 1000
 
 
 class LibrdkafkaProducer:
+    """A `Producer` for one thread at a time, which learns of failed deliveries through a callback."""
+
     def __init__(self, clients: Clients, transactional_id: str | None) -> None:
         # The callback holds this list and not the producer, which is then freed as soon as it is dropped.
         faults: list[StreamclfError] = []
@@ -140,7 +142,7 @@ class LibrdkafkaProducer:
         self._producer.produce(topic, value, key, number, headers=headers or None)
 
     def _raise_final_cause(self) -> None:
-        """Once a producer or its transaction has failed, records say only that. These calls raise why."""
+        """Raise the cause of a failed producer or transaction, which the reports of its records leave out."""
         with suppress(RetriableError), translated(self._writing):
             self._producer.poll(0)
             if self._in_transaction:

@@ -18,7 +18,7 @@ from streamclf.transport.protocol import Group, OffsetRange, Offsets, Topic, Top
 
 
 class MemoryTransport(BaseTransport):
-    """`cluster` has the operator's controls, and `link` the faults of this process alone."""
+    """One process's `Transport`. `cluster` has the operator's controls, and `link` this process's faults."""
 
     def __init__(self, clock: Callable[[], float] = time.time, *, cluster: Cluster | None = None) -> None:
         self.cluster = cluster or Cluster(clock)
@@ -26,7 +26,7 @@ class MemoryTransport(BaseTransport):
         self.link = Link(self.cluster)
 
     def another(self) -> "MemoryTransport":
-        """The same cluster, as another process sees it."""
+        """Return the same cluster, as another process sees it."""
         return MemoryTransport(cluster=self.cluster)
 
     def describe(self, topics: Collection[str]) -> dict[str, Topic]:

@@ -1,4 +1,4 @@
-"""The consumer, seat and producer of the in-memory transport."""
+"""The consumer, group membership and producer of the in-memory transport."""
 
 import time
 from collections import deque
@@ -57,7 +57,7 @@ class MemoryConsumer:
                 if not log.start <= position <= log.next_offset:
                     self.out_of_range.add(partition)
                     continue
-                # To the back of the queue, so that a busy partition starves no other.
+                # It moves to the back of the queue, so that a busy partition starves no other.
                 del self._positions[partition]
                 more, self._positions[partition] = log.read(position, limit - len(records))
                 records += more

@@ -25,7 +25,7 @@ _BATCH_OVERHEAD = 70
 
 
 class Cluster:
-    """Clients hold `changed` around every use. The methods that stand for an operator take it themselves."""
+    """The brokers' state, for any thread. Clients hold `changed`, and an operator's methods take it."""
 
     def __init__(self, clock: Callable[[], float]) -> None:
         self.clock = clock
@@ -38,7 +38,7 @@ class Cluster:
         self._serials = count(1)
         self.topics: dict[str, Topic] = {}
         self.groups: defaultdict[str, GroupCoordinator] = defaultdict(GroupCoordinator)
-        # By transactional id: the one producer that may use it, and its open transaction.
+        # These map each transactional id to the one producer that may use it, and to its open transaction.
         self.owners: dict[str, object] = {}
         self.transactions: dict[str, Transaction] = {}
         self._logs: defaultdict[TopicPartition, Log] = defaultdict(Log)

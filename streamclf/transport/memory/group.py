@@ -11,13 +11,15 @@ from streamclf.transport.protocol import Offsets, TopicPartition
 @dataclass(eq=False)
 class Session:
     topics: Collection[str]
-    # None from when the member asks to join until the rebalance ends.
+    # This is None from when the member asks to join until the rebalance ends.
     assignment: Assignment | None = None
-    # When the session ends, once its member has stopped sending heartbeats.
+    # The session ends at this time, once its member has stopped sending heartbeats.
     expires: float = float("inf")
 
 
 class GroupCoordinator:
+    """One consumer group's members, generation and committed offsets."""
+
     def __init__(self) -> None:
         self.sessions: list[Session] = []
         self.offsets: Offsets = {}
@@ -33,7 +35,7 @@ class GroupCoordinator:
             )
 
     def join(self, session: Session, partition_counts: Mapping[str, int]) -> None:
-        """The rebalance ends when the last member has given up its partitions and joined."""
+        """Join the rebalance, which ends when the last member has given up its partitions and joined."""
         if session not in self.sessions:
             self.sessions.append(session)
         session.assignment, self.rebalancing = None, True

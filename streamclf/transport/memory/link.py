@@ -10,21 +10,23 @@ from streamclf.transport.memory.group import GroupCoordinator, Session
 
 SESSION_TIMEOUT = 45.0
 
-# The steps of a flush and of a commit, in order. Only a transaction has "offsets-sent".
+# These are the steps of a flush and of a commit, in order. Only a transaction has "offsets-sent".
 Step = Literal["flush", "flushed", "commit", "offsets-sent", "committed"]
 
 
 class Link:
+    """One process's way to the cluster. A simulation sets its attributes to cause faults."""
+
     def __init__(self, cluster: Cluster) -> None:
         self.cluster = cluster
         # While set, this process alone reaches no broker.
         self.offline = False
         # While set, sends stay queued and unacknowledged until a flush.
         self.hold_sends = False
-        # Called at each step. It may raise `RetriableError`, or bring about any other fault.
+        # This is called at each step. It may raise `RetriableError`, or bring about any other fault.
         self.on_step: Callable[[Step], None] = lambda step: None
         self.sessions: list[tuple[GroupCoordinator, Session]] = []
-        # Goes up when queued sends are lost, so that each producer can tell.
+        # This goes up when queued sends are lost, so that each producer can tell.
         self.losses = 0
         self._crashed = False
 
@@ -39,7 +41,7 @@ class Link:
                 group.leave(session)
 
     def crash(self) -> None:
-        """Nothing more reaches a broker. Sessions and transactions run out by the clock."""
+        """Cut this process off for good. Sessions and transactions run out by the clock."""
         self._crashed = True
         for _, session in self.sessions:
             self.stop_heartbeats(session)

@@ -26,6 +26,8 @@ class _Entry(NamedTuple):
 
 
 class Log:
+    """One partition's records. The cluster's lock guards it."""
+
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
         self._first_offsets: dict[Transaction, int] = {}
@@ -48,7 +50,7 @@ class Log:
         self.next_offset += 1
 
     def read(self, offset: int, limit: int) -> tuple[list[Record], int]:
-        """Committed records from `offset`, and the position after them."""
+        """Return the committed records from `offset` on, and the position after them."""
         end = self.watermarks().end
         records: list[Record] = []
         for index in range(self._index(offset), self._index(end)):
