@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from streamclf.errors import StreamclfError
-from streamclf.fleet.preflight import check
+from streamclf.fleet.preflight import Preflight
 from streamclf.settings import Settings
 from streamclf.topics import NoDeadline, erasure_seconds, open_topics, owned_topics
 from streamclf.transport.memory import MemoryTransport
@@ -24,7 +24,8 @@ def settings_of(name="streamclf", **topics):
 
 
 def warnings_of(settings, transport):
-    return {each.subject: each.detail for each in check(settings, transport).findings if each.status != "ok"}
+    findings = Preflight(settings, transport).report().findings
+    return {each.subject: each.detail for each in findings if each.status != "ok"}
 
 
 def open_with(transport, role, config):

@@ -7,10 +7,12 @@ import pytest
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
-from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import Group, OffsetAndMetadata, Rewound, TopicPartition
+from tests.broker.fixtures import on_each_kafka_version
 from tests.fleet.harness import until
 from tests.transport.harness import Copier, numbered, partitions_of, read_all, values_in, write
+
+pytestmark = on_each_kafka_version
 
 
 @pytest.fixture
@@ -190,18 +192,6 @@ def test_a_group_without_offsets_says_once_where_each_topic_starts(plain, caplog
     said = [each for each in caplog.records if each.message == "starting a topic without committed offsets"]
     assert [(each.topic, each.start) for each in said] == [(plain.held, "latest"), (plain.source, "latest")]
     assert "offsets.retention.minutes" in said[0].reason
-
-
-def test_commits_of_the_first_release_are_read(pipeline_on):
-    transport = MemoryTransport()
-    pipeline = pipeline_on(transport, partitions=2)
-    (old, added), held = partitions_of(transport, pipeline.source), TopicPartition(pipeline.held, 0)
-    for number in range(2):
-        write(transport, pipeline.source, numbered(0, 5), partition=number)
-    stored = {old: OffsetAndMetadata(3, "partitions=1"), held: OffsetAndMetadata(0, '{"model": {}}')}
-    transport.cluster.groups[pipeline.name].offsets |= stored
-    starts = pipeline.worker(start="latest").join().member.start_offsets()
-    assert (starts[old].offset, starts[added].offset, starts[held]) == (3, 0, stored[held])
 
 
 def test_rejected_output_is_final_and_commits_nothing(transport, pipeline):

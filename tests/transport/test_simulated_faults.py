@@ -7,7 +7,7 @@ import pytest
 from streamclf.errors import RetriableError
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import OffsetAndMetadata, OffsetRange, Rewound, Topic, TopicPartition
-from tests.transport.harness import numbered, read_all, values_in, write
+from tests.transport.harness import numbered, partitions_of, read_all, values_in, write
 
 VALUES = numbered(0, 8)
 
@@ -152,3 +152,26 @@ def test_cleaning_compacts_and_expires_by_each_topics_policy(memory, clock):
     }
     memory.cluster.clean(keep_tombstones=False)
     assert values_in(memory, "table") == [b"new"]
+
+
+def test_commits_of_the_first_release_are_read(pipeline_on):
+    transport = MemoryTransport()
+    pipeline = pipeline_on(transport, partitions=2)
+    (old, added), held = partitions_of(transport, pipeline.source), TopicPartition(pipeline.held, 0)
+    for number in range(2):
+        write(transport, pipeline.source, numbered(0, 5), partition=number)
+    stored = {old: OffsetAndMetadata(3, "partitions=1"), held: OffsetAndMetadata(0, '{"model": {}}')}
+    transport.cluster.groups[pipeline.name].offsets |= stored
+    starts = pipeline.worker(start="latest").join().member.start_offsets()
+    assert (starts[old].offset, starts[added].offset, starts[held]) == (3, 0, stored[held])
+
+
+def test_a_topic_that_refuses_writes_holds_up_no_other(memory, cleanup):
+    memory.create({"refusing": Topic(1, {}), "willing": Topic(1, {})})
+    memory.cluster.refusing.add("refusing")
+    writer = cleanup(memory.writer())
+    for topic in ("refusing", "willing"):
+        writer.send(topic, [None], [b"one"])
+    with pytest.raises(RetriableError):
+        writer.flush(0)
+    assert [values_in(memory, topic) for topic in ("refusing", "willing")] == [[], [b"one"]]

@@ -10,8 +10,11 @@ from kafka.partitioner import murmur2
 
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport.protocol import OffsetRange, Topic, TopicPartition
+from tests.broker.fixtures import on_each_kafka_version
 from tests.fleet.harness import PATIENCE, until
 from tests.transport.harness import numbered, read_all, read_to, values_in, write
+
+pytestmark = on_each_kafka_version
 
 
 @pytest.fixture
