@@ -23,7 +23,7 @@ def finish(pipeline, worker, expected):
     write(pipeline.transport, pipeline.source, [b"two"])
 
     def copied():
-        worker.step(timeout=0.1).try_commit(5)
+        worker.turn(timeout=0.1).try_commit(5)
         return b"two" in (found := values_in(pipeline.transport, pipeline.target)) and found
 
     assert until(copied, f"the output of {pipeline.name}") == expected

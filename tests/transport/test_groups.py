@@ -105,7 +105,7 @@ def test_scaling_up_and_down_under_load_repeats_nothing(transport, pipeline, cle
             writer.send(pipeline.source, values, values)
             sent.extend(values)
             for worker in workers:
-                worker.step(limit=15)
+                worker.turn(limit=15)
             # Other work, with no poll.
             time.sleep(0.02)
             shares = [worker.member.assignment() or () for worker in workers]
@@ -243,7 +243,7 @@ def test_positions_pass_a_marker_at_the_end_of_the_input(transport, transactiona
     upstream.commit()
     group = Group(f"{transactional.name}.next", [transactional.target], [])
     worker = cleanup(Copier(transport, group, transactional.held))
-    until(lambda: worker.step().member.positions() == {TopicPartition(transactional.target, 0): 2})
+    until(lambda: worker.turn().member.positions() == {TopicPartition(transactional.target, 0): 2})
     assert worker.seen == [b"one"]
 
 

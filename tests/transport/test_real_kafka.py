@@ -93,9 +93,9 @@ def test_both_clients_share_a_group(connect_to, broker, pipeline_on):
     transports = [connect_to(broker.bootstrap, client) for client in CLIENTS]
     pipeline = pipeline_on(transports[0])
     workers = [pipeline.worker(transport=transport) for transport in transports]
-    until(lambda: [len(worker.step().member.assignment() or ()) for worker in workers] == [4, 4])
+    until(lambda: [len(worker.turn().member.assignment() or ()) for worker in workers] == [4, 4])
     write(transports[0], pipeline.source, numbered(0, 50))
-    until(lambda: sum(len(worker.step().seen) for worker in workers) >= 50)
+    until(lambda: sum(len(worker.turn().seen) for worker in workers) >= 50)
     assert sorted(workers[0].seen + workers[1].seen) == sorted(numbered(0, 50))
 
 
@@ -143,7 +143,7 @@ def test_both_clients_outlast_a_killed_broker_in_both_modes(own_broker, connect_
         yield
 
         worker.member.send(pipeline.target, unsent.keys, unsent.values)
-        assert worker.step().try_commit(timeout=1) is (Rewound if exactly_once else RetriableError)
+        assert worker.turn().try_commit(timeout=1) is (Rewound if exactly_once else RetriableError)
         assert reader.poll(1, 0.1) == []
         writer.send(pipeline.held, [None], [b"label"], partition=0)
         with pytest.raises(RetriableError):
@@ -163,7 +163,7 @@ def test_both_clients_outlast_a_killed_broker_in_both_modes(own_broker, connect_
         assert until(lambda: reader.poll(1, 0.1))[0].value == b"label"
 
         def finished():
-            fault = worker.step(timeout=0.2).try_commit(5)
+            fault = worker.turn(timeout=0.2).try_commit(5)
             return not fault and sum(worker.member.positions().values()) >= 300
 
         until(finished)

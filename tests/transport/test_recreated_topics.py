@@ -42,7 +42,7 @@ def recreate(transport, delete_topic):
 
 def copy_until(worker, pipeline, expected):
     def copied():
-        worker.step(timeout=0.05).try_commit()
+        worker.turn(timeout=0.05).try_commit()
         return set(found := values_in(pipeline.transport, pipeline.target)) >= set(expected) and found
 
     return until(copied)
@@ -66,7 +66,7 @@ def test_a_running_member_reads_the_new_topic_whole(transport, pipeline, recreat
     copies = copy_until(worker, pipeline, OLD + NEW)
     if exactly_once:
         assert Counter(copies) == Counter(OLD + NEW)
-    until(lambda: worker.step() and len(reasons(caplog, pipeline.source)) > 1)
+    until(lambda: worker.turn() and len(reasons(caplog, pipeline.source)) > 1)
     assert reasons(caplog, pipeline.source)[1:] == ["the topic was deleted and made again"]
 
 
@@ -99,8 +99,8 @@ def test_a_held_topic_that_is_made_again_starts_at_its_earliest(transport, plain
     read_to(reader, {held: 50})
     worker.member.commit({held: OffsetAndMetadata(50, "a note")}, 60)
     recreate(plain.held, NEW)
-    until(lambda: worker.step().member.assignment() is None)
-    assert until(lambda: worker.step().member.start_offsets().get(held)) == OffsetAndMetadata(0)
+    until(lambda: worker.turn().member.assignment() is None)
+    assert until(lambda: worker.turn().member.start_offsets().get(held)) == OffsetAndMetadata(0)
     reader.seek({held: 0})
     assert [record.value for record in read_to(reader, {held: 200})] == NEW
 
@@ -114,12 +114,12 @@ def test_other_partitions_go_on_while_a_held_topic_is_absent(transport, pipeline
     worker.held = {held: OffsetAndMetadata(7)}
     write(transport, pipeline.source, OLD)
     copy_until(worker, pipeline, OLD)
-    until(lambda: worker.step().member.assignment() == {TopicPartition(pipeline.source, 0)})
+    until(lambda: worker.turn().member.assignment() == {TopicPartition(pipeline.source, 0)})
     assert reader.poll(10, 1) == []
     worker.held = {}
     transport.create({pipeline.held: Topic(2, {})})
     write(transport, pipeline.held, [b"back"], partition=0)
-    until(lambda: len(worker.step().member.assignment() or ()) == 3)
+    until(lambda: len(worker.turn().member.assignment() or ()) == 3)
     assert worker.member.start_offsets()[held] == OffsetAndMetadata(0)
     reader.seek({held: 0})
     assert [record.value for record in read_to(reader, {held: 1})] == [b"back"]
@@ -145,10 +145,10 @@ def test_an_absent_written_topic_does_not_have_the_input_read_over_and_over(pipe
     transport.cluster.delete(pipeline.target)
     for _ in range(600):
         now += 0.1
-        worker.step().try_commit()
+        worker.turn().try_commit()
     assert 1 < len(worker.seen) < 12
     transport.create({pipeline.target: Topic(1, {})})
-    worker.step().commit()
+    worker.turn().commit()
     assert values_in(transport, pipeline.target) == [b"one"]
 
 

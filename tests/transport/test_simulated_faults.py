@@ -40,7 +40,7 @@ def at_step(transport, wanted, action):
 
 def finish(worker):
     for _ in range(3):
-        worker.step().try_commit(0)
+        worker.turn().try_commit(0)
 
 
 def assert_complete(memory, pipeline, exactly_once):
@@ -82,11 +82,11 @@ def test_there_is_no_assignment_while_a_commit_is_in_doubt(memory, pipeline_on):
     worker.held = held = {TopicPartition(pipeline.held, 0): OffsetAndMetadata(5)}
     at_step(memory, "offsets-sent", lambda: setattr(memory.link, "offline", True))
     assert worker.try_commit(0) is Rewound
-    assert worker.step().member.assignment() is None
+    assert worker.turn().member.assignment() is None
     with pytest.raises(RetriableError, match="open transaction"):
         memory.another().committed(pipeline.name, held)
     memory.link.offline = False
-    assert worker.step().member.assignment()
+    assert worker.turn().member.assignment()
     assert memory.committed(pipeline.name, held) == {}
 
 
