@@ -1,4 +1,4 @@
-"""Three workers under load on a broker of their own, through crashes, pauses, scaling and outages."""
+"""Three workers on three brokers under load, through crashes, pauses, lost controllers and edits."""
 
 import random
 import shutil
@@ -6,65 +6,105 @@ import sys
 import tempfile
 import time
 from contextlib import ExitStack
-from itertools import product
+from itertools import count, product
 from pathlib import Path
 
 from benchmarks.results import Result, at_least, at_most, parser_for, report
-from tests.broker import LocalBroker
+from tests.broker.cluster import LocalCluster
 from tests.broker.fixtures import CLIENTS
+from tests.broker.jars import KAFKA_VERSION
 from tests.chaos.audit import harmless
-from tests.chaos.faults import Faults
-from tests.chaos.storm import storm
-from tests.chaos.traffic import LABELLED_EVERY
+from tests.chaos.broker_faults import BrokerFaults
+from tests.chaos.edits import Operator
+from tests.chaos.storm import Plan, storm
+from tests.chaos.worker_faults import WorkerFaults
 
 DELIVERIES = ["at-least-once", "exactly-once"]
-_EPISODES = [
-    *[[Faults.kill]] * 8,
-    *[[Faults.pause]] * 13,
-    *[[Faults.scale_down, Faults.scale_up]] * 2,
-    [Faults.kill_all],
-    [Faults.restart_broker],
-    [Faults.kill_broker],
-    [Faults.kill_broker_for_a_minute],
-]
+_MESSAGES, _FAULTS, _SECONDS = 2_000_000, 200, 400
+_LABELLED_EVERY = 50
+# These say how often each sequence of faults comes in a full run, which also begins by scaling up.
+_WORKER_FAULTS = {
+    (WorkerFaults.kill_worker,): 28,
+    (WorkerFaults.restart_worker,): 10,
+    (WorkerFaults.stall_worker,): 46,
+    (WorkerFaults.make_zombie,): 8,
+    (WorkerFaults.scale_down, WorkerFaults.scale_up): 3,
+    (WorkerFaults.kill_all_workers,): 1,
+}
+_BROKER_FAULTS = {
+    (BrokerFaults.kill_broker,): 4,
+    (BrokerFaults.restart_broker,): 4,
+    (BrokerFaults.kill_controller,): 5,
+    (BrokerFaults.freeze_controller,): 6,
+    (BrokerFaults.kill_all_brokers,): 1,
+    (BrokerFaults.stall_broker,): 30,
+    (BrokerFaults.move_leaders,): 30,
+}
+_EDITS = {(edit,): 5 for edit in (Operator.rename, Operator.rollback, Operator.forget, Operator.prune)}
 _WORDING = {
     "lost_messages": "messages lost",
     "unlearned_labels": "labels not learned as they were sent",
-    "dead_letters": "dead letters",
-    "other_answers": "answers unlike those of a model that learned each label once",
+    "lost_edits": "edits lost",
+    "dead_letters": "dead letters, but for erased labels",
+    "other_classes": "class sizes unlike those of a model that learned each label once",
+    "other_answers": "answers unlike that model's",
     "other_versions": "further model versions",
     "other_quality": "workers with other precision or recall",
     "scored_against_another": "labels not scored against the first prediction",
     "repeated_predictions": "repeated predictions",
+    "repeated_dead_letters": "repeated dead letters",
     "repeated_examples": "labels delivered again and ignored",
 }
 
 
-def measure(client, delivery, messages, seed):
-    episodes = random.Random(seed).sample(_EPISODES, len(_EPISODES))
-    plan = [Faults.scale_up, *(fault for episode in episodes for fault in episode)]
-    run, began, folder = (
-        f"{client}, {delivery}",
-        time.monotonic(),
-        tempfile.mkdtemp(prefix="streamclf-chaos-"),
-    )
+def make_plan(scale, seed):
+    rng = random.Random(seed)
+
+    def shuffled(counts):
+        sequences = [faults for faults, times in counts.items() for _ in range(max(1, round(times * scale)))]
+        return [fault for faults in rng.sample(sequences, len(sequences)) for fault in faults]
+
+    workers = [WorkerFaults.scale_up, *shuffled(_WORKER_FAULTS)]
+    return Plan(workers, shuffled(_BROKER_FAULTS), shuffled(_EDITS), _SECONDS * scale)
+
+
+def measure(client, delivery, options):
+    plan, messages = make_plan(options.scale, options.seed), round(_MESSAGES * options.scale)
+    run, began, numbers = f"{client}, {delivery}", time.monotonic(), count(1)
+    folder = Path(tempfile.mkdtemp(prefix="streamclf-chaos-"))
     print(f"{run}: the logs are in {folder}, which stays if the run fails", file=sys.stderr)
 
-    def announce(fault):
-        print(f"{time.monotonic() - began:5.0f} s  {fault.__name__.replace('_', ' ')}", file=sys.stderr)
+    def show(fault, traffic):
+        progress = f"fault {next(numbers):3} of {sum(map(len, plan[:3]))}  {traffic.sent:9,} messages"
+        print(f"{time.monotonic() - began:4.0f} s  {progress}  {fault.replace('_', ' ')}", file=sys.stderr)
 
-    with LocalBroker(heap="1g") as broker, ExitStack() as at_the_end:
-        at_the_end.callback(shutil.copy, broker.folder / "output.log", Path(folder) / "broker.log")
-        findings = storm(
-            broker, Path(folder), client, delivery, messages=messages, plan=plan, seed=seed, on_fault=announce
+    with LocalCluster(3, version=options.kafka, heap="768m") as cluster, ExitStack() as at_the_end:
+        for number, node in cluster.nodes.items():
+            at_the_end.callback(shutil.copy, node.folder / "output.log", folder / f"broker-{number}.log")
+        outcome = storm(
+            cluster,
+            folder,
+            client,
+            delivery,
+            plan,
+            messages=messages,
+            labelled_every=_LABELLED_EVERY,
+            seed=options.seed,
+            on_fault=show,
         )
-    if not findings.breaches(delivery):
+    if not outcome.findings.breaches(delivery):
         shutil.rmtree(folder)
-    yield at_least(f"{run}: messages, 1 in {LABELLED_EVERY} labelled late", messages, 500_000, "{:,}")
-    yield at_least(f"{run}: faults", len(plan), 30, "{}", f"in {time.monotonic() - began:.0f} s")
-    for name, count in findings._asdict().items():
-        work = f"{run}: {_WORDING[name]}"
-        yield Result(work, f"{count:,}") if name in harmless(delivery) else at_most(work, count, 0, "{:,}")
+    yield at_least("messages", messages, _MESSAGES, "{:,}", f"with {outcome.labels:,} late labels")
+    yield Result("  committed when the last fault ended", f"{outcome.classified_during_faults:,}")
+    took = f"in a run of {time.monotonic() - began:.0f} s"
+    yield at_least("faults while messages were sent", outcome.faults.total(), _FAULTS, "{}", took)
+    for name, times in sorted(outcome.faults.items()):
+        yield Result(f"  {name.replace('_', ' ')}", str(times))
+    yield Result("workers that found no broker, and were started again", str(outcome.failed_starts))
+    yield Result("commands that failed, and were run again", str(outcome.failed_commands))
+    for name, times in outcome.findings._asdict().items():
+        work = _WORDING[name]
+        yield Result(work, f"{times:,}") if name in harmless(delivery) else at_most(work, times, 0, "{:,}")
 
 
 def main():
@@ -72,11 +112,15 @@ def main():
     parser.add_argument("--data", help="unused: the messages are generated")
     parser.add_argument("--client", choices=CLIENTS, nargs="+", default=CLIENTS)
     parser.add_argument("--delivery", choices=DELIVERIES, nargs="+", default=DELIVERIES)
-    parser.add_argument("--messages", type=int, default=500_000)
+    parser.add_argument("--kafka", default=KAFKA_VERSION, help="the version of Apache Kafka")
+    parser.add_argument("--scale", type=float, default=1, help="of the messages, the faults and the time")
     parser.add_argument("--seed", type=int, default=0, help="of the messages and the order of the faults")
-    given = parser.parse_args()
-    runs = product(given.client, given.delivery)
-    sys.exit(report("Chaos", (one for run in runs for one in measure(*run, given.messages, given.seed))))
+    options = parser.parse_args()
+    codes = [
+        report(f"Chaos: {client}, {delivery}", measure(client, delivery, options))
+        for client, delivery in product(options.client, options.delivery)
+    ]
+    sys.exit(max(codes))
 
 
 if __name__ == "__main__":

@@ -44,7 +44,7 @@ class LocalBroker:
     """One Kafka node, as a context manager. Its data and ports outlive `stop` and `kill`.
 
     `properties` add to or override the broker's. Each entry of `classpath` is a jar, a folder of classes,
-    or a `.java` file, which is compiled first.
+    or a `.java` file, which is compiled first. `quick_start` trades peak speed for less work at the start.
     """
 
     def __init__(
@@ -55,6 +55,7 @@ class LocalBroker:
         classpath: Sequence[Path] = (),
         port: int | None = None,
         heap: str = "512m",
+        quick_start: bool = False,
     ) -> None:
         self.version = version
         free_port, controller = free_ports(2)
@@ -82,6 +83,8 @@ class LocalBroker:
             "-cp",
             os.pathsep.join(map(str, entries)),
         ]
+        if quick_start:
+            self._java.append("-XX:TieredStopAtLevel=1")
         self.process: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:

@@ -1,4 +1,4 @@
-"""What a fleet shows after its faults, read from its topics and its metrics alone."""
+"""What a fleet shows after its faults, read from its topics, its metrics and `model status` alone."""
 
 import json
 import time
@@ -6,131 +6,168 @@ from collections import Counter
 from contextlib import closing
 from typing import NamedTuple
 
+import msgspec
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, TopicPartition
 
 from streamclf import Classifier
 from streamclf.ids import id_hash
 from streamclf.tickets import tickets
+from tests.chaos.oracle import Oracle
 from tests.fleet.harness import PATIENCE, until
 
 _PROBES = 50
 _DIGITS = 4
+_EDITS = ("rename", "rollback", "forget", "prune")
 
 
 class Findings(NamedTuple):
+    """Each field counts something that should not happen, or that `harmless` allows."""
+
     lost_messages: int
+    # These labels were neither erased by an edit nor written to the training log as they were sent.
     unlearned_labels: int
+    # A command said that these were done, and the training log lacks them.
+    lost_edits: int
+    # The dead letter of a label that an edit erased is in order, and is not counted here.
     dead_letters: int
-    # Against a model that learned each label once, in the order of the training log.
+    # These four compare the fleet with a model that learned each label once, after the edits.
+    other_classes: int
     other_answers: int
     other_versions: int
     other_quality: int
-    # Labels that were scored against something other than their id's first prediction.
+    # These labels were scored against something other than their id's first prediction.
     scored_against_another: int
     repeated_predictions: int
-    # Appended to the training log again, and ignored there.
+    repeated_dead_letters: int
+    # These were appended to the training log again, and are ignored there.
     repeated_examples: int
 
     def breaches(self, delivery):
         return {name: n for name, n in self._asdict().items() if n and name not in harmless(delivery)}
 
 
+class _Prediction(msgspec.Struct, gc=False):
+    id: str
+    label: str | None
+    confidence: float
+    model_version: str
+
+
 def harmless(delivery):
+    """Name the findings that the guarantees of this delivery mode allow."""
     if delivery == "exactly-once":
         return {"repeated_examples"}
-    return {"repeated_examples", "repeated_predictions", "scored_against_another"}
+    return {"repeated_examples", "repeated_predictions", "repeated_dead_letters", "scored_against_another"}
 
 
-def audit(fleet, workers, traffic):
-    _wait_for_rest(fleet, workers, traffic)
-    answers = _probe(fleet)
-    predictions = [json.loads(value) for value in _values(fleet, "predictions")]
-    predictions = [row for row in predictions if not row["id"].startswith("probe-")]
-    counts = Counter(row["id"] for row in predictions)
-    examples = [row for row in map(json.loads, _values(fleet, "training")) if row["type"] == "example"]
-    firsts = {}
-    for example in examples:
-        firsts.setdefault(example["id"], example)
-    learned = {(id_, example["text"], example["label"]) for id_, example in firsts.items()}
-    first_labels = {row["id"]: row["label"] for row in reversed(predictions)}
+def audit(fleet, workers, traffic, edits):
+    """`edits` counts, by kind, the commands that said they were done."""
+    oracle = _wait_for_rest(fleet, workers, traffic)
+    first_labels, repeated_predictions, probes = _read_predictions(fleet)
+    status = fleet.json("model", "status")
+    sent = {(id_, one.text, one.label) for id_, one in traffic.labels.items() if id_ not in oracle.erased}
+    logged = {(id_, row["text"], row["label"]) for id_, row in oracle.firsts.items()}
+    dead = Counter(json.loads(record.value())["id"] for record in _read(fleet, "dead-letters"))
+    classes = Counter(example.label for example in oracle.examples.values())
+    versions = {status["version"], *(probe.model_version for probe in probes), *map(_version, workers)}
     return Findings(
-        lost_messages=len(traffic.texts.keys() - counts.keys()),
-        unlearned_labels=len(
-            {(id_, traffic.texts[id_], label) for id_, label in traffic.labels.items()} ^ learned
-        ),
-        dead_letters=len(_values(fleet, "dead-letters")),
-        other_answers=_count_other_answers(answers, firsts),
-        other_versions=len({row["model_version"] for row in answers} | set(map(_version, workers))) - 1,
-        other_quality=_count_other_quality(workers, firsts),
+        lost_messages=sum(f"m{number}" not in first_labels for number in range(traffic.count)),
+        unlearned_labels=len(sent ^ logged),
+        lost_edits=(edits - oracle.counts).total(),
+        dead_letters=len(dead.keys() - oracle.erased),
+        other_classes=len(classes.items() ^ status["classes"].items()),
+        other_answers=_count_other_answers(probes, oracle.examples),
+        other_versions=len(versions) - 1,
+        other_quality=_count_other_quality(workers, oracle.examples),
         scored_against_another=sum(
-            example["published"]["label"] != first_labels.get(id_) for id_, example in firsts.items()
+            row["published"]["label"] != first_labels.get(id_) for id_, row in oracle.firsts.items()
         ),
-        repeated_predictions=len(predictions) - len(counts),
-        repeated_examples=len(examples) - len(firsts),
+        repeated_predictions=repeated_predictions,
+        repeated_dead_letters=dead.total() - len(dead),
+        repeated_examples=oracle.repeats,
     )
 
 
 def _wait_for_rest(fleet, workers, traffic):
-    """For as long as there is progress. What is still missing then shows in the findings."""
-    goal = [len(traffic.texts), *[len(traffic.labels)] * len(workers)]
+    """Wait for as long as the fleet makes progress. What is still missing then shows in the findings."""
     reached, deadline = None, time.monotonic() + PATIENCE
-    while reached != goal and time.monotonic() < deadline:
-        time.sleep(0.2)
-        now = [sum(fleet.committed().values()), *(w.metric("streamclf_model_examples") for w in workers)]
-        if now != reached:
-            reached, deadline = now, time.monotonic() + PATIENCE
+    while True:
+        rows = {one.offset(): json.loads(one.value()) for one in _read(fleet, "training") if one.value()}
+        oracle = Oracle(rows, traffic.labels)
+        last_edit = max((offset for offset, row in rows.items() if row["type"] in _EDITS), default=0)
+        missing = [
+            traffic.count - sum(fleet.committed().values()),
+            len(traffic.labels) - len(oracle.firsts) - len(oracle.erased),
+            *(len(oracle.examples) - worker.metric("streamclf_model_examples") for worker in workers),
+            *(worker.metric("streamclf_model_offset") < last_edit for worker in workers),
+        ]
+        if missing != reached:
+            reached, deadline = missing, time.monotonic() + PATIENCE
+        if not any(missing) or time.monotonic() > deadline:
+            return oracle
+        time.sleep(1)
 
 
-def _values(fleet, suffix):
-    """The whole topic, as a `read_committed` reader sees it."""
+def _read(fleet, suffix):
+    """Yield the whole topic, as a `read_committed` reader sees it."""
     config = {"bootstrap.servers": fleet.bootstrap, "group.id": "audit", "isolation.level": "read_committed"}
     config |= {"enable.auto.commit": False, "enable.partition.eof": True, "fetch.queue.backoff.ms": 10}
-    topic, values = fleet.topic(suffix), []
-    with closing(Consumer(config)) as consumer:
+    topic = fleet.topic(suffix)
+    with closing(Consumer(config | {"log_level": 0})) as consumer:
         unfinished = set(consumer.list_topics(topic, PATIENCE).topics[topic].partitions)
         consumer.assign([TopicPartition(topic, number, OFFSET_BEGINNING) for number in unfinished])
         while unfinished:
-            record = consumer.poll(PATIENCE)
-            if record.error():
-                assert record.error().code() == KafkaError._PARTITION_EOF
-                unfinished.discard(record.partition())
-            else:
-                values.append(record.value())
-    return values
+            for record in until(lambda: consumer.consume(10_000, 0.1), f"the end of {suffix}"):
+                if record.error():
+                    assert record.error().code() == KafkaError._PARTITION_EOF
+                    unfinished.discard(record.partition())
+                else:
+                    yield record
 
 
-def _probe(fleet):
-    """The same texts to every partition, and so to every worker."""
+def _read_predictions(fleet):
+    """Return each message's first label, how many predictions were repeats, and the probes' answers.
+
+    The same probes go to every partition, and so to every worker.
+    """
     texts, partitions = _probe_texts(), range(fleet.settings["topics__partitions"])
+    total = sum(fleet.committed().values()) + len(texts) * len(partitions)
     for partition in partitions:
         rows = [{"id": f"probe-{partition}-{number}", "text": text} for number, text in enumerate(texts)]
         fleet.send("messages", rows, partition=partition)
+    until(lambda: sum(fleet.committed().values()) >= total, "the probes' commit")
 
-    def answered():
-        probes = [json.loads(value) for value in _values(fleet, "predictions") if b'"probe-' in value]
-        return len({row["id"] for row in probes}) == len(texts) * len(partitions) and probes
+    def read():
+        first_labels, count, probes = {}, 0, []
+        decode = msgspec.json.Decoder(_Prediction).decode
+        for record in _read(fleet, "predictions"):
+            prediction = decode(record.value())
+            if prediction.id.startswith("probe-"):
+                probes.append(prediction)
+            else:
+                first_labels.setdefault(prediction.id, prediction.label)
+                count += 1
+        answered = len({probe.id for probe in probes}) == len(texts) * len(partitions)
+        return answered and (first_labels, count - len(first_labels), probes)
 
-    return until(answered, "the probes' answers")
+    return until(read, "the probes' answers")
 
 
 def _probe_texts():
-    """Mixed subjects, on which the confidence is far from 1 and so tells two models apart."""
+    """Return texts of mixed subjects, on which the confidence is far from 1 and tells two models apart."""
     texts = tickets(2 * _PROBES, seed=-1)[0]
     return [f"{one[:25]} {other[-30:]}" for one, other in zip(texts[::2], texts[1::2], strict=True)]
 
 
-def _count_other_answers(answers, firsts):
+def _count_other_answers(probes, examples):
     model = Classifier()
-    model.learn(
-        [example["text"] for example in firsts.values()],
-        [example["label"] for example in firsts.values()],
-        ids=list(map(id_hash, firsts)),
-    )
+    texts, labels, _ = zip(*examples.values(), strict=True)
+    model.learn(texts, labels, ids=list(map(id_hash, examples)))
     result = model.predict(_probe_texts())
     expected = [
         (label, round(sure, _DIGITS)) for label, sure in zip(result.labels, result.confidences, strict=True)
     ]
-    return sum((row["label"], row["confidence"]) != expected[int(row["id"].split("-")[2])] for row in answers)
+    return sum((probe.label, probe.confidence) != expected[int(probe.id.split("-")[2])] for probe in probes)
 
 
 def _version(worker):
@@ -138,9 +175,9 @@ def _version(worker):
     return f"{lineage}-{worker.metric('streamclf_model_offset'):.0f}"
 
 
-def _count_other_quality(workers, firsts):
-    """Workers whose precision or recall is not that of the examples in the training log."""
-    pairs = [(example["label"], example["published"]["label"]) for example in firsts.values()]
+def _count_other_quality(workers, examples):
+    """Count the workers whose precision or recall is not that of these examples."""
+    pairs = [(example.label, example.predicted) for example in examples.values()]
     right = Counter(actual for actual, predicted in pairs if actual == predicted)
     recall, precision = (
         {name: right[name] / count for name, count in Counter(column).items() if name}

@@ -2,14 +2,32 @@
 
 import pytest
 
-from tests.chaos.faults import Faults
-from tests.chaos.storm import storm
+from tests.broker.cluster import LocalCluster
+from tests.broker.fixtures import opened_or_skipped
+from tests.chaos.broker_faults import BrokerFaults
+from tests.chaos.edits import Operator
+from tests.chaos.storm import Plan, storm
+from tests.chaos.worker_faults import WorkerFaults
+
+_WORKER_FAULTS = [
+    WorkerFaults.scale_up,
+    WorkerFaults.make_zombie,
+    WorkerFaults.kill_worker,
+    WorkerFaults.scale_down,
+    WorkerFaults.scale_up,
+]
 
 
 @pytest.mark.parametrize(
-    ("client", "delivery"), [("kafka-python", "exactly-once"), ("librdkafka", "at-least-once")]
+    ("client", "delivery", "nodes", "broker_fault", "edits"),
+    [
+        ("kafka-python", "exactly-once", 1, BrokerFaults.restart_broker, [Operator.forget, Operator.rename]),
+        ("librdkafka", "at-least-once", 3, BrokerFaults.kill_controller, [Operator.rollback, Operator.prune]),
+    ],
+    ids=["kafka-python", "librdkafka"],
 )
-def test_a_storm_loses_nothing(own_broker, tmp_path, client, delivery):
-    plan = [Faults.scale_up, Faults.pause, Faults.restart_broker, Faults.kill, Faults.scale_down]
-    findings = storm(own_broker, tmp_path, client, delivery, messages=10_000, plan=[*plan, Faults.scale_up])
-    assert findings.breaches(delivery) == {}
+def test_a_storm_loses_nothing(tmp_path, client, delivery, nodes, broker_fault, edits):
+    plan = Plan(_WORKER_FAULTS, [broker_fault], edits, seconds=20)
+    with opened_or_skipped(lambda: LocalCluster(nodes)) as cluster:
+        outcome = storm(cluster, tmp_path, client, delivery, plan, messages=10_000, labelled_every=10)
+    assert outcome.findings.breaches(delivery) == {}

@@ -1,72 +1,89 @@
-"""Messages at a steady pace, and late labels for a tenth of them, by id alone and under any key."""
+"""Messages at a steady pace, and late labels for some of them, by id alone and under any key."""
 
 import heapq
 import random
 import time
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import msgspec
 
 from streamclf.tickets import tickets
-from tests.fleet.harness import PATIENCE
 
-LABELLED_EVERY = 10
 _TICK_SECONDS = 0.05
 _LATEST_LABEL_SECONDS = 15
 _WRONG_SHARE = 0.1
+# The texts repeat after this many, which is a prime so that no two labelled messages need share one.
+_TEXTS = 99_991
+
+
+class SentLabel(NamedTuple):
+    text: str
+    label: str
+    timestamp: int
 
 
 class Traffic:
-    """Sent from a thread, so that it goes on during each fault."""
+    """Sends from its own thread, which never waits for the brokers, so that it goes on during each fault.
 
-    def __init__(self, fleet, count, seed):
-        self._rng = random.Random(seed)
-        texts, subjects = tickets(count, seed)
-        # Wrong labels make the model depend on every single one.
-        noisy = [self._rng.choice(subjects) if self._rng.random() < _WRONG_SHARE else s for s in subjects]
-        self.texts = {f"m{number}": text for number, text in enumerate(texts)}
-        self.labels = {f"m{number}": noisy[number] for number in range(0, count, LABELLED_EVERY)}
+    `seconds_left` estimates how long the faults will last. The unsent messages are spread over that time.
+    """
+
+    def __init__(self, fleet, count, labelled_every, seed, seconds_left):
+        self.count = count
+        self.sent = 0
+        self.labels = {}
         self._fleet = fleet
-        self._ids = list(self.texts)
-        self._sent = self._allowed = self._each_tick = 0
+        self._labelled_every = labelled_every
+        self._seconds_left = seconds_left
+        self._rng = random.Random(seed)
+        self._texts, self._subjects = tickets(min(count, _TEXTS), seed)
         self._due = []
         self._ending = False
         self._pool = ThreadPoolExecutor(1)
         self._sending = self._pool.submit(self._send)
 
-    def flow(self, share, seconds):
-        """Send this share of the messages over the coming seconds."""
-        count = round(share * len(self._ids))
-        self._allowed = min(self._allowed + count, len(self._ids))
-        self._each_tick = max(1, round((self._allowed - self._sent) * _TICK_SECONDS / seconds))
-
     def finish(self):
-        """Return once every message and label is acknowledged."""
+        """Send the rest, and return once every message and label is acknowledged."""
         self.close()
-        self._sending.result(PATIENCE)
-        self._send_messages(len(self._ids))
+        self._sending.result()
+        self._send_messages(self.count)
         self._send_labels(float("inf"))
+        self._fleet.flush()
 
     def close(self):
         self._ending = True
-        self._pool.shutdown(wait=False)
+        self._pool.shutdown()
 
     def _send(self):
+        owed, then = 0, time.monotonic()
         while not self._ending:
-            self._send_messages(min(self._sent + self._each_tick, self._allowed))
-            self._send_labels(time.monotonic())
             time.sleep(_TICK_SECONDS)
+            now = time.monotonic()
+            owed += (self.count - owed) * min(1, (now - then) / self._seconds_left())
+            then = now
+            self._send_messages(int(owed))
+            self._send_labels(now)
+            self._fleet.producer.poll(0)
 
     def _send_messages(self, end):
-        ids, self._sent = self._ids[self._sent : end], end
-        self._fleet.send("messages", [{"id": id_, "text": self.texts[id_]} for id_ in ids])
-        for id_ in ids:
-            if id_ in self.labels:
-                heapq.heappush(
-                    self._due, (time.monotonic() + self._rng.uniform(0, _LATEST_LABEL_SECONDS), id_)
-                )
+        topic = self._fleet.topic("messages")
+        for number in range(self.sent, end):
+            message = {"id": f"m{number}", "text": self._texts[number % _TEXTS]}
+            self._fleet.producer.produce(topic, msgspec.json.encode(message), message["id"])
+            if number % self._labelled_every == 0:
+                due = time.monotonic() + self._rng.uniform(0, _LATEST_LABEL_SECONDS)
+                heapq.heappush(self._due, (due, number))
+        self.sent = end
 
     def _send_labels(self, now):
-        ids = []
+        topic, key = self._fleet.topic("feedback"), self._rng.choice([None, "another system"])
         while self._due and self._due[0][0] <= now:
-            ids.append(heapq.heappop(self._due)[1])
-        key = self._rng.choice([None, "another system"])
-        self._fleet.send("feedback", [{"id": id_, "label": self.labels[id_]} for id_ in ids], key=key)
+            number = heapq.heappop(self._due)[1]
+            # Wrong labels make the model depend on every single one.
+            wrong = self._rng.random() < _WRONG_SHARE
+            label = self._rng.choice(self._subjects) if wrong else self._subjects[number % _TEXTS]
+            sent = SentLabel(self._texts[number % _TEXTS], label, int(time.time() * 1000))
+            self.labels[f"m{number}"] = sent
+            value = msgspec.json.encode({"id": f"m{number}", "label": label})
+            self._fleet.producer.produce(topic, value, key, timestamp=sent.timestamp)

@@ -251,6 +251,10 @@ class FleetHarness:
                 self.producer.produce(topic, json.dumps(row).encode(), **{"key": key, **options})
             else:
                 self.producer.produce(topic, row, **options)
+        self.flush()
+
+    def flush(self):
+        """Return once all that was given to `producer` is acknowledged."""
         assert self.producer.flush(PATIENCE) == 0
         assert not self._failures
 
