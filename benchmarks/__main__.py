@@ -21,6 +21,7 @@ OTHERS = (
     "main_job",
     "labels",
     "sizing",
+    "memory",
     "chaos",
 )
 

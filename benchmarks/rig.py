@@ -7,6 +7,7 @@ import time
 import uuid
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgspec
 from confluent_kafka import Consumer, KafkaException, TopicPartition
@@ -99,6 +100,15 @@ def memory_mb(process, field="VmHWM"):
     return (
         int(re.search(rf"{field}:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text())[1]) * 1024 / 1e6
     )
+
+
+def children_mb(process):
+    """Return the sum of the peak memory of the child processes that run now."""
+    with suppress(OSError, TypeError):
+        lists = Path(f"/proc/{process.pid}/task").glob("*/children")
+        pids = [pid for children in lists for pid in children.read_text().split()]
+        return sum(memory_mb(SimpleNamespace(pid=pid)) for pid in pids)
+    return 0
 
 
 @contextmanager

@@ -3,9 +3,7 @@
 import os
 import sys
 import time
-from contextlib import suppress
 from pathlib import Path
-from types import SimpleNamespace
 
 import msgspec
 
@@ -28,15 +26,6 @@ def cpu_seconds(process, children=False):
     """Of all its threads, or else of the children that have ended."""
     fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
     return sum(map(int, fields[13:15] if children else fields[11:13])) / os.sysconf("SC_CLK_TCK")
-
-
-def children_mb(process):
-    """The peaks of those that run now."""
-    with suppress(OSError, TypeError):
-        lists = Path(f"/proc/{process.pid}/task").glob("*/children")
-        pids = [pid for children in lists for pid in children.read_text().split()]
-        return sum(rig.memory_mb(SimpleNamespace(pid=pid)) for pid in pids)
-    return 0
 
 
 class Sizing:
@@ -121,7 +110,7 @@ class Sizing:
         while not worker.events("clusters published"):
             assert worker.process.poll() is None
             assert not worker.events("a discovery run failed")
-            peak = max(peak, children_mb(worker.process))
+            peak = max(peak, rig.children_mb(worker.process))
             time.sleep(0.05)
         yield "A discovery run", f"{cpu_seconds(worker.process, children=True):.1f} s of CPU, {peak:,.0f} MB"
 
