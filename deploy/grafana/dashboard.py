@@ -6,7 +6,17 @@ from grafana_foundation_sdk.builders.dashboard import Dashboard, DatasourceVaria
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import DashboardCursorSync, VariableRefresh, VariableSort
 
-from deploy.grafana.panels import BYTES, RATE, SECONDS, SHARE, SOURCE, bars, class_table, figure, lines
+from deploy.grafana.panels import (
+    BYTES,
+    RATE,
+    SECONDS,
+    SHARE,
+    SOURCE,
+    bar_gauge,
+    class_table,
+    stat_panel,
+    time_series,
+)
 from deploy.grafana.queries import FLEET, discovered, increase, newest, quantile, rate, series, total
 from streamclf.monitoring import catalogue as m
 
@@ -17,18 +27,20 @@ _ABSTAINED = f"{rate(m.ABSTENTIONS)} / ({rate(m.MESSAGES, _ANSWERED)} > 0)"
 
 def _is_it_right():
     return [
-        figure("Precision", "Published labels that were right.", newest(m.AVERAGE_PRECISION, _MICRO), SHARE),
-        figure("Recall", "True labels that were published.", newest(m.AVERAGE_RECALL, _MICRO), SHARE),
-        figure("Macro F1", "Every class counts alike.", newest(m.AVERAGE_F1, _MACRO), SHARE),
-        figure("Scored ids", "How many labelled ids these figures rest on.", newest(m.SCORED)),
-        figure("Abstaining", "Messages that got no label.", _ABSTAINED, SHARE),
-        figure(
+        stat_panel(
+            "Precision", "Published labels that were right.", newest(m.AVERAGE_PRECISION, _MICRO), SHARE
+        ),
+        stat_panel("Recall", "True labels that were published.", newest(m.AVERAGE_RECALL, _MICRO), SHARE),
+        stat_panel("Macro F1", "Every class counts alike.", newest(m.AVERAGE_F1, _MACRO), SHARE),
+        stat_panel("Scored ids", "How many labelled ids these figures rest on.", newest(m.SCORED)),
+        stat_panel("Abstaining", "Messages that got no label.", _ABSTAINED, SHARE),
+        stat_panel(
             "Label coverage",
             "Messages in the join index that were labelled later.",
             f"sum({series(m.LABEL_COVERAGE)} * {series(m.JOIN_ENTRIES)}) / {total(m.JOIN_ENTRIES)}",
             SHARE,
         ),
-        lines(
+        time_series(
             "Precision and recall",
             "Over the newest scored ids. Micro counts every id alike, and macro every class.",
             {
@@ -48,20 +60,20 @@ def _is_it_right():
             },
             counts={"Support": newest(m.SUPPORT)},
         ),
-        lines(
+        time_series(
             "Audit sample",
             "Ids that were flagged for audit at random. If people label mostly mistakes, trust these.",
             {"precision": newest(m.AUDIT_PRECISION), "recall": newest(m.AUDIT_RECALL)},
             SHARE,
         ),
-        lines(
+        time_series(
             "Abstentions",
             "As a share of the messages. They rise before labels can show that the traffic has changed.",
             {"{{reason}}": f"{rate(m.ABSTENTIONS, by='reason')} / scalar({rate(m.MESSAGES, _ANSWERED)})"},
             SHARE,
             stacked=True,
         ),
-        lines(
+        time_series(
             "Confidence",
             "Of the best guess. Under the threshold, the model abstains.",
             {
@@ -76,49 +88,49 @@ def _is_it_right():
 
 def _is_it_keeping_up():
     return [
-        figure("Ready workers", "Pods that are ready.", f"{total(m.READY)} or vector(0)", red_below=1),
-        figure("Messages", "Read from the input.", rate(m.MESSAGES), RATE),
-        figure("Lag", "Unread offsets of the input, feedback and join topics.", total(m.CONSUMER_LAG)),
-        figure("Latency, p99", "From a message to its prediction.", quantile(0.99, m.LATENCY), SECONDS),
-        figure(
+        stat_panel("Ready workers", "Pods that are ready.", f"{total(m.READY)} or vector(0)", red_below=1),
+        stat_panel("Messages", "Read from the input.", rate(m.MESSAGES), RATE),
+        stat_panel("Lag", "Unread offsets of the input, feedback and join topics.", total(m.CONSUMER_LAG)),
+        stat_panel("Latency, p99", "From a message to its prediction.", quantile(0.99, m.LATENCY), SECONDS),
+        stat_panel(
             "Dead-lettered",
             "Messages set aside in this time range.",
             increase(m.MESSAGES, 'outcome="dead_lettered"'),
             red_from=1,
         ),
-        figure(
+        stat_panel(
             "Offsets lost",
             "Records that aged out unread, since the pods started.",
             f"{total(m.OFFSETS_LOST)} or 0 * {total(m.READY)}",
             red_from=1,
         ),
-        lines(
+        time_series(
             "Messages by outcome",
             "A null value is skipped.",
             {"{{outcome}}": rate(m.MESSAGES, by="outcome")},
             RATE,
             stacked=True,
         ),
-        lines("Lag by topic", "Unread offsets.", {"{{topic}}": total(m.CONSUMER_LAG, "topic")}),
-        lines(
+        time_series("Lag by topic", "Unread offsets.", {"{{topic}}": total(m.CONSUMER_LAG, "topic")}),
+        time_series(
             "Latency",
             "From a message's own timestamp to the sending of its prediction, so a backlog counts.",
             {"median": quantile(0.5, m.LATENCY), "99th percentile": quantile(0.99, m.LATENCY)},
             SECONDS,
         ),
-        lines(
+        time_series(
             "Messages by worker",
             "A worker at zero owns no partition that has traffic.",
             {"{{instance}}": rate(m.MESSAGES, by="instance")},
             RATE,
         ),
-        lines(
+        time_series(
             "CPU by worker",
             "Of one core. Near 100%, add workers. Discovery's own process is not counted.",
             {"{{instance}}": f"rate(process_cpu_seconds_total{{{FLEET}}}[$__rate_interval])"},
             SHARE,
         ),
-        lines(
+        time_series(
             "Memory by worker",
             "Resident. Discovery's own process is not counted.",
             {"{{instance}}": f"process_resident_memory_bytes{{{FLEET}}}"},
@@ -129,41 +141,41 @@ def _is_it_keeping_up():
 
 def _is_it_learning():
     return [
-        figure("Examples", "Retained by the model.", newest(m.MODEL_EXAMPLES)),
-        figure("Classes", "That have examples.", newest(m.MODEL_CLASSES)),
-        figure(
+        stat_panel("Examples", "Retained by the model.", newest(m.MODEL_EXAMPLES)),
+        stat_panel("Classes", "That have examples.", newest(m.MODEL_CLASSES)),
+        stat_panel(
             "Models in use",
             "More than one means that workers differ in release or settings, as during an upgrade.",
             f"count(count by (lineage) ({series(m.MODEL_INFO)}))",
             red_from=2,
         ),
-        figure(
+        stat_panel(
             "Workers not learning",
             "They classify, but their learning is frozen or their labels are blocked.",
             f"sum({series(m.LEARNING_FROZEN)} + {series(m.LABELS_BLOCKED)} > bool 0)",
             red_from=1,
         ),
-        figure("Labels waiting", "For a message that has not come yet.", total(m.LABELS_WAITING)),
-        figure(
+        stat_panel("Labels waiting", "For a message that has not come yet.", total(m.LABELS_WAITING)),
+        stat_panel(
             "Join horizon",
             "How old a message can be, and still be labelled by its id alone.",
             f"min({series(m.JOIN_HORIZON)})",
             SECONDS,
         ),
-        lines(
+        time_series(
             "Labels by outcome",
             "Missed and invalid labels are dead-lettered.",
             {"{{outcome}}": rate(m.FEEDBACK, by="outcome")},
             RATE,
             stacked=True,
         ),
-        lines(
+        time_series(
             "Time to learn a label",
             "From reading it to the model having learned it.",
             {"median": quantile(0.5, m.LABEL_LATENCY), "99th percentile": quantile(0.99, m.LABEL_LATENCY)},
             SECONDS,
         ),
-        lines(
+        time_series(
             "Learning lag by worker",
             "Offsets of the training log that are not applied yet.",
             {"{{instance}}": series(m.LEARNING_LAG)},
@@ -174,37 +186,37 @@ def _is_it_learning():
 def _what_is_new():
     labels = rate(m.PREDICTIONS, by="label")
     return [
-        figure("Clusters", "In the newest discovery run.", discovered(m.CLUSTERS)),
-        figure(
+        stat_panel("Clusters", "In the newest discovery run.", discovered(m.CLUSTERS)),
+        stat_panel(
             "Not covered",
             "Clusters that no class covers. `streamclf clusters list` shows them.",
             discovered(m.NOVEL_CLUSTERS),
             red_from=1,
         ),
-        figure("New subjects", "Announced in this time range.", increase(m.NEW_SUBJECTS)),
-        figure(
+        stat_panel("New subjects", "Announced in this time range.", increase(m.NEW_SUBJECTS)),
+        stat_panel(
             "Newest run",
             "Its age. Runs need new traffic.",
             f"time() - {discovered(m.DISCOVERY_TIME)}",
             SECONDS,
         ),
-        figure("Runs", "In this time range.", increase(m.DISCOVERY_RUNS, 'outcome="published"')),
-        figure(
+        stat_panel("Runs", "In this time range.", increase(m.DISCOVERY_RUNS, 'outcome="published"')),
+        stat_panel(
             "Failed runs", "In this time range.", increase(m.DISCOVERY_RUNS, 'outcome="failed"'), red_from=1
         ),
-        lines(
+        time_series(
             "Clusters over time",
             "A cluster is covered once it has been promoted, or its subject labelled.",
             {"all": discovered(m.CLUSTERS), "not covered": discovered(m.NOVEL_CLUSTERS)},
         ),
-        lines(
+        time_series(
             "Label mix",
             "The ten commonest published labels, as shares of them all.",
             {"{{label}}": f"topk(10, {labels}) / scalar({rate(m.PREDICTIONS)})"},
             SHARE,
             stacked=True,
         ),
-        bars(
+        bar_gauge(
             "Commonest labels",
             "Published in this time range.",
             {"{{label}}": f"sort_desc(topk(10, {increase(m.PREDICTIONS, by='label')}))"},

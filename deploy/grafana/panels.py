@@ -26,7 +26,7 @@ SHARE, COUNT, SECONDS, BYTES, RATE = "percentunit", "short", "s", "bytes", "cps"
 _LAST = ReduceDataOptions().calcs(["lastNotNull"])
 
 
-def figure(title, about, query, unit=COUNT, *, red_from=None, red_below=None):
+def stat_panel(title, description, query, unit=COUNT, *, red_from=None, red_below=None):
     """The value now. A range query would go on showing a figure that is no longer defined."""
     steps = [Threshold(None, "text")]
     if red_from is not None:
@@ -34,7 +34,7 @@ def figure(title, about, query, unit=COUNT, *, red_from=None, red_below=None):
     if red_below is not None:
         steps = [Threshold(None, "red"), Threshold(red_below, "green")]
     return (
-        _panel(stat.Panel(), title, about, unit, span=4, height=4)
+        _panel(stat.Panel(), title, description, unit, span=4, height=4)
         .targets([target.instant() for target in _targets({title: query})])
         .reduce_options(_LAST)
         .graph_mode(common.BigValueGraphMode.NONE)
@@ -44,11 +44,11 @@ def figure(title, about, query, unit=COUNT, *, red_from=None, red_below=None):
     )
 
 
-def lines(title, about, queries, unit=COUNT, *, stacked=False):
+def time_series(title, description, queries, unit=COUNT, *, stacked=False):
     legend = VizLegendOptions().show_legend(True).display_mode(common.LegendDisplayMode.LIST)
     tooltip = VizTooltipOptions().mode(common.TooltipDisplayMode.MULTI).sort(common.SortOrder.DESCENDING)
     panel = (
-        _panel(timeseries.Panel(), title, about, unit, span=8, height=8)
+        _panel(timeseries.Panel(), title, description, unit, span=8, height=8)
         .targets([target.range() for target in _targets(queries)])
         .legend(legend.placement(common.LegendPlacement.BOTTOM))
         .tooltip(tooltip)
@@ -59,9 +59,9 @@ def lines(title, about, queries, unit=COUNT, *, stacked=False):
     return panel if unit == SHARE else panel.min(0)
 
 
-def bars(title, about, queries):
+def bar_gauge(title, description, queries):
     return (
-        _panel(bargauge.Panel(), title, about, COUNT, span=8, height=8)
+        _panel(bargauge.Panel(), title, description, COUNT, span=8, height=8)
         .targets([target.instant() for target in _targets(queries)])
         .reduce_options(_LAST)
         .orientation(common.VizOrientation.HORIZONTAL)
@@ -71,14 +71,14 @@ def bars(title, about, queries):
     )
 
 
-def class_table(title, about, shares, counts):
+def class_table(title, description, shares, counts):
     """A row for each class and a column for each query, sorted by the first."""
     columns = shares | counts
     # Grafana calls each query's column "Value #" and the query's letter.
     names = {f"Value #{letter}": name for letter, name in zip(ascii_uppercase, columns, strict=False)}
     layout = {"excludeByName": {"Time": True}, "renameByName": {"label": "Class", **names}}
     panel = (
-        _panel(table.Panel(), title, about, COUNT, span=16, height=8)
+        _panel(table.Panel(), title, description, COUNT, span=16, height=8)
         .targets([target.instant().format(PromQueryFormat.TABLE) for target in _targets(columns)])
         .with_transformation(DataTransformerConfig("merge", options={}))
         .with_transformation(DataTransformerConfig("organize", options=layout))
@@ -89,8 +89,8 @@ def class_table(title, about, shares, counts):
     return panel
 
 
-def _panel(panel, title, about, unit, *, span, height):
-    return panel.title(title).description(about).datasource(SOURCE).unit(unit).span(span).height(height)
+def _panel(panel, title, description, unit, *, span, height):
+    return panel.title(title).description(description).datasource(SOURCE).unit(unit).span(span).height(height)
 
 
 def _targets(queries):

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from streamclf.errors import StreamclfError
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.settings.secrets import reveal
-from streamclf.transport.tokens import Tokens, client_credentials, msk_iam, token_file
+from streamclf.transport.tokens import TokenCache, read_token_file, request_token, sign_msk_token
 
 
 @dataclass(frozen=True)
@@ -15,7 +15,7 @@ class Security:
     protocol: str
     mechanism: str | None
     tls: ssl.SSLContext | None
-    tokens: Tokens | None
+    tokens: TokenCache | None
     password: str | None = field(repr=False)
     key_password: str | None = field(repr=False)
 
@@ -63,12 +63,12 @@ def _tls_context(settings: KafkaSettings, key_password: str | None) -> ssl.SSLCo
     return context
 
 
-def _tokens(settings: KafkaSettings, password: str | None) -> Tokens | None:
+def _tokens(settings: KafkaSettings, password: str | None) -> TokenCache | None:
     if file := settings.oauth_token_file:
-        return Tokens(lambda: token_file(file))
+        return TokenCache(lambda: read_token_file(file))
     if url := settings.oauth_token_url:
         client = (settings.username or "", password or "")
-        return Tokens(lambda: client_credentials(url, client, settings.oauth_scope))
+        return TokenCache(lambda: request_token(url, client, settings.oauth_scope))
     if settings.sasl_mechanism == "aws-msk-iam":
-        return Tokens(lambda: msk_iam(settings.aws_region or ""))
+        return TokenCache(lambda: sign_msk_token(settings.aws_region or ""))
     return None

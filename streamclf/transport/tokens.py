@@ -29,11 +29,11 @@ class Token:
     expires: float
 
 
-class Tokens:
+class TokenCache:
     """One token for all of a worker's connections, renewed halfway through its life."""
 
-    def __init__(self, obtain: Callable[[], Token]) -> None:
-        self._obtain = obtain
+    def __init__(self, fetch: Callable[[], Token]) -> None:
+        self._fetch = fetch
         self._lock = Lock()
         self._token: Token | None = None
         self._renew_at = 0.0
@@ -42,7 +42,7 @@ class Tokens:
         with self._lock:
             if self._token is None or time.time() >= self._renew_at:
                 try:
-                    self._token = self._obtain()
+                    self._token = self._fetch()
                 except RetriableError:
                     if self._token is None or time.time() >= self._token.expires:
                         raise
@@ -50,7 +50,7 @@ class Tokens:
             return self._token
 
 
-def token_file(file: Path) -> Token:
+def read_token_file(file: Path) -> Token:
     return Token(read_secret(file, "kafka.oauth_token_file").strip(), time.time() + _FILE_LIFETIME)
 
 
@@ -59,7 +59,7 @@ class _Grant(msgspec.Struct):
     expires_in: float = 300
 
 
-def client_credentials(url: str, client: tuple[str, str], scope: str | None) -> Token:
+def request_token(url: str, client: tuple[str, str], scope: str | None) -> Token:
     """The grant of RFC 6749, section 4.4, for a client's id and secret."""
     form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
     request = Request(url, urlencode(form).encode(), {"Accept": "application/json"})
@@ -82,7 +82,7 @@ def client_credentials(url: str, client: tuple[str, str], scope: str | None) -> 
     return Token(grant.access_token, time.time() + grant.expires_in)
 
 
-def msk_iam(region: str) -> Token:
+def sign_msk_token(region: str) -> Token:
     """Sign a token for Amazon MSK with the process's AWS credentials."""
     try:
         from streamclf.transport import aws

@@ -26,7 +26,7 @@ _PATIENCE_SECONDS, _CROWDED_PATIENCE_SECONDS = 10, 0.1
 _POLL_SECONDS = 0.02
 
 
-class Endpoint(ThreadingHTTPServer):
+class MetricsServer(ThreadingHTTPServer):
     """Serves the metrics and the probes, from one thread that accepts and one more for each connection.
 
     At the limit of connections, the client that has kept it waiting longest is cut off to make room.
@@ -108,7 +108,7 @@ class Endpoint(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
-    server: Endpoint
+    server: MetricsServer
 
     def handle(self) -> None:
         with suppress(OSError):

@@ -11,7 +11,7 @@ from streamclf.errors import StreamclfError
 from streamclf.settings import Settings
 from streamclf.transport import client_name, connect
 from streamclf.transport.protocol import Transport
-from streamclf.worker.http import Endpoint
+from streamclf.worker.http import MetricsServer
 from streamclf.worker.logs import log_as_json
 from streamclf.worker.service import Service
 
@@ -39,10 +39,10 @@ def run_worker(settings: Settings, stop: threading.Event) -> None:
 @contextmanager
 def served(settings: Settings, transport: Transport) -> Iterator[tuple[Service, int]]:
     """A service that has not started yet, and the port that already answers for it."""
-    with Endpoint(settings.metrics) as endpoint:
+    with MetricsServer(settings.metrics) as server:
         # The port is part of the default transactional id, so that two workers on a host never share one.
         bound = settings.model_copy(
-            update={"metrics": settings.metrics.model_copy(update={"port": endpoint.port})}
+            update={"metrics": settings.metrics.model_copy(update={"port": server.port})}
         )
         service = Service(bound, transport)
         # Batches make many short-lived containers. With a higher count, kafka-python's cycles mean pauses.
@@ -50,7 +50,7 @@ def served(settings: Settings, transport: Transport) -> Iterator[tuple[Service, 
         gc.set_threshold(10_000, 20, 100)
         # Or each hand-over to the scoring thread, and to kafka-python's, could wait 5 ms for the GIL.
         sys.setswitchinterval(0.0003)
-        with endpoint.serving(
+        with server.serving(
             service.metrics.page, {"/healthz": service.unhealthy, "/readyz": service.unready}
         ):
-            yield service, endpoint.port
+            yield service, server.port

@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import NameOID
 
 
-class Authority:
+class CertificateAuthority:
     def __init__(self, name: str) -> None:
         self._name = name
         self._key = ec.generate_private_key(ec.SECP256R1())

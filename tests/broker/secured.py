@@ -6,7 +6,7 @@ Every mode logs in as a super user. The PLAIN user `bob` may do only what a test
 import os
 from pathlib import Path
 
-from tests.broker.certificates import Authority
+from tests.broker.certificates import CertificateAuthority
 from tests.broker.local import HOST, LocalBroker, free_ports
 from tests.broker.oauth import TokenEndpoint, unsigned_token
 
@@ -97,7 +97,7 @@ class SecuredBroker(LocalBroker):
         super().__exit__(*details)
 
     def prepare(self, *format_options: str) -> None:
-        authority = Authority("Test authority")
+        authority = CertificateAuthority("Test authority")
         client_key, client_certificate = authority.issue("client", HOST, PASSWORD)
         files = {
             "ca.crt": authority.certificate,

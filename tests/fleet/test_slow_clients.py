@@ -53,9 +53,9 @@ def steadily_dripping(clients):
 
 
 def serve(stack, page):
-    endpoint = stack.enter_context(http.Endpoint(MetricsSettings(port=0)))
-    stack.enter_context(endpoint.serving(page, {"/healthz": lambda: None}))
-    return endpoint.port
+    server = stack.enter_context(http.MetricsServer(MetricsSettings(port=0)))
+    stack.enter_context(server.serving(page, {"/healthz": lambda: None}))
+    return server.port
 
 
 def get(port, path):

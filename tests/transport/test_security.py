@@ -12,7 +12,7 @@ from streamclf.errors import RetriableError, StreamclfError
 from streamclf.settings.load import load_settings
 from streamclf.transport import connect, remote, tokens
 from streamclf.transport.protocol import Group, Topic, TopicPartition
-from tests.broker.certificates import Authority
+from tests.broker.certificates import CertificateAuthority
 from tests.broker.oauth import unsigned_token
 from tests.broker.secured import PASSWORD
 from tests.fleet.harness import until
@@ -83,7 +83,7 @@ def test_a_wrong_setting_is_named(connect_as, mode, changes, cause):
 
 
 def test_a_certificate_from_another_authority_is_refused(connect_as, tmp_path):
-    (tmp_path / "other.crt").write_bytes(Authority("Another").certificate)
+    (tmp_path / "other.crt").write_bytes(CertificateAuthority("Another").certificate)
     assert "certificate is not trusted" in refusal(
         lambda: connect_as("plain", ca_file=tmp_path / "other.crt")
     )

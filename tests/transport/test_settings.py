@@ -10,7 +10,7 @@ from streamclf.settings.load import load_settings
 from streamclf.transport import connect
 from streamclf.transport.properties import raw_properties
 from streamclf.transport.security import load_security
-from streamclf.transport.tokens import Token, Tokens
+from streamclf.transport.tokens import Token, TokenCache
 
 SECRET = "hunter2"
 
@@ -93,12 +93,12 @@ def test_an_unknown_raw_property_is_named_without_its_value(connect_to, broker, 
 def test_a_token_outlasts_an_outage_of_its_source_until_it_expires(monkeypatch):
     grants = [Token("first", expires=100)]
 
-    def obtain():
+    def fetch():
         if not grants:
             raise RetriableError("down")
         return grants.pop()
 
-    tokens = Tokens(obtain)
+    tokens = TokenCache(fetch)
     for now in (0, 60, 99):
         monkeypatch.setattr(time, "time", lambda now=now: now)
         assert tokens.current().value == "first"

@@ -22,7 +22,7 @@ from streamclf.transport.driver import CALL_TIMEOUT
 from streamclf.transport.faults import REAUTHENTICATION, fault
 from streamclf.transport.protocol import Offsets
 from streamclf.transport.security import load_security
-from streamclf.transport.tokens import Tokens
+from streamclf.transport.tokens import TokenCache
 
 CALL_TIMEOUT_MS = int(CALL_TIMEOUT * 1000)
 # confluent-kafka stores a commit's metadata as a C string, and reads past the end of any other.
@@ -69,7 +69,7 @@ def to_client_offsets(offsets: Offsets) -> dict[Any, Any]:
 
 
 class _TokenProvider(AbstractTokenProvider):  # type: ignore[misc]
-    def __init__(self, tokens: Tokens, extensions: dict[str, str]) -> None:
+    def __init__(self, tokens: TokenCache, extensions: dict[str, str]) -> None:
         self._tokens = tokens
         self._extensions = extensions
 

@@ -17,7 +17,7 @@ from streamclf.transport.diagnosis import Diagnosis
 from streamclf.transport.faults import Code, fault
 from streamclf.transport.protocol import Offsets
 from streamclf.transport.security import load_security
-from streamclf.transport.tokens import Tokens
+from streamclf.transport.tokens import TokenCache
 
 Client = TypeVar("Client")
 
@@ -125,7 +125,7 @@ def _security(settings: KafkaSettings) -> dict[str, object]:
     return {name: value for name, value in config.items() if value is not None}
 
 
-def _token_callback(tokens: Tokens, extensions: dict[str, str]) -> Callable[[str], object]:
+def _token_callback(tokens: TokenCache, extensions: dict[str, str]) -> Callable[[str], object]:
     def supply(_config: str) -> tuple[str, float, str, dict[str, str]]:
         token = tokens.current()
         return token.value, token.expires, "streamclf", extensions
