@@ -27,7 +27,7 @@ _LAST = ReduceDataOptions().calcs(["lastNotNull"])
 
 
 def stat_panel(title, description, query, unit=COUNT, *, red_from=None, red_below=None):
-    """The value now. A range query would go on showing a figure that is no longer defined."""
+    """Show the present value. A range query would go on showing a figure that is no longer defined."""
     steps = [Threshold(None, "text")]
     if red_from is not None:
         steps = [Threshold(None, "green"), Threshold(red_from, "red")]
@@ -72,7 +72,7 @@ def bar_gauge(title, description, queries):
 
 
 def class_table(title, description, shares, counts):
-    """A row for each class and a column for each query, sorted by the first."""
+    """Show a row for each class and a column for each query, sorted by the first query."""
     columns = shares | counts
     # Grafana calls each query's column "Value #" and the query's letter.
     names = {f"Value #{letter}": name for letter, name in zip(ascii_uppercase, columns, strict=False)}

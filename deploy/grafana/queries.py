@@ -10,14 +10,14 @@ def series(metric: Metric, *matchers: str, suffix: str = "") -> str:
 
 
 def newest(metric: Metric, *matchers: str) -> str:
-    """A fleet gauge, from the one pod that has learned the most, so that one that lags does not show."""
+    """Read a fleet gauge from the pod that has learned the most, so that a pod that lags does not show."""
     assert metric.scope == "fleet"
     leader = f"topk(1, {series(MODEL_OFFSET)})"
     return f"max{_by(*metric.labels)}({series(metric, *matchers)} and on (instance) {leader})"
 
 
 def discovered(metric: Metric) -> str:
-    """A fleet gauge of discovery. The pod that has learned the most may not have seen the newest run."""
+    """Read a discovery gauge from any pod, since the one that has learned most may lack the newest run."""
     assert metric.scope == "fleet"
     return f"max({series(metric)})"
 
@@ -32,12 +32,12 @@ def rate(metric: Metric, *matchers: str, by: str | None = None, suffix: str = ""
 
 
 def increase(metric: Metric, *matchers: str, by: str | None = None) -> str:
-    """Over the dashboard's time range."""
+    """Sum a counter's increase over the dashboard's time range."""
     return f"round(sum{_by(by)}(increase({series(metric, *matchers)}[$__range])))"
 
 
 def quantile(share: float, metric: Metric) -> str:
-    """The comparison drops the NaN that an idle fleet gives."""
+    """Estimate a histogram's quantile. The comparison drops the NaN that an idle fleet gives."""
     return f"histogram_quantile({share}, {rate(metric, by='le', suffix='_bucket')}) >= 0"
 
 

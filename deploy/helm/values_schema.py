@@ -31,7 +31,7 @@ def _is(field, kind):
 
 
 def _settings():
-    """Secrets are left out, since these go in a ConfigMap. The chart chooses the snapshots' folder."""
+    """Describe the settings for the ConfigMap, which exclude secrets and those that the chart chooses."""
     return _closed(
         **{
             name: _closed(

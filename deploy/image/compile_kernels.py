@@ -17,7 +17,7 @@ _EXAMPLES = 1200
 
 
 def exercise(model, items, labels):
-    """Learning, correcting, evicting, retracting, predicting, and the same again after a snapshot."""
+    """Learn, correct, evict, retract and predict, and then do the same again from a snapshot."""
     ids, half = range(len(items)), len(items) // 2
     snapshot = None
     for _ in range(2):

@@ -25,12 +25,14 @@ _MAX_GRANT_BYTES = 1 << 20
 
 @dataclass(frozen=True)
 class Token:
+    """A bearer token, and the time at which it expires in epoch seconds."""
+
     value: str = field(repr=False)
     expires: float
 
 
 class TokenCache:
-    """One token for all of a worker's connections, renewed halfway through its life."""
+    """Shares one token among a client's connections, and renews it at half its life. Any thread may ask."""
 
     def __init__(self, fetch: Callable[[], Token]) -> None:
         self._fetch = fetch
@@ -39,6 +41,7 @@ class TokenCache:
         self._renew_at = 0.0
 
     def current(self) -> Token:
+        """Return a valid token. While renewals fail, that is the old one until it expires."""
         with self._lock:
             if self._token is None or time.time() >= self._renew_at:
                 try:
@@ -60,7 +63,7 @@ class _Grant(msgspec.Struct):
 
 
 def request_token(url: str, client: tuple[str, str], scope: str | None) -> Token:
-    """The grant of RFC 6749, section 4.4, for a client's id and secret."""
+    """Exchange a client's id and secret for a token, by the grant of RFC 6749, section 4.4."""
     form = {"grant_type": "client_credentials"} | ({"scope": scope} if scope else {})
     request = Request(url, urlencode(form).encode(), {"Accept": "application/json"})
     basic = base64.b64encode(":".join(map(quote_plus, client)).encode()).decode()

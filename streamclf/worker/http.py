@@ -21,7 +21,7 @@ Probe = Callable[[], str | None]
 # Each connection takes a thread, and a file descriptor that the Kafka clients may need.
 MAX_CONNECTIONS = 128
 MAX_REQUEST_BYTES = 65_536
-# A client has this long to send its request, and again to read the answer: the less while others wait.
+# A client has this long to send its request, and again to read the answer. It has less while others wait.
 _PATIENCE_SECONDS, _CROWDED_PATIENCE_SECONDS = 10, 0.1
 _POLL_SECONDS = 0.02
 
@@ -47,7 +47,7 @@ class MetricsServer(ThreadingHTTPServer):
             ) from None
         self.port = self.server_address[1]
         self._slots = threading.Semaphore(MAX_CONNECTIONS)
-        # For each connection that waits for its client, oldest first: since when, and what to shut down.
+        # Each connection that waits for its client has a start time and a direction here, oldest first.
         self._waiting: dict[socket.socket, tuple[float, int]] = {}
         self._waiting_lock = threading.Lock()
         self._rendered_at, self._rendered = float("-inf"), b""
@@ -55,6 +55,7 @@ class MetricsServer(ThreadingHTTPServer):
 
     @contextmanager
     def serving(self, page: Callable[[], bytes], probes: Mapping[str, Probe]) -> Iterator[None]:
+        """Answer requests in the background until the block ends. `probes` has a probe for each path."""
         self.page, self.probes = page, probes
         threading.Thread(target=self.serve_forever, args=(0.1,), daemon=True).start()
         try:
@@ -143,7 +144,7 @@ class _Handler(BaseHTTPRequestHandler):
             self._answer(HTTPStatus.OK, b"ok\n")
 
     def log_message(self, format: str, *args: object) -> None:
-        """A line for every probe would drown the worker's own."""
+        """Log nothing, since a line for every probe would drown the worker's own lines."""
 
     def _answer(self, status: HTTPStatus, body: bytes, kind: str = "text/plain; charset=utf-8") -> None:
         self.send_response(status)

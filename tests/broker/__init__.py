@@ -18,7 +18,7 @@ class Broker(NamedTuple):
 
 @contextmanager
 def any_broker() -> Iterator[Broker]:
-    """The broker named in KAFKA_TEST_BOOTSTRAP, else one in a container, else one on the local JVM."""
+    """Give the broker named in KAFKA_TEST_BOOTSTRAP, else one in a container, else one on the local JVM."""
     if named := os.environ.get("KAFKA_TEST_BOOTSTRAP"):
         yield Broker(named)
     elif docker_runs():

@@ -16,7 +16,7 @@ class CertificateAuthority:
         self.certificate = self._sign(name, self._key, x509.BasicConstraints(ca=True, path_length=0))
 
     def issue(self, name: str, address: str, password: str | None = None) -> tuple[bytes, bytes]:
-        """A key and its certificate, both as PEM."""
+        """Return a new key and its certificate, both as PEM."""
         key = ec.generate_private_key(ec.SECP256R1())
         protection = (
             serialization.BestAvailableEncryption(password.encode())

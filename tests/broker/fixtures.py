@@ -69,7 +69,7 @@ def own_broker(start_broker):
 
 @pytest.fixture(scope="session")
 def secured_broker():
-    """Its `environment(mode)` gives the variables that connect in that mode."""
+    """Give a broker whose `environment(mode)` returns the variables that connect in that mode."""
     with opened_or_skipped(SecuredBroker) as secured:
         yield secured
 

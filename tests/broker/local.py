@@ -16,7 +16,7 @@ from typing import Self
 from tests.broker.jars import KAFKA_VERSION, NoBroker, compile_java, kafka_jars, program
 
 HOST = "127.0.0.1"
-# One node that reacts at once, so that tests of rebalances, compaction and retention need not wait.
+# These make one node react at once, so that tests of rebalances, compaction and retention need not wait.
 QUICK_SINGLE_NODE = {
     "auto.create.topics.enable": "false",
     "group.initial.rebalance.delay.ms": "0",
@@ -149,7 +149,7 @@ class LocalBroker:
 
 
 class SecondBroker(LocalBroker):
-    """Node 2 of the cluster of `first`, which stays the only controller."""
+    """A second node for the cluster of `first`, which stays the only controller."""
 
     def __init__(self, first: LocalBroker) -> None:
         super().__init__(version=first.version)

@@ -22,7 +22,7 @@ MODES = [
     "oauth-client-credentials",
     "aws-msk-iam",
 ]
-# Made up, and AWS's libraries look nowhere else.
+# These keys are made up, and the other variables keep AWS's libraries from looking elsewhere.
 AWS_ENVIRONMENT = {
     "AWS_ACCESS_KEY_ID": "MADEUPKEYID",
     "AWS_SECRET_ACCESS_KEY": PASSWORD,
@@ -66,7 +66,7 @@ _MSK_PLUGIN = Path(__file__).with_name("MskTokenCheck.java")
 
 
 class MskBroker(LocalBroker):
-    """Its `iam_address` takes IAM tokens without TLS, and makes every connection log in again and again."""
+    """A broker that takes IAM tokens at `iam_address`, and makes connections there re-authenticate often."""
 
     def __init__(self, session_seconds: int) -> None:
         super().__init__(classpath=[_MSK_PLUGIN])
@@ -80,7 +80,7 @@ class MskBroker(LocalBroker):
 
 
 class SecuredBroker(LocalBroker):
-    """`bootstrap` is its plaintext listener, and `addresses` has the others."""
+    """A broker whose plaintext listener is `bootstrap`, and whose secured ones are in `addresses`."""
 
     def __init__(self) -> None:
         super().__init__(classpath=[_MSK_PLUGIN])
@@ -114,7 +114,7 @@ class SecuredBroker(LocalBroker):
         super().prepare(*users, *format_options)
 
     def environment(self, mode: str, **changes: object) -> dict[str, str]:
-        """The variables that connect in one of `MODES`. `changes` are Kafka settings; None unsets one."""
+        """Return the variables that connect in one of `MODES`. A setting of None in `changes` is unset."""
         folder, at = self.folder, self.addresses
         alice = {"bootstrap": at["SASL"], "username": "alice", "password_file": folder / "password"}
         oauth = {"bootstrap": at["SASL"], "sasl_mechanism": "oauthbearer"}

@@ -9,7 +9,7 @@ RELEASE, NAMESPACE = "support", "restricted"
 
 
 def template(*options, check=True, **values):
-    """`values` go on top of any that the options name."""
+    """Run `helm template`, with `values` on top of any that the options name."""
     arguments = [RELEASE, CHART, "--namespace", NAMESPACE, *options, "--values", "-"]
     return run("helm", "template", *arguments, stdin=yaml.safe_dump(values), check=check)
 
@@ -27,7 +27,7 @@ class Rendered:
         return found
 
     def environment(self, root, pod_name, secrets):
-        """What a kubelet would give the container, with its volumes made under `root`."""
+        """Return the variables that a kubelet would give the container, and make its volumes in `root`."""
         variables = {}
         for source in self.container["envFrom"]:
             variables |= self.get("ConfigMap", source["configMapRef"]["name"])["data"]

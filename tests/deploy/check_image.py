@@ -67,7 +67,7 @@ class Container:
         return WorkerProcess(command, self.env | environment(settings), log)
 
     def compiled(self):
-        """The kernels that had to be compiled in this container."""
+        """Return the kernels that had to be compiled in this container."""
         cached = {path.name for path in self.tmp.rglob("*.nbc")}
         assert cached >= self.shipped
         return cached - self.shipped
@@ -88,7 +88,7 @@ def stand_in_files():
 
 @pytest.fixture(scope="module")
 def image(tmp_path_factory):
-    """Its root folder and its configuration."""
+    """Build the image, and give its root folder and its configuration."""
     store = tmp_path_factory.mktemp("buildah")
 
     def buildah(*arguments):

@@ -11,7 +11,7 @@ CHART = ROOT / "deploy/helm/streamclf"
 
 
 def needs(*names):
-    """A fixture that applies `require_tool` to every test of the module that holds it."""
+    """Return a fixture that applies `require_tool` to every test of the module that holds it."""
 
     @pytest.fixture(scope="module", autouse=True)
     def programs(require_tool):
@@ -31,7 +31,7 @@ def run(name, *arguments, stdin="", check=True, **options):
 
 @contextmanager
 def server(name, *arguments, log):
-    """Gives a check that it still runs."""
+    """Run a program until the block ends, and give a function that asserts that it still runs."""
     with log.open("wb") as file:
         process = subprocess.Popen([name, *map(str, arguments)], stdout=file, stderr=file)
 

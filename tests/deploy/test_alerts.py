@@ -18,7 +18,7 @@ ALERTS = [
     for rule in group["rules"]
     if "alert" in rule
 ]
-# The minute at which things go wrong.
+# Things go wrong at this minute.
 ONSET = 120
 GONE = "stale"
 
@@ -28,7 +28,7 @@ def steady(value):
 
 
 def counting(before, after=None):
-    """A counter, by its rate a minute."""
+    """Make a counter from its rates a minute before and after the onset."""
     after = before if after is None else after
     return lambda minute: before * min(minute, ONSET) + after * max(0, minute - ONSET)
 
@@ -84,9 +84,9 @@ HEALTHY = {
 
 class Case(NamedTuple):
     what: str
-    # None where all must stay silent.
+    # This is None where every alert must stay silent.
     alert: str | None
-    # Minutes from the onset until it fires.
+    # The alert fires this many minutes after the onset.
     delay: int = 60
     both: dict = {}  # noqa: RUF012
     one: dict = {}  # noqa: RUF012

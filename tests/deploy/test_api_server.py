@@ -51,7 +51,7 @@ class Cluster:
         return self.kubectl("create", "--filename", "-", *arguments, stdin=json.dumps(document), **options)
 
     def install(self, namespace, *options):
-        """Gives Helm's warnings, and the pod that a controller would make."""
+        """Install the chart. Return Helm's warnings, and the pod that a controller would make."""
         labels = {f"pod-security.kubernetes.io/{mode}": "restricted" for mode in ("enforce", "warn")}
         self.create(
             {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace, "labels": labels}}

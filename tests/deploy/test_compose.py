@@ -18,7 +18,7 @@ def services():
 
 
 def mounted(service):
-    """Files by their path in the container."""
+    """Return the mounted files by their path in the container."""
     return {Path(volume["target"]): Path(volume["source"]) for volume in service["volumes"]}
 
 

@@ -46,7 +46,7 @@ class Prometheus:
             return self.ask("query", query="1")
 
     def query(self, expression):
-        """Finite values, by the values of their labels."""
+        """Return the query's finite values, by the values of their labels."""
         filled = re.sub(r"\$(\w+)", lambda variable: self._variables[variable[1]], expression)
         rows = [
             (tuple(row["metric"].values()), float(row["value"][1]))
@@ -55,7 +55,7 @@ class Prometheus:
         return {labels: value for labels, value in rows if math.isfinite(value)}
 
     def panel(self, title):
-        """What it shows, by legend and labels."""
+        """Return what a panel shows, by legend and labels."""
         return {
             (target["legendFormat"], *labels): value
             for target in PANELS[title]["targets"]
@@ -79,7 +79,7 @@ def ports():
 
 @pytest.fixture
 def prometheus(fast_fleet, ports, tmp_path):
-    """It also scrapes the first worker as another fleet and in another namespace, which must not show."""
+    """Prometheus also scrapes the first worker as another fleet and in another namespace, which must not show."""
     *workers, port = ports
     targets = [f"127.0.0.1:{number}" for number in workers]
     groups = [

@@ -38,6 +38,8 @@ def write_rows(path, rows):
 
 
 class WorkerProcess:
+    """A running `streamclf run`, seen through its log and its HTTP port."""
+
     def __init__(self, command, env, log_path):
         self.log_path = log_path
         with log_path.open("wb") as log:
@@ -73,7 +75,7 @@ class WorkerProcess:
         return self
 
     def series(self, name):
-        """Values by their labels' values: a string for one label, else a tuple."""
+        """Return a metric's values by label: under a string if it has one label, else under a tuple."""
         self._alive()
         lines = [line for line in self.get("/metrics")[1].split("\n") if line.startswith(name)]
         samples = [s for family in text_string_to_metric_families("\n".join(lines)) for s in family.samples]
@@ -84,7 +86,7 @@ class WorkerProcess:
         return sum(self.series(name).values())
 
     def stop(self):
-        """Gives the exit code."""
+        """Send SIGTERM, and return the exit code."""
         self.process.send_signal(signal.SIGTERM)
         return self.process.wait(PATIENCE)
 
@@ -98,7 +100,7 @@ class WorkerProcess:
 
 
 class Tail:
-    """All that is committed in a topic, from its start."""
+    """Collects the committed records of a topic, from its start."""
 
     def __init__(self, bootstrap, topic):
         self.records = []
@@ -134,6 +136,8 @@ class Tail:
 
 
 class FleetHarness:
+    """Runs one fleet's workers and commands, and reads and writes its topics, which it names by suffix."""
+
     def __init__(self, bootstrap, name, client, folder, **settings):
         self.bootstrap, self.name, self.folder = bootstrap, name, Path(folder)
         self.settings = {
@@ -213,7 +217,7 @@ class FleetHarness:
         return AdminClient({"bootstrap.servers": self.bootstrap, "log_level": 0})
 
     def create(self, suffix, partitions=1, **config):
-        """`retention_ms=1` is retention.ms."""
+        """Create a topic. A keyword such as `retention_ms` sets the config `retention.ms`."""
         config = {key.replace("_", "."): str(value) for key, value in config.items()}
         admin, topic = self.admin(), self.topic(suffix)
         admin.create_topics([NewTopic(topic, partitions, config=config)])[topic].result()
@@ -243,7 +247,7 @@ class FleetHarness:
         return self.create(suffix, partitions, **overrides | config)
 
     def send(self, suffix, rows, **options):
-        """A dict goes as JSON under its id. Bytes and None go as they are, with no key."""
+        """Send each dict as JSON with its id as the key, and bytes or None as they are with no key."""
         topic = self.topic(suffix)
         for row in rows:
             if isinstance(row, dict):
@@ -264,7 +268,7 @@ class FleetHarness:
         return self._tails[suffix]
 
     def committed(self, suffix="messages"):
-        """Offsets by partition, of those that have one."""
+        """Return the group's committed offset for each partition that has one."""
         consumer = Consumer({"bootstrap.servers": self.bootstrap, "group.id": self.name, "log_level": 0})
         try:
             topic = self.topic(suffix)
@@ -278,7 +282,7 @@ class FleetHarness:
             consumer.close()
 
     def total(self, name, label):
-        """A counter, summed over the workers that are running."""
+        """Return one series of a counter, summed over the workers that are running."""
         running = [worker for worker in self.workers if worker.process.poll() is None]
         return sum(worker.series(name).get(label, 0) for worker in running)
 
