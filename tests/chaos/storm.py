@@ -13,7 +13,7 @@ from tests.chaos.broker_faults import BrokerFaults
 from tests.chaos.edits import Operator
 from tests.chaos.traffic import Traffic
 from tests.chaos.worker_faults import SESSION_SECONDS, WorkerFaults
-from tests.fleet.harness import FleetHarness
+from tests.fleet.harness import PATIENCE, FleetHarness
 
 _SETTINGS = {
     "kafka__session_timeout": SESSION_SECONDS,
@@ -86,6 +86,10 @@ def storm(
         workers = WorkerFaults(fleet, seed)
         workers.start("a")
         workers.wait_ready()
+        topics = fleet.admin().list_topics(timeout=PATIENCE).topics.values()
+        assert {len(one.replicas) for topic in topics for one in topic.partitions.values()} == {
+            len(cluster.nodes)
+        }
         schedules = [_Schedule(faults, plan.seconds, f"{seed} {n}") for n, faults in enumerate(plan[:3])]
 
         def seconds_left():
