@@ -38,7 +38,7 @@ _BROKER_FAULTS = {
     (BrokerFaults.freeze_controller,): 6,
     (BrokerFaults.kill_all_brokers,): 1,
     (BrokerFaults.stall_broker,): 30,
-    (BrokerFaults.move_leaders,): 30,
+    (BrokerFaults.move_leaders,): 34,
 }
 _EDITS = {(edit,): 5 for edit in (Operator.rename, Operator.rollback, Operator.forget, Operator.prune)}
 _WORDING = {

@@ -79,7 +79,7 @@ def ports():
 
 @pytest.fixture
 def prometheus(fast_fleet, ports, tmp_path):
-    """Prometheus also scrapes the first worker as another fleet and in another namespace, which must not show."""
+    """The first worker is also scraped as another fleet and in another namespace, which must not show."""
     *workers, port = ports
     targets = [f"127.0.0.1:{number}" for number in workers]
     groups = [
