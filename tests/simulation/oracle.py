@@ -186,10 +186,11 @@ def _check_examples(world, truth):
         assert (id_, example.get("label")) == (row["id"], row.get("label"))
         if "published" not in example:
             assert example["stamp"][0] != Rank.INLINE, "an inline label was not scored"
-        elif len(set(texts[id_])) == 1 and not world.remade["join"] and not world.lost_predictions:
+        elif len(set(texts[id_])) == 1 and not world.remade["join"] and not world.outputs_diverged:
             assert example["published"]["label"] == predictions[id_][0][1]
-        elif not world.lost_predictions:
-            digests = example.get("key"), text_digest(example.get("text"))
+        elif not world.outputs_diverged:
+            versions = [one for _, one in truth.examples if _name(one) == _name(example)]
+            digests = {example.get("key"), *(text_digest(one.get("text")) for one in versions)}
             own = [label for text, label in predictions[id_] if text_digest(text) in digests]
             assert example["published"]["label"] in (own or [label for _, label in predictions[id_]])
         if "text" in row:
@@ -257,6 +258,10 @@ def _undone(log):
 
 def _times(prune):
     return prune.get("before", 0), prune.get("issued", 0)
+
+
+def _name(example):
+    return example["id"], example.get("key", 0)
 
 
 def _delivery(example):

@@ -61,8 +61,8 @@ class World(MemoryFleet):
         self.deleted_log = []
         # When each topic was last made again.
         self.remade = Counter()
-        # Under at-least-once, a refused prediction leaves its join block behind.
-        self.lost_predictions = False
+        # Under at-least-once, a prediction can be written while its join block is refused, or the reverse.
+        self.outputs_diverged = False
         self._outcomes_of_the_dead = Counter()
         self._stack.enter_context(
             patch("streamclf.training.writer.time", SimpleNamespace(time=lambda: self.now))
@@ -115,7 +115,7 @@ class World(MemoryFleet):
     def topic_outage(self, suffix):
         """Have one topic refuse writes, until `heal_topics`."""
         self.cluster.refusing.add(f"streamclf.{suffix}")
-        self.lost_predictions |= suffix == "predictions" and not self.exactly_once
+        self.outputs_diverged |= suffix in ("predictions", "join") and not self.exactly_once
 
     def heal_topics(self):
         self.cluster.refusing.clear()
