@@ -1,11 +1,14 @@
 """What is classified, what it is labelled with, and when two labels are the same."""
 
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
 from functools import lru_cache
+from numbers import Real
+from typing import Any, cast
 
 from streamclf.errors import BadInput
-from streamclf.limits import MAX_LABEL_CHARS, MAX_LABELS_PER_EXAMPLE
+from streamclf.limits import MAX_FEATURES, MAX_LABEL_CHARS, MAX_LABELS_PER_EXAMPLE, MAX_NUMBER
 
 Features = dict[str, float | str]
 Item = str | Features
@@ -13,6 +16,32 @@ Item = str | Features
 Label = str | list[str]
 
 ABSTENTION_REASONS = ("untrained", "no_known_words", "unfamiliar", "low_confidence")
+
+
+def clean_features(record: Mapping[Any, Any]) -> Features:
+    """Return the names as text, and the values as text or finite numbers. None and NaN count as missing.
+
+    >>> clean_features({"paid": True, "age": 31, "plan": None, "score": float("nan")})
+    {'paid': 'true', 'age': 31.0}
+    """
+    if len(record) > MAX_FEATURES:
+        raise BadInput(f"there are {len(record):,} features; the limit is {MAX_FEATURES:,}")
+    features: Features = {}
+    for key, value in record.items():
+        name = str(key)
+        if isinstance(value, str):
+            features[name] = str(value)
+        elif type(value).__name__ == "bool":  # NumPy's has the same name.
+            features[name] = "true" if value else "false"
+        elif isinstance(value, float | int | Decimal | Real):  # The first two are quicker to check.
+            if value != value:
+                continue
+            if abs(cast(float, value)) > MAX_NUMBER:
+                raise BadInput(f"feature {name[:50]!r} is not a finite number, or is beyond ±{MAX_NUMBER:g}")
+            features[name] = float(value)
+        elif value is not None:
+            raise BadInput(f"feature {name[:50]!r} must be a number or text, not {type(value).__name__}")
+    return features
 
 
 def clean_label(label: object) -> Label:

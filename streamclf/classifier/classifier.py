@@ -4,17 +4,19 @@ import json
 import threading
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any, Self
 
 import numpy as np
 from pydantic import ValidationError
 
 from streamclf.classifier import predictions
+from streamclf.classifier.budget import MemoryBudget, pieces, sizes_of
+from streamclf.classifier.label_encoder import LabelEncoder
 from streamclf.classifier.predictions import Predictions
-from streamclf.classifier.retention import Retention
+from streamclf.classifier.retention import Admission, Examples, Retention
 from streamclf.classifier.threshold import Threshold
-from streamclf.classifier.validation import InputValidator, keys_of, listed
+from streamclf.classifier.validation import CheckedBatch, InputValidator, keys_of, listed
 from streamclf.errors import BadInput
 from streamclf.examples import Item, names_of
 from streamclf.kernels.jit import Array
@@ -24,12 +26,10 @@ from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings, TrainingSettings
 
 # Part of the model version. Raise it when the same examples would give another model, or another state.
-REVISION = 5
+REVISION = 6
 
-# Work is done in pieces, which bounds its memory: at most this many items, of about this total length.
-# Large, since on a worker's second thread each piece waits for the GIL.
-_PIECE_ITEMS, _PIECE_LENGTH = 8192, 700_000
 _DECIDING_WORDS = 5
+_DEFAULTS = TrainingSettings()
 
 
 class Classifier:
@@ -45,24 +45,41 @@ class Classifier:
     (['card_arrival', None], [None, 'no_known_words'])
     """
 
-    def __init__(self, model: str = "auto", *, max_examples: int = 250_000, **options: Any) -> None:
-        settings = _checked_settings(model, max_examples, options)
-        self._model = MODELS[model].build(settings)
-        self._validator = InputValidator(settings)
-        self._retention = Retention(int(max_examples))
-        self._threshold = Threshold(settings.target_precision, self._model.least_confidence)
-        self._names = np.array([None], object)
+    def __init__(
+        self,
+        model: str = "auto",
+        *,
+        max_examples: int = _DEFAULTS.max_examples,
+        max_memory_mb: int = _DEFAULTS.max_memory_mb,
+        **options: Any,
+    ) -> None:
+        limits = {"max_examples": max_examples, "max_memory_mb": max_memory_mb}
+        self._settings, self._limits = _checked_settings(model, limits, options)
+        self._validator = InputValidator(model)
         self._lock = threading.Lock()
+        self._reset()
+
+    def _reset(self) -> None:
+        """Become a classifier that has learned nothing."""
+        settings, limits = self._settings, self._limits
+        self._model = MODELS[settings.name].build(settings, limits.max_memory_mb * 10**6)
+        self._encoder = LabelEncoder(settings.max_classes)
+        self._retention = Retention(limits.max_examples, settings.max_classes)
+        self._budget = MemoryBudget(self._model, self._retention)
+        self._threshold = Threshold(settings.target_precision, self._model.least_confidence)
+        self._multi_label: bool | None = None  # The first example decides.
+        self._after_retraction = False
 
     @classmethod
     def from_settings(cls, model: ModelSettings, training: TrainingSettings) -> Self:
-        return cls(model.name, max_examples=training.max_examples, **model.model_dump(exclude={"name"}))
+        limits = training.model_dump(include={"max_examples", "max_memory_mb"})
+        return cls(model.name, **limits, **model.model_dump(exclude={"name"}))
 
     @property
     def classes(self) -> dict[str, int]:
         """Each class, as it was first spelled, and how many of its examples are retained."""
-        pairs = zip(self._validator.names, self._retention.class_counts, strict=False)
-        return {name: count for name, count in pairs if count}
+        pairs = zip(self._encoder.names, self._retention.class_counts, strict=False)
+        return {name: count for name, count in pairs if name and count}
 
     @property
     def examples(self) -> int:
@@ -70,7 +87,7 @@ class Classifier:
 
     @property
     def multi_label(self) -> bool:
-        return bool(self._validator.multi_label)
+        return bool(self._multi_label)
 
     @property
     def threshold(self) -> float:
@@ -90,11 +107,28 @@ class Classifier:
         `guessed` marks the labels that no person gave, such as those of a promoted cluster.
         """
         with self._lock:
-            for batch, _ in self._train_batches(items, labels, ids, guessed):
-                if self._threshold.target is None:
-                    self._model.partial_fit(batch)
+            self._learn(items, labels, ids, guessed)
+
+    def learn_or_refuse(
+        self, items: list[Any], labels: list[Any], *, ids: list[Any], guessed: Sequence[bool] | None = None
+    ) -> dict[int, str]:
+        """Learn the examples that can be learned, and return by index why the others cannot.
+
+        The result is that of offering them one at a time, where a correction may free the place of a class.
+        """
+        columns = items, labels, ids, guessed or [False] * len(items)
+        with self._lock:
+            refusals = self.refusals(items, labels)
+            if self._class_limit not in refusals.values():
+                self._learn(*([row for i, row in enumerate(rows) if i not in refusals] for rows in columns))
+                return refusals
+            refusals = {}
+            for i, (item, label, id_, is_guess) in enumerate(zip(*columns, strict=True)):
+                if reasons := self.refusals([item], [label]):
+                    refusals[i] = reasons[0]
                 else:
-                    self._test_then_learn(batch)
+                    self._learn([item], [label], [id_], [is_guess])
+            return refusals
 
     def test_then_learn(
         self,
@@ -106,25 +140,21 @@ class Classifier:
     ) -> Predictions:
         """Learn, and return what `predict` would have said of each item just before it was learned."""
         with self._lock:
-            parts = []
-            for batch, present in self._train_batches(items, labels, None, guessed):
-                output, thresholds = self._test_then_learn(batch)
-                parts.append(self._answers(output, present, thresholds, top_k))
-                for top, classes in zip(parts[-1].top or (), present, strict=False):
-                    del top[classes:]  # those that were yet to come
+            parts = self._learn(items, labels, None, guessed, top_k)
         return predictions.joined(parts) if parts else self.predict([], top_k=top_k)
 
     def retract(self, ids: Iterable[Any]) -> None:
         """Subtract these examples. An id that is unknown, or no longer retained, is ignored."""
         with self._lock:
-            slots = self._retention.release(keys_of(ids))
-            if len(slots):
-                self._model.unlearn(slots)
+            if self._unlearn(keys_of(ids)):
+                self._after_retraction = True
+                if not self._retention:
+                    self._reset()
 
     def refusals(self, items: Iterable[Item], labels: Iterable[Any]) -> dict[int, str]:
         """By index, why an example could not be learned after those before it that can. Learns nothing."""
         # Without the lock, so as not to wait for a prediction. It reads only what the GIL keeps whole.
-        return self._validator.check(listed(items, "items"), listed(labels, "labels")).refusals
+        return self._check(items, labels).refusals
 
     def predict(self, items: Iterable[Item], *, top_k: int = 0, explain: bool = False) -> Predictions:
         """Classify each item. One that the model cannot read is an abstention, not an error."""
@@ -132,18 +162,22 @@ class Classifier:
         if not self._validator.plain(given):
             given = list(map(self._readable, given))
         with self._lock:
-            parts = [self._predict(given[piece], top_k, explain) for piece in _pieces(given)]
+            parts = [
+                self._predict(piece, top_k, explain) for piece in pieces(given, len(self._encoder.names))
+            ]
         return predictions.joined(parts)
 
     def rules(self) -> list[str]:
         """The tree model as rules, one for each leaf."""
         with self._lock:
-            return self._model.rules(self._validator.names)
+            return self._model.rules(self._encoder.name_array.tolist())
 
     def state(self) -> dict[str, Array]:
         """All that was learned, ready for `numpy.savez`. The arrays are valid until the next change."""
         with self._lock:
-            header = json.dumps([self._identity(), self._validator.names, self._validator.multi_label])
+            header = json.dumps(
+                [self._identity(), self._encoder.names, self._multi_label, self._after_retraction]
+            )
             state = {"header": np.frombuffer(header.encode(), np.uint8)}
             for prefix, part in self._parts().items():
                 state |= {prefix + name: array for name, array in part.state().items()}
@@ -152,74 +186,123 @@ class Classifier:
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take up a `state` in a new classifier with the same settings."""
         with self._lock:
-            if self._validator.multi_label is not None:
+            if self._multi_label is not None:
                 raise BadInput("only a classifier that has learned nothing can be restored")
             if "header" not in state:
                 raise BadInput("this is not a classifier's state")
-            identity, names, multi_label = json.loads(state["header"].tobytes())
+            identity, names, *flags = json.loads(state["header"].tobytes())
             if changed := [name for name, value in self._identity().items() if identity.get(name) != value]:
                 raise BadInput(f"the state was saved with another {' and '.join(changed)}")
             for prefix, part in self._parts().items():
-                part.restore(
-                    {key.removeprefix(prefix): state[key] for key in state if key.startswith(prefix)}
-                )
-            self._accept(names, multi_label)
+                part.restore(_Prefixed(state, prefix))
+            self._encoder = LabelEncoder(self._settings.max_classes, names)
+            self._multi_label, self._after_retraction = flags
 
-    def __getstate__(self) -> tuple[ModelSettings, int, dict[str, Array]]:
-        return self._model.settings, self._retention.max_examples, self.state()
+    def __getstate__(self) -> tuple[ModelSettings, TrainingSettings, dict[str, Array]]:
+        return self._settings, self._limits, self.state()
 
-    def __setstate__(self, saved: tuple[ModelSettings, int, dict[str, Array]]) -> None:
-        settings, max_examples, state = saved
-        vars(self).update(vars(self.from_settings(settings, TrainingSettings(max_examples=max_examples))))
-        self.restore(state)
+    def __setstate__(self, saved: tuple[ModelSettings, TrainingSettings, dict[str, Array]]) -> None:
+        vars(self).update(vars(self.from_settings(*saved[:2])))
+        self.restore(saved[2])
 
     def _identity(self) -> dict[str, Any]:
-        settings = self._model.settings.model_dump(mode="json")
+        settings = self._settings.model_dump(mode="json") | self._limits.model_dump(mode="json")
         settings["model"] = settings.pop("name")
-        return settings | {"revision": REVISION, "max_examples": self._retention.max_examples}
+        return settings | {"revision": REVISION}
 
     def _parts(self) -> dict[str, Any]:
-        return {"model.": self._model, "retention.": self._retention, "threshold.": self._threshold}
+        return {f"{name}.": vars(self)[f"_{name}"] for name in ("model", "retention", "budget", "threshold")}
 
-    def _accept(self, new_names: list[str], multi_label: bool | None) -> None:
-        self._validator.accept(new_names, multi_label)
-        if new_names:
-            self._names = np.array([*self._validator.names, None], object)
+    @property
+    def _class_limit(self) -> str:
+        return f"a new class would pass the limit of {self._settings.max_classes:,} (model.max_classes)"
 
-    def _train_batches(
-        self,
-        items: Iterable[Item],
-        labels: Iterable[Any],
-        ids: Iterable[Any] | None,
-        guessed: Sequence[bool] | None,
-    ) -> Iterator[tuple[TrainBatch, list[int]]]:
-        """Check everything, then admit it in pieces. With each: how many classes each example met."""
-        checked = self._validator.check(listed(items, "items"), listed(labels, "labels"))
-        if checked.refusals:
-            raise BadInput("example {}: {}".format(*min(checked.refusals.items())))
-        keys = [None] * len(checked.items) if ids is None else keys_of(ids)
-        if len(keys) != len(checked.items):
-            raise BadInput(f"there are {len(checked.items)} items but {len(keys)} ids")
-        guesses = np.zeros(len(keys), bool) if guessed is None else np.array(listed(guessed, "guessed"), bool)
-        if guesses.shape != (len(keys),):
-            raise BadInput(f"there are {len(keys)} items but {guesses.size} values of guessed")
-        self._accept(checked.new_names, checked.multi_label)
-        for piece in _pieces(checked.items) if keys else ():
-            classes = checked.classes[piece]
-            slots, corrections, present = self._retention.admit(keys[piece], classes)
-            if checked.multi_label:
-                most = max(1, *map(len, classes))
-                classes = [labels + (-1,) * (most - len(labels)) for labels in classes]
-            table = np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), -1)
-            yield (
-                TrainBatch(checked.items[piece], table, slots, corrections, guesses[piece], self.multi_label),
-                present,
-            )
+    def _check(self, items: Iterable[Item], labels: Iterable[Any]) -> CheckedBatch:
+        checked = self._validator.check(listed(items, "items"), listed(labels, "labels"), self._multi_label)
+        if over := self._encoder.over_limit(checked.labels, self._retention.class_counts):
+            rows = [i for i in range(len(checked.items) + len(checked.refusals)) if i not in checked.refusals]
+            refusals = checked.refusals | {rows[i]: self._class_limit for i in over}
+            return checked._replace(refusals=dict(sorted(refusals.items())))
+        return checked
 
-    def _test_then_learn(self, batch: TrainBatch) -> tuple[ModelOutput, Array]:
-        """Test, learn and move the threshold. Return the beliefs, and the threshold for each."""
+    def _learn(
+        self, items: Any, labels: Any, ids: Any = None, guessed: Any = None, top_k: Any = None
+    ) -> list[Predictions]:
+        """Check everything, and then learn it. With a `top_k`, return the answers from just before."""
+        items, labels, refusals, multi_label = self._check(items, labels)
+        if refusals:
+            raise BadInput("example {}: {}".format(*min(refusals.items())))
+        keys = [None] * len(items) if ids is None else keys_of(ids)
+        guessed = [False] * len(items) if guessed is None else list(map(bool, listed(guessed, "guessed")))
+        for column, name in ((keys, "ids"), (guessed, "values of guessed")):
+            if len(column) != len(items):
+                raise BadInput(f"there are {len(items)} items but {len(column)} {name}")
+        self._multi_label, answers = multi_label, []
+        # Empty classes lose their numbers at points that only the sequence decides: after a retraction, and
+        # at the limit. Near the limit, examples therefore go one at a time.
+        step = max(1, len(items)) if self._encoder.has_room(labels) else 1
+        for rows in (slice(start, start + step) for start in range(0, len(items), step)):
+            if self._after_retraction or (step == 1 and not self._encoder.has_room(labels[rows])):
+                self._drop_empty_classes()
+            classes = self._encoder.encode(labels[rows])
+            examples = Examples(keys[rows], classes, guessed[rows], sizes_of(items[rows]))
+            answers += self._learn_in_pieces(items[rows], examples, top_k)
+        return answers
+
+    def _learn_in_pieces(self, items: list[Item], examples: Examples, top_k: int | None) -> list[Predictions]:
+        retention, budget, answers = self._retention, self._budget, []
+        ends, start = [0, *accumulate(examples.sizes)], 0
+        answered = top_k is not None
+        while start < len(items):
+            key, classes = examples.keys[start], examples.classes[start]
+            guessed, size = examples.guessed[start], examples.sizes[start]
+            # 1. A person's label replaces a guess as a new example, so that it is a fair test.
+            if not guessed and key in retention.guesses:
+                self._unlearn([key])
+            # 2. A guess replaces and evicts no person's label.
+            if (guessed and key in retention.labelled) or not budget.make_room(size, classes, guessed):
+                answers += [] if top_k is None else [self._predict([items[start]], top_k, False)]
+                start += 1
+                continue
+            # 3. Learn up to the next example that needs one of those steps.
+            stop = budget.piece_end(ends, examples.classes, start, len(self._encoder.names))
+            admission = retention.admit(Examples._make(column[start:stop] for column in examples), answered)
+            stop = start + len(admission.slots)
+            budget.credit -= ends[stop] - ends[start]
+            table, guesses = _padded(examples.classes[start:stop]), np.array(examples.guessed[start:stop])
+            batch = TrainBatch(items[start:stop], table, *admission[:2], guesses, self.multi_label)
+            if answered or self._threshold.target is not None:
+                answers += self._test_then_learn(batch, admission, top_k)
+            else:
+                self._model.partial_fit(batch)
+            start = stop
+        return answers
+
+    def _test_then_learn(
+        self, batch: TrainBatch, admission: Admission, top_k: int | None
+    ) -> list[Predictions]:
+        """Test, learn and move the threshold. With a `top_k`, return the answers."""
         output = self._model.test_then_learn(batch)
-        return output, self._threshold.record(batch, output)
+        thresholds = self._threshold.record(batch, output)
+        if top_k is None:
+            return []
+        result = self._answers(output, admission.present, thresholds, admission.unverified, top_k)
+        for top, n_classes in zip(result.top or (), admission.present, strict=False):
+            del top[n_classes:]  # These classes were yet to come.
+        return [result]
+
+    def _unlearn(self, keys: list[Any]) -> int:
+        slots = self._retention.release(keys)
+        if len(slots):
+            self._model.unlearn(slots)
+        return len(slots)
+
+    def _drop_empty_classes(self) -> None:
+        self._after_retraction = False
+        if self._encoder.drop_empty(self._retention.class_counts):
+            self._retention.drop_empty_classes()
+            self._model.drop_empty_classes()
+            self._budget.credit = self._budget.capacity = 0
 
     def _readable(self, item: object) -> Item | None:
         try:
@@ -232,7 +315,8 @@ class Classifier:
             output = self._model.predict_proba(items)
         else:
             output = self._predict_with_unreadable(items)
-        result = self._answers(output, [self._retention.present], [self.threshold], top_k)
+        unverified = self._retention.unverified[None] if self._retention.guesses else None
+        result = self._answers(output, [self._retention.present], [self.threshold], unverified, top_k)
         if explain:
             result.words = [self._deciding_words(*pair) for pair in zip(items, result.guesses, strict=True)]
         return result
@@ -249,40 +333,66 @@ class Classifier:
             )
         return output
 
-    def _answers(self, output: ModelOutput, present: list[int], thresholds: Any, top_k: int) -> Predictions:
-        decide = predictions.multi_label if self._validator.multi_label else predictions.single_label
-        result = decide(output, self._names, np.array(present), np.asarray(thresholds))
+    def _answers(
+        self, output: ModelOutput, present: list[int], thresholds: Any, unverified: Array | None, top_k: int
+    ) -> Predictions:
+        if unverified is not None:
+            unverified = unverified[:, : output.probabilities.shape[1]]
+            predictions.discount_guesses(output.probabilities, unverified)
+        decide = predictions.multi_label if self._multi_label else predictions.single_label
+        names, by_class = (
+            self._encoder.name_array,
+            self._threshold.by_class(np.asarray(thresholds), unverified),
+        )
+        result = decide(output, names, np.array(present), by_class)
         if top_k > 0:
             result.top = predictions.top_classes(
-                output.probabilities, self._names, np.array(self._retention.class_counts), top_k
+                output.probabilities, names, np.array(self._retention.class_counts), top_k
             )
         return result
 
     def _deciding_words(self, item: Item | None, guess: Any) -> list[str]:
         if not item or not guess:
             return []
-        evidence = self._model.evidence(item, self._validator.names.index(names_of(guess)[0]))
+        evidence = self._model.evidence(item, self._encoder.names.index(names_of(guess)[0]))
         ranked = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_DECIDING_WORDS]
         return [word for word in ranked if evidence[word] > 0]
 
 
-def _pieces(items: list[Any]) -> list[slice]:
-    if len(items) < 2:
-        return [slice(None)]
-    length = sum(map(len, filter(None, items)))
-    step = max(1, min(_PIECE_ITEMS, len(items) * _PIECE_LENGTH // (length + 1)))
-    return [slice(start, start + step) for start in range(0, len(items), step)]
+class _Prefixed(Mapping[str, Array]):
+    """The arrays of a state that have one prefix. A state in a file is read only as each one is asked for."""
+
+    def __init__(self, state: Mapping[str, Array], prefix: str) -> None:
+        self._state, self._prefix = state, prefix
+
+    def __getitem__(self, name: str) -> Array:
+        return self._state[self._prefix + name]
+
+    def __iter__(self) -> Iterator[str]:
+        return (key.removeprefix(self._prefix) for key in self._state if key.startswith(self._prefix))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
-def _checked_settings(model: str, max_examples: int, options: dict[str, Any]) -> ModelSettings:
+def _padded(classes: Sequence[Sequence[int]]) -> Array:
+    """Lay out the classes of examples as rows, padded with -1."""
+    width = max(1, *map(len, classes))
+    if min(map(len, classes)) < width:
+        classes = [(*labels, *[-1] * (width - len(labels))) for labels in classes]
+    return np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), -1)
+
+
+def _checked_settings(
+    model: str, limits: dict[str, Any], options: dict[str, Any]
+) -> tuple[ModelSettings, TrainingSettings]:
     check_model_name(model)
     known = set(ModelSettings.model_fields) - {"name"}
     if option := min(set(options) - known, default=None):
         nearest = get_close_matches(option, known, n=1, cutoff=0)[0]
         raise BadInput(f"there is no option {option!r}; did you mean {nearest!r}?")
     try:
-        TrainingSettings(max_examples=max_examples)
-        return ModelSettings(name=model, **options)
+        return ModelSettings(name=model, **options), TrainingSettings(**limits)
     except ValidationError as error:
         fault = error.errors()[0]
         raise BadInput(f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}") from None

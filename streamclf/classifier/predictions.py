@@ -16,6 +16,8 @@ _REASONS = np.array([None, *ABSTENTION_REASONS], object)
 ANSWERED, UNTRAINED, NO_KNOWN_WORDS, UNLIKE_ANYTHING, LOW_CONFIDENCE = range(5)
 # With one class there is nothing to tell it from, so its guess is no better than a coin's.
 _LONE_CONFIDENCE = 0.5
+# A class that rests on guesses alone loses this share of its probability above a half.
+_GUESS_DISCOUNT = np.float32(0.6)
 
 
 @dataclass(slots=True)
@@ -69,9 +71,20 @@ def best_confidences(predictions: Predictions) -> list[float]:
     return confidences
 
 
+def discount_guesses(probabilities: Array, unverified: Array) -> None:
+    """Lower the confidence in classes that no person has verified. The best guess stays the same.
+
+    A model that has learned clusters is sure of which cluster a text is in, but not of what it means.
+    """
+    excess = np.maximum(probabilities - np.float32(0.5), 0)
+    probabilities -= excess * (_GUESS_DISCOUNT * unverified)
+
+
 def single_label(output: ModelOutput, names: Array, classes: Array, thresholds: Array) -> Predictions:
-    """`names` is an array of objects that ends in None. `classes` and `thresholds` have one entry, or one
-    for each item: how many classes had examples, and the least confidence to publish.
+    """Decide on each item. `names` is an array of objects that ends in None.
+
+    `classes` is how many classes had examples, and has one entry or one for each item. `thresholds` is the
+    least confidence to publish, and broadcasts against the probabilities.
     """
     n = len(output.familiarity)
     verdicts, confidences = np.empty((3, n), np.int64), np.empty(n)
@@ -84,7 +97,7 @@ def single_label(output: ModelOutput, names: Array, classes: Array, thresholds: 
 def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: Array) -> Predictions:
     """The guess is every class that reaches the threshold, likeliest first."""
     probabilities, familiarity = output
-    rows, columns = np.nonzero((probabilities >= thresholds[:, None]) & (probabilities > 0))
+    rows, columns = np.nonzero((probabilities >= thresholds) & (probabilities > 0))
     order = np.lexsort((-probabilities[rows, columns], rows))
     chosen, confidences = names[columns[order]].tolist(), probabilities[rows, columns][order].tolist()
     spans = list(pairwise(np.searchsorted(rows, np.arange(len(familiarity) + 1)).tolist()))
@@ -132,7 +145,7 @@ def _decide(
             reason = NO_KNOWN_WORDS
         elif familiarity < UNFAMILIAR:
             reason = UNLIKE_ANYTHING
-        elif confidence < thresholds[i % len(thresholds)]:
+        elif confidence < thresholds[i % len(thresholds), guess % thresholds.shape[1]]:
             reason = LOW_CONFIDENCE
         else:
             reason = ANSWERED

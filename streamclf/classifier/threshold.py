@@ -38,6 +38,12 @@ class Threshold:
         self._results = results[-WINDOW:]
         return thresholds
 
+    def by_class(self, thresholds: Array, unverified: Array | None) -> Array:
+        """Turn thresholds by item into thresholds by item and class. No record vouches for a guess."""
+        if self.target is None or unverified is None:
+            return thresholds[:, None]
+        return np.where(unverified > 0, np.inf, thresholds[:, None])
+
     def state(self) -> dict[str, Array]:
         return {"results": self._results, "position": np.array([self.value, self._due])}
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streamclf.kernels.arrays import concatenated_ranges
 from streamclf.kernels.jit import Array
 
 # A token is a 64-bit hash whose lowest three bits are its kind. The first five kinds come from text.
@@ -33,3 +34,12 @@ def vstack(parts: Sequence[Bags]) -> Bags:
     indices, data, indptr = zip(*parts, strict=True)
     lengths = np.concatenate([[0], *map(np.diff, indptr)])
     return Bags(np.concatenate(indices), np.concatenate(data), lengths.cumsum())
+
+
+def truncated(bags: Bags, most: int) -> Bags:
+    """Keep at most the first `most` tokens of each item."""
+    if len(bags.indices) <= most or np.diff(bags.indptr).max() <= most:
+        return bags
+    lengths = np.minimum(np.diff(bags.indptr), most)
+    entries = concatenated_ranges(bags.indptr[:-1], lengths)
+    return Bags(bags.indices[entries], bags.data[entries], np.append(0, lengths.cumsum()))

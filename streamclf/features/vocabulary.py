@@ -5,12 +5,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int32, uint64
 
-from streamclf.kernels.arrays import grown
+from streamclf.kernels.arrays import grown, keep_rows, release_pages
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 
 UNKNOWN = 0
 # Indices into `Vocabulary.tally`.
 ROWS, TOKENS, _FREED = range(3)
+# The table has at least this many places for each token, and at most twice as many.
+_TABLE_RATIO = 3
+TOKEN_BYTES = 8 + 4 + 4 * 2 * _TABLE_RATIO
 
 
 class Vocabulary(NamedTuple):
@@ -30,12 +33,21 @@ def empty_vocabulary() -> Vocabulary:
 
 
 def reserve(vocabulary: Vocabulary, tokens: int) -> Vocabulary:
-    """The vocabulary, or a copy of it, with room for this many new tokens."""
-    _, hashes, doc_freq, counters = vocabulary
+    """Make room for this many new tokens. The old vocabulary must not be used again."""
+    table, hashes, doc_freq, counters = vocabulary
     rows = int(counters[TOKENS]) + tokens + 1
-    if rows <= len(hashes):
-        return vocabulary
-    return indexed(grown(hashes, rows), grown(doc_freq, rows), counters)
+    vocabulary = Vocabulary(table, grown(hashes, rows), grown(doc_freq, rows), counters)
+    return vocabulary if _TABLE_RATIO * rows <= len(table) else indexed(vocabulary, tokens)
+
+
+def compacted(vocabulary: Vocabulary) -> tuple[Vocabulary, Array]:
+    """Number the rows again without gaps, in the same order. Also return the old number of each."""
+    _, hashes, doc_freq, counters = vocabulary
+    kept = np.append(UNKNOWN, np.flatnonzero(doc_freq[: counters[ROWS]]))
+    for array in (hashes, doc_freq):
+        keep_rows(array, kept, counters[ROWS])
+    counters[ROWS], counters[_FREED] = len(kept), UNKNOWN
+    return indexed(vocabulary), kept
 
 
 def trimmed(vocabulary: Vocabulary) -> Vocabulary:
@@ -44,9 +56,11 @@ def trimmed(vocabulary: Vocabulary) -> Vocabulary:
     return Vocabulary(table[:0], hashes[: counters[ROWS]], doc_freq[: counters[ROWS]], counters)
 
 
-def indexed(hashes: Array, doc_freq: Array, counters: Array) -> Vocabulary:
-    """A vocabulary from all its parts but the table, which is kept under half full."""
-    vocabulary = Vocabulary(np.zeros(2 << len(hashes).bit_length(), int32), hashes, doc_freq, counters)
+def indexed(vocabulary: Vocabulary, tokens: int = 0) -> Vocabulary:
+    """Replace the table by one that has room for this many new tokens."""
+    release_pages(vocabulary.table)
+    rows = int(vocabulary.counters[TOKENS]) + tokens + 1
+    vocabulary = vocabulary._replace(table=np.zeros(1 << (_TABLE_RATIO * rows).bit_length(), int32))
     _index(vocabulary)
     return vocabulary
 
@@ -91,7 +105,8 @@ def find_into(vocabulary: Vocabulary, hashes: Array, rows: Array) -> None:
 
 @inlined
 def has_room(vocabulary: Vocabulary, tokens: int) -> Any:
-    return vocabulary.counters[TOKENS] + tokens < len(vocabulary.hashes)
+    rows = vocabulary.counters[TOKENS] + tokens + 1
+    return rows <= len(vocabulary.hashes) and _TABLE_RATIO * rows <= len(vocabulary.table)
 
 
 @inlined

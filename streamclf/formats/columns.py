@@ -10,10 +10,11 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from streamclf import examples
 from streamclf.errors import BadInput
 from streamclf.examples import Features, Label, clean_label
 from streamclf.formats.paths import Column, all_null
-from streamclf.limits import MAX_FEATURES, MAX_ID_CHARS, MAX_NUMBER, MAX_RECORD_BYTES, MAX_TEXT_BYTES
+from streamclf.limits import MAX_ID_CHARS, MAX_RECORD_BYTES, MAX_TEXT_BYTES
 
 # This maps a record's index in the batch to the first reason why it cannot be used.
 RowErrors = dict[int, str]
@@ -144,20 +145,7 @@ def _label(cell: object) -> Label | None:
 def _features(cell: object) -> Features:
     if not isinstance(cell, dict):
         raise BadInput(f"features must be an object of numbers and text, not {describe_type(cell)}")
-    if len(cell) > MAX_FEATURES:
-        raise BadInput(f"there are {len(cell)} features; the limit is {MAX_FEATURES}")
-    features: Features = {}
-    for name, value in cell.items():
-        if isinstance(value, str):
-            features[name] = value
-        elif isinstance(value, bool):
-            features[name] = "true" if value else "false"
-        elif isinstance(value, float | int | Decimal):
-            if value != value or not -MAX_NUMBER <= value <= MAX_NUMBER:
-                raise BadInput(f"feature {name[:50]!r} is not a finite number within ±{MAX_NUMBER:g}")
-            features[name] = float(value)
-        elif value is not None:
-            raise BadInput(f"feature {name[:50]!r} must be a number or text, not {describe_type(value)}")
+    features = examples.clean_features(cell)
     try:
         size = len(msgspec.json.encode(features))
     except UnicodeEncodeError:

@@ -1,6 +1,9 @@
 """Making and growing the arrays that kernels work in."""
 
+import ctypes
 import math
+import mmap
+import sys
 from collections.abc import Mapping
 from typing import Any, TypeVar, cast
 
@@ -9,6 +12,7 @@ import numpy as np
 from streamclf.kernels.jit import Array
 
 T = TypeVar("T")
+_CHUNK_BYTES, _LEAST_RELEASED = 8 << 20, 1 << 20
 
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
@@ -19,12 +23,46 @@ def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
 
 
 def grown(array: Array, length: int) -> Array:
-    """`array` if it has `length` rows, or else a copy, padded with zeros, that has room to spare."""
+    """Return `array` if it has `length` rows. If not, move it to a larger one, padded with zeros.
+
+    The old array must not be used again. Its pages go back to the system as they are copied, and pages of
+    zeros are never touched, so growing takes next to no memory.
+    """
     if len(array) >= length:
         return array
     larger = zeros((max(length, 2 * len(array)), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
+    source, target = array.reshape(-1).view(np.uint8), larger.reshape(-1).view(np.uint8)
+    for start in range(0, len(source), _CHUNK_BYTES):
+        chunk = source[start : start + _CHUNK_BYTES]
+        if chunk.any():
+            target[start : start + len(chunk)] = chunk
+            release_pages(chunk)
     return larger
+
+
+def resized(array: Array, shape: tuple[int, ...]) -> Array:
+    """Return a copy that is cut, or padded with zeros, to this shape along its first axes."""
+    copy = np.zeros((*shape[: array.ndim], *array.shape[len(shape) :]), array.dtype)
+    shared = tuple(map(slice, np.minimum(array.shape, copy.shape)))
+    copy[shared] = array[shared]
+    return copy
+
+
+def keep_rows(array: Array, rows: Array, used: int) -> None:
+    """Move these ascending rows to the front. Zero the rest of the first `used`, and release their pages."""
+    step = max(1, _CHUNK_BYTES // array.strides[0])
+    for start in range(0, len(rows), step):
+        array[start : min(start + step, len(rows))] = array[rows[start : start + step]]
+    array[len(rows) : used] = 0
+    release_pages(array[len(rows) :])
+
+
+def release_pages(array: Array) -> None:
+    """Give the pages of a large contiguous array back to the system. Each then holds zeros or what it did."""
+    if array.nbytes >= _LEAST_RELEASED and sys.platform != "win32":
+        start = -(-array.ctypes.data // mmap.PAGESIZE) * mmap.PAGESIZE
+        size = (array.ctypes.data + array.nbytes - start) // mmap.PAGESIZE * mmap.PAGESIZE
+        ctypes.CDLL(None).madvise(ctypes.c_void_p(start), ctypes.c_size_t(size), mmap.MADV_DONTNEED)
 
 
 def flatten(**parts: Any) -> dict[str, Array]:

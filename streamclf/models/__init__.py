@@ -17,8 +17,8 @@ class Entry(NamedTuple):
     takes: set[str]
     multi_label: bool = False
 
-    def build(self, settings: "ModelSettings") -> "Model":
-        model: Model = resolve_name(f"{__name__}.{self.path}")(settings)
+    def build(self, settings: "ModelSettings", max_bytes: int) -> "Model":
+        model: Model = resolve_name(f"{__name__}.{self.path}")(settings, max_bytes)
         return model
 
 

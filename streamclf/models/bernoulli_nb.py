@@ -6,10 +6,12 @@ import numpy as np
 
 from streamclf.features.extractors import PlainFeatures
 from streamclf.kernels.arithmetic import log, logs
+from streamclf.kernels.arrays import resized
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.model import SummarisedModel
 from streamclf.models.naive_bayes import smoothing
+from streamclf.models.protocol import MemoryUse
 from streamclf.settings.model import ModelSettings
 
 
@@ -29,20 +31,21 @@ class BernoulliNaiveBayes(SummarisedModel):
     extractor = PlainFeatures("binary")
     value_type = np.uint16
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
         self.alpha = smoothing(settings, 0.01)
         self.summary = np.zeros((0, 1), np.int32)
 
     def summarise(self, rows: Array, sign: int) -> None:
-        needed = len(self.class_counts), int(self.class_counts.max(initial=0)) + 1
-        more = [
-            (0, max(need, 2 * has) - has if need > has else 0)
-            for need, has in zip(needed, self.summary.shape, strict=True)
-        ]
-        if any(after for _, after in more):
-            self.summary = np.pad(self.summary, more)
+        needed = np.array([len(self.class_counts), self.class_counts.max(initial=0) + 1], int)
+        if ((needed > self.summary.shape) | (4 * needed < self.summary.shape)).any():
+            self.summary = resized(self.summary, tuple(1 << int(n - 1).bit_length() for n in needed))
         _summarise(self.counts.cells, rows, len(self.class_counts), sign, self.summary)
+
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        use = super().memory_use(n_classes)
+        # The summary has up to four times the columns that it needs.
+        return use._replace(live=use.live + 16 * n_classes * int(self.class_counts.max(initial=0)))
 
     def class_terms(self) -> tuple[Array, Array]:
         biases = np.zeros(len(self.class_counts))

@@ -17,6 +17,7 @@ from streamclf.models.protocol import ModelOutput
 from streamclf.models.store import look_up
 
 DEFAULT_ALPHA = 0.1
+_EXPLAINED_AT_ONCE = 1000
 
 
 class CategoricalNaiveBayes(ClassStatsModel):
@@ -30,6 +31,7 @@ class CategoricalNaiveBayes(ClassStatsModel):
     """
 
     numeric = False
+    cell_bytes = 8
     extractor = PlainFeatures(attributes=True, numbers=False)
 
     def log_joint(self, items: Sequence[Item]) -> tuple[Array, Array]:
@@ -49,10 +51,13 @@ class CategoricalNaiveBayes(ClassStatsModel):
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
         """How much likelier each value is in the winner than in the average class."""
         features = cast(Features, item)
-        scores, _ = self.log_joint([{}, *({name: value} for name, value in features.items())])
-        likelihoods = scores[1:] - scores[0]
-        contributions = likelihoods[:, winner] - likelihoods[:, self.store.class_sizes > 0].mean(axis=1)
-        return dict(zip(features, contributions.tolist(), strict=True))
+        prior, evidence = self.log_joint([{}])[0], dict[str, float]()
+        for start in range(0, len(features), _EXPLAINED_AT_ONCE):
+            part = list(features.items())[start : start + _EXPLAINED_AT_ONCE]
+            likelihoods = self.log_joint([{name: value} for name, value in part])[0] - prior
+            advantages = likelihoods[:, winner] - likelihoods[:, self.store.class_sizes > 0].mean(axis=1)
+            evidence |= zip(dict(part), advantages.tolist(), strict=True)
+        return evidence
 
 
 @lean_kernel

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple, cast
 
 import numpy as np
@@ -13,7 +12,7 @@ from streamclf.kernels.jit import Array, kernel
 from streamclf.models.class_stats import SQUARES, SUM, ClassStatsModel
 from streamclf.models.linear.scoring import IMPOSSIBLE, softmax
 from streamclf.models.protocol import ModelOutput
-from streamclf.models.store import Changes, look_up
+from streamclf.models.store import look_up
 
 
 class Moments(NamedTuple):
@@ -48,6 +47,7 @@ class Centroid(ClassStatsModel):
     """
 
     numeric = True
+    cell_bytes = 100
 
     def place(self, moments: Moments) -> Centroids:
         known = moments.counts.any(axis=1)
@@ -55,8 +55,12 @@ class Centroid(ClassStatsModel):
         weight = known.sum() / variance if variance else 0.0
         return Centroids(moments.means, np.where(known, weight, 0), np.zeros(len(self.store.class_sizes)))
 
-    @cached_property
+    @property
     def centroids(self) -> Centroids:
+        self.fitted = self.fitted or self._fit()
+        return cast(Centroids, self.fitted)
+
+    def _fit(self) -> Centroids:
         counts, totals, _ = self.used
         sums = totals[..., SUM] + totals[..., SUM + 1]
         squares = (totals[..., SQUARES] + totals[..., SQUARES + 1]).sum(axis=1)
@@ -67,10 +71,6 @@ class Centroid(ClassStatsModel):
         return self.place(
             Moments(counts, means, centre, within / np.maximum(examples - classes, 1), overall / examples)
         )
-
-    def apply(self, changes: Changes) -> None:
-        super().apply(changes)
-        vars(self).pop("centroids", None)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         bags = self.extractor.transform(items)

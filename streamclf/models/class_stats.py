@@ -1,16 +1,16 @@
 """The base of the models that need only totals by token and class."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from streamclf.features.bags import CATEGORY, KIND_BITS
-from streamclf.features.vocabulary import ROWS
-from streamclf.kernels.arrays import flatten, unflatten
+from streamclf.features.vocabulary import ROWS, TOKEN_BYTES
+from streamclf.kernels.arrays import flatten, resized, unflatten
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
 from streamclf.models import store as stores
-from streamclf.models.protocol import Model
+from streamclf.models.protocol import FEATURE_SIZE, MemoryUse, Model, TrainBatch, class_capacity
 from streamclf.models.store import CLASS, Changes, ExampleStore, example, fits, insert, remove
 from streamclf.settings.model import ModelSettings
 
@@ -28,26 +28,46 @@ class ClassStatsModel(Model):
     """Its extractor gives only NUMBER tokens, or only CATEGORY tokens with their ATTRIBUTE after each."""
 
     numeric: bool
+    # One token takes this many bytes for each class, with the copies that growing and predicting make.
+    cell_bytes: int
+    # Records mostly share their features, so the features of one may take much of the budget.
+    example_share = 1 / 3
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
         self.store = stores.empty_store(settings.max_classes)
         totals = np.zeros((1, 0, 4 if self.numeric else 0))
         self.stats = ClassStats(np.zeros((1, 0), np.int32), totals, np.zeros(1, np.int32))
+        self.fitted: Any = None  # what a subclass has worked out from the totals since they last changed
 
     @property
     def used(self) -> ClassStats:
         """The tallies, without the room to spare."""
         return ClassStats(*(array[: self.store.vocabulary.counters[ROWS]] for array in self.stats))
 
+    def changes_for(self, batch: TrainBatch) -> Changes:
+        n_classes = max(len(self.store.class_sizes), int(batch.classes.max()) + 1)
+        self.token_bytes = self._token_bytes(class_capacity(n_classes))
+        return super().changes_for(batch)
+
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        token_bytes = self._token_bytes(n_classes)
+        return MemoryUse(*stores.memory_use(self.store, token_bytes), 2 * token_bytes // FEATURE_SIZE + 32)
+
+    def compact(self) -> None:
+        self.store, kept = stores.compacted(self.store)
+        self.stats, self.fitted = ClassStats(*(array[kept] for array in self.stats)), None
+
+    def drop_empty_classes(self) -> None:
+        stores.drop_empty_classes(self.store)
+        self._resize(len(self.store.class_sizes))
+
     def apply(self, changes: Changes) -> None:
         stores.close_gaps(self.store)
         done, n_classes = 0, max(len(self.store.class_sizes), int(changes.classes.max()) + 1)
         while done < len(changes.slots):
             self.store = stores.reserve(self.store, changes, done)
-            shape = len(self.store.vocabulary.hashes), n_classes
-            if shape != self.stats.counts.shape:
-                self.stats = ClassStats(*(_padded(array, shape) for array in self.used))
+            self._resize(n_classes)
             done = _apply(self.store, changes, self.stats, done)
 
     def state(self) -> dict[str, Array]:
@@ -56,11 +76,13 @@ class ClassStatsModel(Model):
     def restore(self, state: Mapping[str, Array]) -> None:
         self.store, self.stats = stores.restored(state), unflatten(self.stats, state, "stats")
 
+    def _token_bytes(self, n_classes: int) -> int:
+        return TOKEN_BYTES + 4 + n_classes * self.cell_bytes
 
-def _padded(array: Array, shape: tuple[int, int]) -> Array:
-    larger = np.zeros((*shape[: array.ndim], *array.shape[2:]), array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
-    return larger
+    def _resize(self, n_classes: int) -> None:
+        shape, self.fitted = (len(self.store.vocabulary.hashes), n_classes), None
+        if shape != self.stats.counts.shape:
+            self.stats = ClassStats(*(resized(array, shape) for array in self.used))
 
 
 @lean_kernel

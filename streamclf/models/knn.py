@@ -9,14 +9,17 @@ import numpy as np
 from streamclf.examples import Item
 from streamclf.features.bags import KIND_BITS, NUMBER, Bags
 from streamclf.features.extractors import PlainFeatures
-from streamclf.features.vocabulary import ROWS
+from streamclf.features.vocabulary import ROWS, TOKEN_BYTES, TOKENS
 from streamclf.kernels.arrays import flatten
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models import store as stores
-from streamclf.models.neighbours import Neighbours, by_cosine, by_difference, no_neighbours
-from streamclf.models.protocol import Model, ModelOutput, TrainBatch
+from streamclf.models.neighbours import LINE_BYTES, Neighbours, by_cosine, by_difference, no_neighbours
+from streamclf.models.protocol import MemoryUse, Model, ModelOutput, TrainBatch
 from streamclf.models.store import CLASS, FIRST, LENGTH, VACANT, Changes, ExampleStore, idfs_of, look_up
 from streamclf.settings.model import ModelSettings
+
+# One piece of queries has about this many distinct tokens at most.
+_MOST_LINES = 400_000
 
 
 class NearestNeighbours(Model):
@@ -33,9 +36,11 @@ class NearestNeighbours(Model):
     """
 
     extractor = PlainFeatures("sublinear")
+    token_bytes = TOKEN_BYTES + 16
+    example_share = 1 / 16
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
         # A text is no neighbour of a record, so each type of item has its own store.
         self._stores: dict[type, ExampleStore] = {
             kind: stores.empty_store(settings.max_classes) for kind in (str, dict)
@@ -51,6 +56,20 @@ class NearestNeighbours(Model):
 
     def apply(self, changes: Changes) -> None:
         self._stores = {kind: stores.changed(store, changes) for kind, store in self._stores.items()}
+
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        uses = [stores.memory_use(store, self.token_bytes) for store in self._stores.values()]
+        tokens = max(store.vocabulary.counters.item(TOKENS) for store in self._stores.values())
+        live, freed = map(sum, zip(*uses, strict=True))
+        index = LINE_BYTES * min(tokens, _MOST_LINES)
+        return MemoryUse(live + index, freed, 3 * (self.token_bytes + LINE_BYTES))
+
+    def compact(self) -> None:
+        self._stores = {kind: stores.compacted(store)[0] for kind, store in self._stores.items()}
+
+    def drop_empty_classes(self) -> None:
+        for store in self._stores.values():
+            stores.drop_empty_classes(store)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         classes = max(len(store.class_sizes) for store in self._stores.values())

@@ -19,6 +19,7 @@ from streamclf.kernels.numba_internals import store as store_vector
 from streamclf.models.store import CLASS, FIRST, ExampleStore, example
 
 _BLOCK = 4 * SIMD_WIDTH
+LINE_BYTES = 4 * _BLOCK
 # A cosine distance under this is rounding.
 _SAME_TEXT = 1e-6
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item
+from streamclf.features.bags import truncated
 from streamclf.features.extractors import FeatureExtractor, PlainFeatures
 from streamclf.kernels.jit import Array
 from streamclf.models.store import Changes, removals
@@ -39,7 +40,22 @@ class ModelOutput(NamedTuple):
     familiarity: Array
 
 
+class MemoryUse(NamedTuple):
+    """A model's bytes, counted from what it has learned, so that every worker gets the same figures."""
+
+    live: int  # what the retained examples need, with the caches and working memory that grow with them
+    freed: int  # what `compact` could give back
+    per_size: int  # the most that a new example adds for each unit of its size
+
+
 UNFAMILIAR = 0.25
+# The size of a text is its number of characters. The size of a record is this times its number of features.
+FEATURE_SIZE = 8
+
+
+def class_capacity(n_classes: int) -> int:
+    """Round up to a power of two. Memory is counted for that many classes, so few new ones change it."""
+    return max(16, 1 << (n_classes - 1).bit_length())
 
 
 class Model(ABC):
@@ -52,9 +68,13 @@ class Model(ABC):
     # The threshold where no precision is asked for. Only a calibrated confidence can be held to one.
     least_confidence = 0.0
     extractor: FeatureExtractor = PlainFeatures()
+    # The new tokens of one example may take this share of `max_bytes`. Those past it are not learned.
+    example_share = 1 / 32
+    # This is the most that one token of the vocabulary takes.
+    token_bytes: int
 
-    def __init__(self, settings: ModelSettings) -> None:
-        self.settings = settings
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        self.settings, self.max_bytes = settings, max_bytes
 
     @abstractmethod
     def apply(self, changes: Changes) -> None:
@@ -72,6 +92,18 @@ class Model(ABC):
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take up a `state` in a new model. The arrays remain the caller's, so copy them."""
 
+    @abstractmethod
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        """Count the bytes as they would be with this many classes."""
+
+    @abstractmethod
+    def compact(self) -> None:
+        """Give the memory that removed examples have freed back to the system."""
+
+    @abstractmethod
+    def drop_empty_classes(self) -> None:
+        """Keep nothing of the classes that have no examples, since new ones will take their numbers."""
+
     def partial_fit(self, batch: TrainBatch) -> None:
         self.apply(self.changes_for(batch))
 
@@ -79,8 +111,14 @@ class Model(ABC):
         """Subtract the examples in these slots, which are distinct and in use."""
         self.apply(removals(slots))
 
+    def evict(self, slots: Array) -> None:
+        """Remove examples to save memory. Unlike those of `unlearn`, their labels were not wrong."""
+        self.apply(removals(slots))
+
     def changes_for(self, batch: TrainBatch) -> Changes:
-        return Changes(self.extractor.transform(batch.items), batch.classes, batch.slots)
+        # An even number keeps each feature together with its ATTRIBUTE.
+        most = int(self.max_bytes * self.example_share / self.token_bytes) & -2
+        return Changes(truncated(self.extractor.transform(batch.items), most), batch.classes, batch.slots)
 
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         """Learn, and return what was believed of each item just before."""

@@ -33,8 +33,8 @@ class Rocchio(SummarisedModel):
     value_type = np.uint16
     tf_idf = True
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
         self.summary = np.zeros((settings.max_classes, 3))
         self._scales = np.zeros(0)
 

@@ -8,8 +8,8 @@ import numpy as np
 from streamclf.features import vocabulary as vocabularies
 from streamclf.features.bags import Bags
 from streamclf.features.tfidf import known_share, smooth_idfs
-from streamclf.features.vocabulary import Vocabulary, empty_vocabulary, find, has_room, hold, release
-from streamclf.kernels.arrays import grown, unflatten
+from streamclf.features.vocabulary import ROWS, Vocabulary, empty_vocabulary, find, has_room, hold, release
+from streamclf.kernels.arrays import grown, release_pages, unflatten
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
 
 # These are the columns of `ExampleStore.slots`. FIRST is 0 in a vacant slot. CLASS is the first label.
@@ -74,6 +74,33 @@ def close_gaps(store: ExampleStore, share: float = GAP_SHARE) -> None:
     """Slide the examples together, if the gaps between them are over this share of the entries."""
     if store.counters.item(_END) - 1 > (1 + share) * (store.counters.item(N_ENTRIES) + share * 2**16):
         _slide(store, np.argsort(store.slots[: store.counters[N_SLOTS], FIRST]))
+        for array in (store.rows, store.values):
+            release_pages(array[store.counters[_END] :])
+
+
+def memory_use(
+    store: ExampleStore, token_bytes: int, entry_bytes: int = 0, slot_bytes: int = 0
+) -> tuple[int, int]:
+    """Return the live and the freed bytes, with what a model adds for each entry and for each slot."""
+    rows, tokens, _ = store.vocabulary.counters.tolist()
+    own_bytes = (store.rows.itemsize + store.values.itemsize) * (1 + GAP_SHARE)
+    by_entry = int(store.counters.item(N_ENTRIES) * (own_bytes + entry_bytes))
+    by_slot = store.counters.item(N_SLOTS) * (4 * store.slots.itemsize + slot_bytes)
+    return tokens * token_bytes + by_entry + by_slot, (rows - 1 - tokens) * token_bytes
+
+
+def compacted(store: ExampleStore) -> tuple[ExampleStore, Array]:
+    """Close the gaps among the entries and among the rows. Also return the old number of each row."""
+    close_gaps(store, 0)
+    new_rows = np.zeros(store.vocabulary.counters[ROWS], np.int32)
+    vocabulary, kept = vocabularies.compacted(store.vocabulary)
+    new_rows[kept] = np.arange(len(kept))
+    _renumber(store, new_rows)
+    return store._replace(vocabulary=vocabulary), kept
+
+
+def drop_empty_classes(store: ExampleStore) -> None:
+    store.counters[N_CLASSES] = np.flatnonzero(store.class_counts).max(initial=-1) + 1
 
 
 def changed(store: ExampleStore, changes: Changes) -> ExampleStore:
@@ -94,7 +121,7 @@ def trimmed(store: ExampleStore) -> ExampleStore:
 
 def restored(state: Mapping[str, Array], name: str = "store") -> ExampleStore:
     store = unflatten(empty_store(0), state, name)
-    return store._replace(vocabulary=vocabularies.indexed(*store.vocabulary[1:]))
+    return store._replace(vocabulary=vocabularies.indexed(store.vocabulary))
 
 
 def look_up(store: ExampleStore, bags: Bags) -> tuple[Array, Array]:
@@ -183,6 +210,14 @@ def _slide(store: ExampleStore, order: Array) -> None:
                 store.rows[end], store.values[end] = store.rows[entry], store.values[entry]
                 end += 1
     store.counters[_END] = end
+
+
+@lean_kernel
+def _renumber(store: ExampleStore, new_rows: Array) -> None:
+    for slot in range(store.counters[N_SLOTS]):
+        rows = example(store, slot)[0]
+        for j in range(len(rows)):
+            rows[j] = new_rows[rows[j]]
 
 
 @lean_kernel

@@ -39,3 +39,5 @@ class ModelSettings(Section):
 class TrainingSettings(Section):
     max_examples: int = Field(default=250_000, ge=1)
     """The most examples that the model retains. The oldest leave first, but a small class keeps its own."""
+    max_memory_mb: int = Field(default=650, ge=8, le=32_000)
+    """The most memory that the model takes, in MB. Near it, old and large examples leave."""

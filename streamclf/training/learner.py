@@ -26,13 +26,12 @@ class Learner:
         if run[0].outcome == "retracted":
             self.classifier.retract([run[0].example_hash])
         new = [verdict for verdict in run if verdict.outcome in ("learned", "corrected")]
-        reasons = self.refusals([verdict.example for verdict in new])
-        if accepted := [verdict for index, verdict in enumerate(new) if index not in reasons]:
-            self.classifier.learn(
-                *_columns([verdict.example for verdict in accepted]),
-                ids=[verdict.example_hash for verdict in accepted],
-                guessed=[verdict.example.guessed for verdict in accepted],
-            )
+        examples = [verdict.example for verdict in new]
+        reasons = self.classifier.learn_or_refuse(
+            *_columns(examples),
+            ids=[verdict.example_hash for verdict in new],
+            guessed=[example.guessed for example in examples],
+        )
         return [(new[index], reason) for index, reason in reasons.items()]
 
 

@@ -208,3 +208,8 @@ def test_rows_come_through_a_pipe_that_stays_open(monkeypatch, header, line):
         for text in ("first", "second"):
             pipe.write(line % text)
             assert pool.submit(next, batches).result(timeout=60).items == [text]
+
+
+def test_a_feature_that_is_nan_is_missing_as_in_the_library(read):
+    rows = read('{"features": {"age": NaN, "plan": "free"}, "label": "a"}', "rows.jsonl")
+    assert rows.items == [{"plan": "free"}]

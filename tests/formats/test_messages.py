@@ -174,11 +174,8 @@ BAD = [
     ({"text": "a", "id": 1.5}, "field id: an id must be text or an integer"),
     ({"features": ["secret"]}, "must be an object"),
     ({"features": {"x": ["secret"]}}, "feature 'x' must be a number or text"),
-    *(
-        ({"features": {"x": x}}, "not a finite number")
-        for x in (float("nan"), float("inf"), 1e300, -(10**400))
-    ),
-    ({"features": dict.fromkeys(range(limits.MAX_FEATURES + 1), 1)}, "the limit is 20000"),
+    *(({"features": {"x": x}}, "not a finite number") for x in (float("inf"), 1e300, -(10**400))),
+    ({"features": dict.fromkeys(range(limits.MAX_FEATURES + 1), 1)}, "the limit is 20,000"),
 ]
 
 

@@ -37,8 +37,8 @@ def test_a_bad_option_is_named(options, message):
         (["x", "y"], ["a"], "2 items but 1 labels"),
         (["x", "y"], ["a", " "], "example 1: the label is empty"),
         (["x", float("nan")], ["a", "b"], "example 1: an item must be text or a dict"),
-        (["x", "y"], ["a", ["b"]], "example 1: the model has learned single labels"),
-        (["x", "y"], [["a"], "b"], "example 1: the model has learned lists"),
+        (["x", "y"], ["a", ["b", "c"]], "example 1: the model has learned single labels"),
+        (["x", "y"], ["a", []], "example 1: the model has learned single labels"),
         (["x" * (MAX_TEXT_BYTES + 1)], ["a"], "the limit is 983,040"),
         ([dict.fromkeys(map(str, range(MAX_FEATURES + 1)), 1.0)], ["a"], "the limit is 20,000"),
         ([{"x": 1e300}], ["a"], "beyond"),
@@ -85,13 +85,13 @@ def test_missing_and_boolean_features():
 
 def test_refusals_do_not_depend_on_the_batch():
     items = ["a", {"x": 1}, "b", "c", "d", "e"]
-    labels = ["one", "two", ["three"], "four", "five", "ONE"]
+    labels = ["one", "two", ["three", "six"], "four", "five", "ONE"]
     single, refused = Classifier("naive-bayes", max_classes=2), {}
     for i, (item, label) in enumerate(zip(items, labels, strict=True)):
         if reasons := single.refusals([item], [label]):
             refused[i] = reasons[0]
         else:
-            single.learn([item], [label], ids=[0])  # which empties the class before
+            single.learn([item], [label])
     assert Classifier("naive-bayes", max_classes=2).refusals(items, labels) == refused
     assert list(refused) == [1, 2, 4]
 

@@ -27,14 +27,14 @@ from streamclf.models.auto.learners import (
     score_learners,
 )
 from streamclf.models.auto.stacking import (
-    MEAN_MARGIN,
     Stacker,
     in_burst,
     initial_stacker,
     is_sampled,
     mix_scores,
     newton_step,
-    update_mean_margin,
+    typical_of,
+    update_typical,
 )
 from streamclf.models.auto.svm import (
     OnlineSVM,
@@ -47,7 +47,7 @@ from streamclf.models.auto.svm import (
 from streamclf.models.auto.texts import predict_texts
 from streamclf.models.linear.counts import Counts, changed, replace, shortage
 from streamclf.models.linear.model import LinearModel
-from streamclf.models.linear.scoring import familiarity, logit_margin, to_probabilities
+from streamclf.models.linear.scoring import Typical, familiarity, logit_margin, to_probabilities
 from streamclf.models.naive_bayes import smoothing
 from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.models.store import N_CLASSES, N_EXAMPLES, N_SEEN, N_SLOTS, Changes
@@ -74,11 +74,12 @@ class Auto(LinearModel):
 
     extractor = DetailedFeatures()
     value_type = np.uint16
+    slot_bytes = svms.SLOT_BYTES
     tf_idf = True
     least_confidence = 0.5
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
         self.alpha = float32(smoothing(settings, 0.005) * UNIT)
         self.svm = empty_svm(settings.max_classes)
         self.stacker = initial_stacker(multi_label=False)
@@ -88,8 +89,8 @@ class Auto(LinearModel):
         )
         self._mix_parameters = MixParameters(self.alpha, self.stacker.mix, np.zeros(0, float32))
 
-    def mean_margin(self) -> float:
-        return float(self.stacker.averages[MEAN_MARGIN])
+    def typical(self) -> Typical:
+        return typical_of(self.stacker, self.class_counts)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         try:
@@ -111,6 +112,14 @@ class Auto(LinearModel):
     def unlearn(self, slots: Array) -> None:
         _unlearn_examples(self.svm, self.counts, slots, self.multi_label, self._work.scores[0])
         super().unlearn(slots)
+
+    def evict(self, slots: Array) -> None:
+        _detach_examples(self.svm, self.counts, slots)
+        super().evict(slots)
+
+    def drop_empty_classes(self) -> None:
+        svms.clear_empty_classes(self.svm, self.counts)
+        super().drop_empty_classes()
 
     def class_terms(self) -> tuple[Array, Array]:
         class_terms(self.counts, self.alpha, self._work.terms)
@@ -138,7 +147,8 @@ class Auto(LinearModel):
             self.multi_label, self.stacker = True, initial_stacker(multi_label=True)
         if len(self.svm.ring) < self.store.counters.item(N_SLOTS) + len(batch.slots):
             self.svm = svms.reserve(self.svm, int(batch.slots.max()) + 1)
-        rest = self.svm, self.stacker, self._work, batch.corrections, self.alpha, self.multi_label, output
+        flags = batch.corrections, batch.guessed
+        rest = self.svm, self.stacker, self._work, flags, self.alpha, self.multi_label, output
         self.counts, self._terms = changed(self.counts, self.changes_for(batch), _learn_from, *rest), None
 
 
@@ -150,12 +160,12 @@ def _learn_from(
     svm: OnlineSVM,
     stacker: Stacker,
     work: _Workspace,
-    corrections: Array,
+    flags: tuple[Array, Array],
     alpha: Any,
     multi_label: bool,
     output: ModelOutput,
 ) -> tuple[int, int]:
-    store = counts.store
+    store, (corrections, guessed) = counts.store, flags
     for i in range(first, len(changes.slots)):
         short = shortage(counts, changes, i)
         if short:
@@ -164,7 +174,7 @@ def _learn_from(
         start, end = changes.bags.indptr[i], changes.bags.indptr[i + 1]
         share = store.class_counts[labels[0]] / (store.counters[N_EXAMPLES] + 1) if labels[0] >= 0 else 1.0
         burst = in_burst(stacker, labels[0], share, serial)
-        is_evidence = is_sampled(serial) and not corrections[i]
+        is_evidence = not guessed[i] and is_sampled(stacker) and not corrections[i]
         for label in labels:
             is_evidence &= label < 0 or store.class_counts[label] > 0
 
@@ -177,13 +187,14 @@ def _learn_from(
             mix_scores(stacker, work.scores, store.class_counts, probabilities)
             known = known_share(changes.bags.indices[start:end], rows, counts.scratch.idfs)
             margin = logit_margin(probabilities)
-            to_probabilities(probabilities, multi_label)
             if wanted:
-                output.familiarity[i] = familiarity(known, margin, stacker.averages[MEAN_MARGIN])
+                typical = typical_of(stacker, store.class_counts[:n_classes])
+                output.familiarity[i] = familiarity(known, probabilities, store.class_counts, typical)
+            to_probabilities(probabilities, multi_label)
 
             # 2. Learn the mix.
             if is_evidence and known and margin and not multi_label:
-                update_mean_margin(stacker, margin)
+                update_typical(stacker, margin, known)
             if is_evidence and known and not burst:
                 newton_step(stacker, work.scores, probabilities, labels, work.newton)
 
@@ -205,3 +216,9 @@ def _unlearn_examples(
 ) -> None:
     for slot in slots:
         unlearn_example(svm, counts, integer(slot), multi_label, changes)
+
+
+@lean_kernel
+def _detach_examples(svm: OnlineSVM, counts: Counts, slots: Array) -> None:
+    for slot in slots:
+        detach_example(svm, counts, integer(slot))

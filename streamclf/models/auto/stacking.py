@@ -9,9 +9,9 @@ import numpy as np
 from numpy import float32, uint64
 
 from streamclf.kernels.arithmetic import mix64
-from streamclf.kernels.jit import Array, inlined, subroutine
+from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.models.auto.learners import N_LEARNERS, PRIOR
-from streamclf.models.linear.scoring import IMPOSSIBLE
+from streamclf.models.linear.scoring import IMPOSSIBLE, Typical
 
 # By member: the mix to start from, and how far off it may be. With one label, and with several.
 _ONE = (5.0, 0.17, 1.0, 5.0, -0.4, 0.0), (2.5, 0.15, 1.0, 5.0, 0.6, 0.0)
@@ -23,7 +23,7 @@ _ALL_UNTIL, _ONE_IN = 2000, 4
 # Labels come in bursts while a label's share of the last few, beyond its overall share, averages this.
 _RECENT, _BURST = 16, 0.1
 # Indices into `Stacker.averages`.
-_BURSTINESS, MEAN_MARGIN, _N_MARGINS = range(3)
+_BURSTINESS, _MEAN_MARGIN, _MEAN_KNOWN, _N_MARGINS, _N_LABELLED = range(5)
 
 
 class Stacker(NamedTuple):
@@ -37,7 +37,7 @@ class Stacker(NamedTuple):
 def initial_stacker(multi_label: bool) -> Stacker:
     mix, deviations = np.array(_SEVERAL if multi_label else _ONE)
     prior_variance = deviations * deviations
-    return Stacker(mix, np.diag(prior_variance), prior_variance, np.full(_RECENT, -1, np.int32), np.zeros(3))
+    return Stacker(mix, np.diag(prior_variance), prior_variance, np.full(_RECENT, -1, np.int32), np.zeros(5))
 
 
 @subroutine
@@ -51,16 +51,29 @@ def mix_scores(stacker: Stacker, scores: Array, class_counts: Array, logits: Arr
 
 
 @inlined
-def update_mean_margin(stacker: Stacker, margin: Any) -> None:
-    """The average starts from 0, so that a model with few examples finds little strange."""
+def update_typical(stacker: Stacker, margin: Any, known_share: Any) -> None:
+    """The averages start from 0, so that a model with few examples finds little strange."""
     stacker.averages[_N_MARGINS] += 1
     rate = 1 / min(stacker.averages[_N_MARGINS] + 5, 200)
-    stacker.averages[MEAN_MARGIN] += rate * (margin - stacker.averages[MEAN_MARGIN])
+    stacker.averages[_MEAN_MARGIN] += rate * (margin - stacker.averages[_MEAN_MARGIN])
+    stacker.averages[_MEAN_KNOWN] += rate * (known_share - stacker.averages[_MEAN_KNOWN])
+
+
+@lean_kernel
+def typical_of(stacker: Stacker, class_counts: Array) -> Typical:
+    """Return the averages, with the mean size of the class that an example is in."""
+    examples = squares = 0.0
+    for count in class_counts:
+        examples, squares = examples + count, squares + count * count
+    return Typical(stacker.averages[_MEAN_MARGIN], stacker.averages[_MEAN_KNOWN], squares / max(examples, 1))
 
 
 @inlined
-def is_sampled(serial: int) -> Any:
-    return serial < _ALL_UNTIL or mix64(uint64(serial)) % uint64(_ONE_IN) == 0
+def is_sampled(stacker: Stacker) -> Any:
+    """Count a label from a person, and say whether the mix should learn from it."""
+    serial = uint64(stacker.averages[_N_LABELLED])
+    stacker.averages[_N_LABELLED] += 1
+    return serial < uint64(_ALL_UNTIL) or mix64(serial) % uint64(_ONE_IN) == 0
 
 
 @inlined

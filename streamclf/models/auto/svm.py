@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
+from streamclf.features.vocabulary import ROWS
 from streamclf.kernels.arithmetic import mix64
 from streamclf.kernels.arrays import grown
-from streamclf.kernels.jit import Array, inlined, integer, subroutine
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.auto.learners import tf_idf_norm
-from streamclf.models.linear.cells import Cells
+from streamclf.models.linear.cells import Cells, span
 from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import CellList, list_cells, multiply, unpack
 from streamclf.models.store import FIRST, N_CLASSES, N_SLOTS, example
@@ -30,23 +31,38 @@ _TOLERANCE = float32(0.02)
 _NEVER = float32(np.inf)
 # Columns of `OnlineSVM.ring`.
 _NEXT, _PREVIOUS = range(2)
+SLOT_BYTES = _DUALS * (2 + 4) + 2 * 4
 
 
 class OnlineSVM(NamedTuple):
-    dual_classes: Array  # int32 (slots, _DUALS): classes
+    dual_classes: Array  # int16 (slots, _DUALS)
     duals: Array  # float32 (slots, _DUALS), over the length of the example's tf-idf vector; 0 is unused
     ring: Array  # int32 (slots, 2): the examples of each class, by its first label, as a circular list
     next_visit: Array  # int32 by class: the slot to visit next, or -1
 
 
 def empty_svm(max_classes: int) -> OnlineSVM:
-    by_slot = np.zeros((0, _DUALS), int32), np.zeros((0, _DUALS), float32), np.zeros((0, 2), int32)
+    by_slot = np.zeros((0, _DUALS), np.int16), np.zeros((0, _DUALS), float32), np.zeros((0, 2), int32)
     return OnlineSVM(*by_slot, np.full(max_classes, -1, int32))
 
 
 def reserve(svm: OnlineSVM, slots: int) -> OnlineSVM:
     by_slot = (grown(array, slots) for array in svm[:3])
     return OnlineSVM._make([*by_slot, svm.next_visit])
+
+
+@lean_kernel
+def clear_empty_classes(svm: OnlineSVM, counts: Counts) -> None:
+    """Zero the weights of the classes that have no examples, and other examples' dual variables for them."""
+    store, cells = counts.store, counts.cells
+    for slot in range(store.counters[N_SLOTS]):
+        for k in range(_DUALS):
+            if not store.class_counts[svm.dual_classes[slot, k]]:
+                svm.duals[slot, k] = 0
+    for row in range(store.vocabulary.counters[ROWS]):
+        for cell in span(cells, row, store.counters[N_CLASSES]):
+            if not store.class_counts[cells.classes[cell]]:
+                cells.learned[cell] = 0
 
 
 @subroutine

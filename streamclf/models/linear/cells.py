@@ -4,8 +4,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from streamclf.kernels.arrays import grown
-from streamclf.kernels.jit import Array, inlined, subroutine
+from streamclf.kernels.arrays import grown, release_pages
+from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free, order_for
 
@@ -14,6 +14,8 @@ from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free,
 START, SIZE, ORDER, DENSE = range(4)
 # A row is dense if that takes at most 2**3 times the room.
 _DENSE_WITHIN = 3
+# These are the bytes of a row and of a cell, with their parts of the weight cache.
+ROW_BYTES, CELL_BYTES = 16 + 8 + 8, 4 + 8 + 4 + 4
 
 
 class Cells(NamedTuple):
@@ -39,6 +41,28 @@ def trimmed(cells: Cells, rows: int) -> Cells:
     """Return views of the parts that are in use, to be saved."""
     by_cell = (array[: cells.free_lists[USED]] for array in cells[2:5])
     return Cells._make([cells.rows[:rows], cells.totals[:rows], *by_cell, cells.free_lists])
+
+
+def close_gaps(cells: Cells, rows: int, n_classes: int) -> None:
+    """Slide the blocks of the first rows together, each no larger than it needs to be."""
+    cells.free_lists[:] = empty_free_lists()
+    _slide(cells, np.argsort(cells.rows[:rows, START]), n_classes)
+    for array in cells[2:5]:
+        release_pages(array[cells.free_lists[USED] :])
+
+
+@lean_kernel
+def _slide(cells: Cells, rows: Array, n_classes: int) -> None:
+    for row in rows:
+        place, end = cells.rows[row], cells.free_lists[USED]
+        if place[START]:
+            size = min(place[SIZE], 1 << order_for(n_classes))
+            if place[DENSE] and size >= SIMD_WIDTH and place[START] % SIMD_WIDTH == 0:
+                end += -end % SIMD_WIDTH
+            for offset in range(size):
+                _copy(cells, place[START] + offset, end + offset)
+            place[START], place[SIZE], place[ORDER] = end, size, order_for(size)
+            cells.free_lists[USED] = end + (1 << place[ORDER])
 
 
 @inlined

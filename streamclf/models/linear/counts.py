@@ -6,8 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from streamclf.features.vocabulary import ROWS, find_into
-from streamclf.kernels.arrays import flatten, unflatten
+from streamclf.kernels.arrays import flatten, keep_rows, unflatten
 from streamclf.kernels.jit import Array, integer, lean_kernel, subroutine
+from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models import store as stores
 from streamclf.models.linear import cells as tables
 from streamclf.models.linear.cells import Cells, add, drop, empty_cells, most_needed, subtract
@@ -24,11 +25,14 @@ class Counts(NamedTuple):
     scratch: Scratch
     feature_totals: Array  # float64 by class: the total of its sums
     squares: Array  # float64 by class: the total of their squares
+    max_new_cells: int  # the most that one example may take
 
 
-def empty_counts(max_classes: int, dtype: type) -> Counts:
+def empty_counts(max_classes: int, dtype: type, max_new_cells: int) -> Counts:
     store, cells = stores.empty_store(max_classes, dtype), empty_cells()
-    return Counts(store, cells, scratch_for(cells), np.zeros(max_classes), np.zeros(max_classes))
+    return Counts(
+        store, cells, scratch_for(cells), np.zeros(max_classes), np.zeros(max_classes), max_new_cells
+    )
 
 
 def changed(counts: Counts, changes: Changes, kernel: Callable[..., Any], *rest: Any) -> Counts:
@@ -43,16 +47,25 @@ def changed(counts: Counts, changes: Changes, kernel: Callable[..., Any], *rest:
     return counts
 
 
+def compacted(counts: Counts) -> Counts:
+    used = counts.store.vocabulary.counters.item(ROWS)
+    store, kept = stores.compacted(counts.store)
+    for array in (counts.cells.rows, counts.cells.totals):
+        keep_rows(array, kept, used)
+    tables.close_gaps(counts.cells, len(kept), len(store.class_sizes))
+    return counts._replace(store=store, scratch=scratch_for(counts.cells))
+
+
 def state_of(counts: Counts) -> dict[str, Array]:
     cells = tables.trimmed(counts.cells, counts.store.vocabulary.counters[ROWS])
     by_class = {"feature_totals": counts.feature_totals, "squares": counts.squares}
     return flatten(store=stores.trimmed(counts.store), cells=cells, **by_class)
 
 
-def restored(state: Mapping[str, Array]) -> Counts:
+def restored(state: Mapping[str, Array], max_new_cells: int) -> Counts:
     cells = unflatten(empty_cells(), state, "cells")
     by_class = np.array(state["feature_totals"]), np.array(state["squares"])
-    return Counts(stores.restored(state), cells, scratch_for(cells), *by_class)
+    return Counts(stores.restored(state), cells, scratch_for(cells), *by_class, max_new_cells)
 
 
 @lean_kernel
@@ -81,6 +94,7 @@ def shortage(counts: Counts, changes: Changes, i: int) -> int:
     find_into(counts.store.vocabulary, tokens, counts.scratch.rows[: len(tokens)])
     for row in counts.scratch.rows[: len(tokens)]:
         needed += most_needed(counts.cells, row, changes.classes.shape[1], n_classes)
+    needed = min(needed, counts.max_new_cells + 4 * (n_classes + SIMD_WIDTH))
     return 0 if counts.cells.free_lists[USED] + needed <= len(counts.cells.classes) else needed
 
 
@@ -91,16 +105,21 @@ def replace(counts: Counts, changes: Changes, i: int) -> None:
     rows, values, labels = example(store, slot)
     for label in labels:
         for j in range(len(rows)):
-            counts.squares[label] -= subtract(cells, rows[j], label, np.float32(values[j]))
-            counts.feature_totals[label] -= values[j]
+            if values[j]:
+                counts.squares[label] -= subtract(cells, rows[j], label, np.float32(values[j]))
+                counts.feature_totals[label] -= values[j]
     remove(store, slot)
     for row in rows:
         if not store.vocabulary.doc_freq[row]:
             drop(cells, row)
     insert(store, changes, i)
     rows, values, labels = example(store, slot)
-    for label in labels:
-        for j in range(len(rows)):
-            amount = np.float32(values[j])
+    ceiling = cells.free_lists[USED] + counts.max_new_cells
+    for j in range(len(rows)):
+        amount = np.float32(values[j])
+        if cells.free_lists[USED] > ceiling:
+            values[j] = 0  # The token then has no cells to be subtracted from.
+            continue
+        for label in labels:
             counts.squares[label] += add(cells, rows[j], label, amount, store.counters[N_CLASSES])
             counts.feature_totals[label] += amount

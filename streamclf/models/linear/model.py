@@ -8,15 +8,17 @@ import numpy as np
 
 from streamclf.examples import Item
 from streamclf.features.bags import KIND_BITS, WORD, Bags
-from streamclf.features.vocabulary import TOKENS, distinct_rows, find
+from streamclf.features.vocabulary import TOKEN_BYTES, TOKENS, distinct_rows, find
 from streamclf.kernels.arrays import concatenated_ranges, zeros
-from streamclf.kernels.jit import Array
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.kernels.numba_internals import SIMD_WIDTH
+from streamclf.models import store as stores
 from streamclf.models.linear import counts as counting
-from streamclf.models.linear.cells import SIZE, START
-from streamclf.models.linear.scoring import IMPOSSIBLE, ClassTerms, empty_output, score
+from streamclf.models.linear.cells import CELL_BYTES, ROW_BYTES, Cells, span
+from streamclf.models.linear.pool import FREE, USED
+from streamclf.models.linear.scoring import IMPOSSIBLE, ClassTerms, Typical, empty_output, score
 from streamclf.models.linear.weight_cache import collect_stale, empty_cache, invalidated
-from streamclf.models.protocol import Model, ModelOutput
+from streamclf.models.protocol import MemoryUse, Model, ModelOutput, class_capacity
 from streamclf.models.store import FIRST, LENGTH, N_CLASSES, Changes, ExampleStore
 from streamclf.settings.model import ModelSettings
 
@@ -25,12 +27,15 @@ class LinearModel(Model):
     """Its extractor must give whole numbers, so that the sums are exact. The Classifier's lock guards it."""
 
     value_type: type = np.float32  # what holds the extractor's numbers in the store
+    token_bytes = TOKEN_BYTES + ROW_BYTES + 24  # Compaction takes the last term.
+    slot_bytes = 0  # what a subclass keeps for each slot
     tf_idf = False
     multi_label = False
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
-        self.counts = counting.empty_counts(settings.max_classes, self.value_type)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
+        max_new_cells = int(max_bytes * self.example_share) // CELL_BYTES
+        self.counts = counting.empty_counts(settings.max_classes, self.value_type, max_new_cells)
         self.cache = empty_cache()
         self._sums = zeros((settings.max_classes + SIMD_WIDTH,), np.float32)
         self._terms: ClassTerms | None = None
@@ -43,9 +48,9 @@ class LinearModel(Model):
     def materialize(self, rows: Array) -> None:
         """Write the weights of these rows' cells to `self.cache`."""
 
-    def mean_margin(self) -> float:
-        """See `scoring.familiarity`. With 0, a text's familiarity is just the share of it that is known."""
-        return 0.0
+    def typical(self) -> Typical:
+        """Return what `familiarity` compares with. By default it is just the share that is known."""
+        return Typical(0.0, 0.0, 0.0)
 
     @property
     def store(self) -> ExampleStore:
@@ -66,6 +71,23 @@ class LinearModel(Model):
     def apply(self, changes: Changes) -> None:
         self.counts, self._terms = counting.changed(self.counts, changes, counting.apply_from), None
 
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        live, freed = stores.memory_use(self.store, self.token_bytes, slot_bytes=self.slot_bytes)
+        used, free = self.counts.cells.free_lists[[USED, FREE]].tolist()
+        # A character gives up to three tokens, and a row may pass through blocks of every size.
+        per_size = 3 * (self.token_bytes + 2 * n_classes * CELL_BYTES)
+        return MemoryUse(live + (used - free) * CELL_BYTES, freed + free * CELL_BYTES, per_size)
+
+    def compact(self) -> None:
+        self.cache, self._terms = empty_cache(), None
+        self.counts = counting.compacted(self.counts)
+
+    def drop_empty_classes(self) -> None:
+        capacity, self._terms = class_capacity(len(self.class_counts)), None
+        stores.drop_empty_classes(self.store)
+        if class_capacity(len(self.class_counts)) < capacity:  # Dense rows can be narrower now.
+            self.compact()
+
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         bags = self.extractor.transform(items)
         terms, rows = self.terms(), self._materialized_rows(bags)
@@ -77,12 +99,8 @@ class LinearModel(Model):
         """A token's weight in the winner above its mean weight, credited to the word that it came from."""
         bags, sources = self.extractor.transform([item]), self.extractor.feature_names(item)
         terms, rows = self.terms(), self._materialized_rows(bags)
-        cells, n_classes, sizes = self.counts.cells, len(terms.biases), self.counts.cells.rows[rows, SIZE]
-        places = concatenated_ranges(cells.rows[rows, START], sizes)
-        classes, weights = cells.classes[places], self.cache.weights[places]
-        shares = np.where(classes < n_classes, weights * ((classes == winner) - 1 / n_classes), 0)
-        slopes = (rows > 0) * (terms.slopes[winner] - terms.slopes.mean())
-        contributions = np.bincount(np.repeat(np.arange(len(rows)), sizes), shares, len(rows)) + slopes
+        contributions = (rows > 0) * float(terms.slopes[winner] - terms.slopes.mean())
+        _add_advantages(self.counts.cells, self.cache.weights, rows, winner, len(terms.biases), contributions)
         contributions *= bags.data * self.cache.idfs[rows] if self.tf_idf else bags.data
         evidence: dict[str, float] = defaultdict(float)
         for source, contribution in zip(sources, contributions.tolist(), strict=True):
@@ -94,7 +112,7 @@ class LinearModel(Model):
         return counting.state_of(self.counts)
 
     def restore(self, state: Mapping[str, Array]) -> None:
-        self.counts = counting.restored(state)
+        self.counts = counting.restored(state, self.counts.max_new_cells)
         self._terms = None
 
     def terms(self) -> ClassTerms:
@@ -104,7 +122,7 @@ class LinearModel(Model):
             biases, slopes = self.class_terms()
             biases = np.where(self.class_counts > 0, biases, IMPOSSIBLE)
             by_class = biases.astype(np.float32), slopes.astype(np.float32), self._sums
-            self._terms = ClassTerms(*by_class, self.tf_idf, self.multi_label, self.mean_margin())
+            self._terms = ClassTerms(*by_class, self.tf_idf, self.multi_label, self.typical())
         return self._terms
 
     def _materialized_rows(self, bags: Bags) -> Array:
@@ -139,3 +157,13 @@ class SummarisedModel(LinearModel):
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
         self.summary = np.array(state["summary"])
+
+
+@lean_kernel
+def _add_advantages(
+    cells: Cells, weights: Array, rows: Array, winner: int, n_classes: int, sums: Array
+) -> None:
+    """Add to each row's sum how far its weight in the winner is above its mean weight."""
+    for j, row in enumerate(rows):
+        for cell in span(cells, row, n_classes):
+            sums[j] += weights[cell] * ((cells.classes[cell] == winner) - 1 / n_classes)

@@ -9,8 +9,8 @@ import numpy as np
 
 from streamclf.kernels.jit import Array, inlined
 
-# The ledger's last place holds how much of the array has ever been given out.
-USED = -1
+# The last two places count the entries that were ever given out, and those that are in freed blocks.
+USED, FREE = -1, -2
 
 
 def empty_free_lists() -> Array:
@@ -32,6 +32,7 @@ def allocate(free_lists: Array, links: Array, order: int) -> Any:
     start = free_lists[order]
     if start:
         free_lists[order] = links[start]
+        free_lists[FREE] -= 1 << order
     else:
         start = free_lists[USED]
         free_lists[USED] += 1 << order
@@ -41,3 +42,4 @@ def allocate(free_lists: Array, links: Array, order: int) -> Any:
 @inlined
 def free(free_lists: Array, links: Array, start: int, order: int) -> None:
     links[start], free_lists[order] = free_lists[order], start
+    free_lists[FREE] += 1 << order

@@ -10,16 +10,25 @@ from streamclf.features.tfidf import count_known
 from streamclf.features.vocabulary import UNKNOWN
 from streamclf.kernels.arithmetic import exp
 from streamclf.kernels.jit import Array, inlined, lean_kernel
-from streamclf.kernels.simd import largest, total
+from streamclf.kernels.simd import largest, position_of, total
 from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import list_cells, multiply
 from streamclf.models.linear.weight_cache import WeightCache
-from streamclf.models.protocol import ModelOutput
+from streamclf.models.protocol import UNFAMILIAR, ModelOutput
 
 # The bias of a class that has no examples.
 IMPOSSIBLE = -1e30
-# The share of the usual lead that any text gets by chance.
-_CHANCE_MARGIN = 0.1
+# A text is unfamiliar under this share of the usual margin: the first term, plus the second times the usual
+# share of unknown words. A model that still meets many new words has more to learn, and so is stricter.
+_LEAST_MARGIN, _PER_UNKNOWN, _MOST_UNKNOWN = 0.2, 0.8, 0.25
+
+
+class Typical(NamedTuple):
+    """What the model usually sees in the examples that it is about to learn."""
+
+    margin: float  # their `logit_margin`, or 0 if there is no record
+    known_share: float
+    class_size: float  # how many examples their classes have
 
 
 class ClassTerms(NamedTuple):
@@ -30,7 +39,7 @@ class ClassTerms(NamedTuple):
     sums: Array  # float32: room for `multiply`
     tf_idf: bool  # x is count * idf, scaled to length 1; or else just the count
     multi_label: bool
-    mean_margin: float  # see `familiarity`
+    typical: Typical
 
 
 def empty_output(items: int, terms: ClassTerms) -> ModelOutput:
@@ -60,9 +69,7 @@ def score(
         for label in range(n_classes):
             scores[label] = terms.biases[label] + scale * (terms.sums[label] + mass * terms.slopes[label])
         share = known / words if known else float32(0)
-        if terms.mean_margin and share < 1:
-            share = familiarity(share, logit_margin(scores), terms.mean_margin)
-        output.familiarity[i] = share
+        output.familiarity[i] = familiarity(share, scores, counts.store.class_counts, terms.typical)
         to_probabilities(scores, terms.multi_label)
 
 
@@ -77,12 +84,20 @@ def logit_margin(scores: Array) -> Any:
 
 
 @inlined
-def familiarity(known_share: Any, margin: Any, mean_margin: float) -> Any:
-    """A text's lead against the usual one. With hardly a new word, it is not strange but only ambiguous."""
-    if not (mean_margin and known_share):
+def familiarity(known_share: Any, logits: Array, class_counts: Array, typical: Typical) -> Any:
+    """Compare a text's margin and its known words with the usual ones.
+
+    A large class draws texts of new subjects, so its margin counts for less than a small class's.
+    A text with hardly a new word is not strange, but only ambiguous.
+    """
+    if not (typical.margin and 0 < known_share < 1):
         return known_share
-    beyond_chance = (margin / mean_margin - _CHANCE_MARGIN) / (1 - _CHANCE_MARGIN)
-    return max(float32(min(beyond_chance, 1)), exp(float32(16) * (known_share - float32(1))))
+    size = max(class_counts[position_of(largest(logits, float32(IMPOSSIBLE)), logits)], 1.0)
+    weight = np.sqrt(min(typical.class_size / size, 4.0) * known_share / typical.known_share)
+    least = _LEAST_MARGIN + _PER_UNKNOWN * min(1 - typical.known_share, _MOST_UNKNOWN)
+    # This line passes through UNFAMILIAR at the least margin, and through 1 at the usual one.
+    relative = 1 - (1 - weight * logit_margin(logits) / typical.margin) * (1 - UNFAMILIAR) / (1 - least)
+    return max(float32(min(relative, 1)), exp(float32(16) * (known_share - float32(1))))
 
 
 @inlined

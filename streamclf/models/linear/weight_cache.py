@@ -6,7 +6,7 @@ import numpy as np
 from numpy import float32, uint32
 
 from streamclf.features.tfidf import smooth_idf
-from streamclf.kernels.arrays import grown
+from streamclf.kernels.arrays import grown, zeros
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.models.linear.cells import Cells
 from streamclf.models.store import N_EXAMPLES, ExampleStore
@@ -27,8 +27,9 @@ def invalidated(cache: WeightCache, cells: Cells) -> WeightCache:
     """With every row stale, and room for all of these cells."""
     weights, idfs, fresh, counters = cache
     idfs[fresh[: counters[0]]] = counters[0] = 0
-    rows = len(cells.rows)
-    return WeightCache(grown(weights, len(cells.sums)), grown(idfs, rows), grown(fresh, rows), counters)
+    if len(weights) < len(cells.sums):
+        weights = zeros(cells.sums.shape, float32)
+    return WeightCache(weights, grown(idfs, len(cells.rows)), grown(fresh, len(cells.rows)), counters)
 
 
 @lean_kernel

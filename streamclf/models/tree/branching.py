@@ -31,9 +31,12 @@ def score_all(
 
 @kernel
 def branch_out(
-    sample: TrainingSet, term_counts: TermClassCounts, node_data: NodeData, split: Any
+    sample: TrainingSet, term_counts: TermClassCounts, node_data: NodeData, split: Any, max_copies: int
 ) -> tuple[Array, list[NodeData]]:
-    """Each branch's threshold or category, and what reaches it."""
+    """Return each branch's threshold or category, and what reaches it.
+
+    There are no branches if examples that lack the feature would have over `max_copies` entries copied.
+    """
     for entry in node_data.examples:
         sample.branches[entry.example] = 1 if split.test == PRESENCE else MISSING
     if split.test == PRESENCE:
@@ -49,7 +52,12 @@ def branch_out(
     for branch in range(len(shares)):
         shares[branch] /= known
 
-    parts, entries = [], _partition(sample, node_data.entries, shares)
+    parts, missing = [node_data][:0], 0
+    for entry in node_data.entries:
+        missing += int(sample.branches[entry.example] == MISSING)
+    if missing * (np.count_nonzero(shares >= _LEAST_WEIGHT) - 1) > max_copies:
+        return values, parts
+    entries = _partition(sample, node_data.entries, shares)
     for branch, examples in enumerate(_partition(sample, node_data.examples, shares)):
         weights, counts = np.zeros(len(examples)), np.zeros(len(node_data.counts))
         for i, entry in enumerate(examples):

@@ -9,7 +9,7 @@ from streamclf.models.tree.branching import branch_out, score_all
 from streamclf.models.tree.impurity import GAIN_RATIO, ROUNDING, TrainingSet, is_mixed
 from streamclf.models.tree.nodes import NODE, Nodes
 from streamclf.models.tree.root import root_of
-from streamclf.models.tree.splits import PRESENCE, SPLIT, NodeData, best_of
+from streamclf.models.tree.splits import ENTRY, PRESENCE, SPLIT, NodeData, best_of
 from streamclf.models.tree.words import EXAMPLES, TermClassCounts, subtract
 from streamclf.settings.model import ModelSettings
 
@@ -17,7 +17,7 @@ from streamclf.settings.model import ModelSettings
 _PESSIMISM = 0.6745
 
 
-def grow(store: ExampleStore, settings: ModelSettings) -> Nodes:
+def grow(store: ExampleStore, settings: ModelSettings, max_bytes: int) -> Nodes:
     """ID3 has a branch for each value of an attribute, and CART two. C4.5 is grown both ways.
 
     Many branches read well, but can scatter the examples too thinly. The tree that should err less is kept.
@@ -27,28 +27,38 @@ def grow(store: ExampleStore, settings: ModelSettings) -> Nodes:
     if sample.criterion == GAIN_RATIO and (sample.kinds[root.entries["row"]] == ATTRIBUTE).any():
         ways.append(sample._replace(multiway=False))
     splits = np.empty(len(sample.kinds), SPLIT)
-    trees = [_induce(way, term_counts, root, splits, settings.max_depth or -1) for way in ways]
+    # An example that lacks a feature goes down every branch, so these are not bounded by the examples alone.
+    max_nodes = max(2 * len(root.examples), max_bytes // 16 // (16 * len(root.counts) + 200))
+    limits = settings.max_depth or -1, max_nodes, max(len(root.entries), max_bytes // 32 // ENTRY.itemsize)
+    trees = [_induce(way, term_counts, root, splits, limits) for way in ways]
     errors = [_expected_errors(tree, settings.prune) for tree in trees]
     return trees[-1] if errors[-1] < errors[0] - ROUNDING else trees[0]
 
 
 @kernel
 def _induce(
-    sample: TrainingSet, term_counts: TermClassCounts, root: NodeData, splits: Array, max_depth: int
+    sample: TrainingSet,
+    term_counts: TermClassCounts,
+    root: NodeData,
+    splits: Array,
+    limits: tuple[int, int, int],
 ) -> Nodes:
     # Each row of the table is a NODE. Children are neighbours, and come after their parent.
+    max_depth, max_nodes, max_copies = limits
     table, counts = [(0, 0.0, 0, 0, 0, 0)], [root.counts]
     waiting = [(0, 0, root)]
     inheritor = -1  # the node that has inherited the census
     while waiting:
         node, depth, node_data = waiting.pop()
-        if depth == max_depth or not is_mixed(node_data.counts):
+        if depth == max_depth or len(table) >= max_nodes or not is_mixed(node_data.counts):
             continue
         best = best_of(sample, splits[: score_all(sample, term_counts, node_data, node == inheritor, splits)])
         if best < 0:
             continue
         split, first, largest = splits[best], len(table), 0
-        values, parts = branch_out(sample, term_counts, node_data, split)
+        values, parts = branch_out(sample, term_counts, node_data, split, max_copies)
+        if not parts:
+            continue
         table[node] = (table[node][0], table[node][1], split.row, split.test, first, len(parts))
         for branch, part in enumerate(parts):
             table.append((node, values[branch], 0, 0, 0, 0))

@@ -12,8 +12,8 @@ from streamclf.features.vocabulary import TOKENS, UNKNOWN, find
 from streamclf.kernels.arrays import flatten, grown, unflatten
 from streamclf.kernels.jit import Array
 from streamclf.models import store as stores
-from streamclf.models.protocol import Model, ModelOutput, TrainBatch
-from streamclf.models.store import Changes, look_up
+from streamclf.models.protocol import MemoryUse, Model, ModelOutput, TrainBatch
+from streamclf.models.store import Changes, look_up, removals
 from streamclf.models.tree.growth import grow
 from streamclf.models.tree.names import NAMED_FEATURES, names_in, new_names
 from streamclf.models.tree.nodes import Nodes, descend, rules
@@ -23,6 +23,9 @@ from streamclf.settings.model import ModelSettings
 ALWAYS_CURRENT = 10_000
 # From then on, changes wait until they number this fraction of the examples.
 REFIT_FRACTION = 32
+# Growing the tree takes this many bytes for each entry, and for each example and class.
+_ENTRY_BYTES, _NODE_BYTES = 52, 32
+_NO_CHANGES = removals(np.zeros(0, np.int32))
 
 
 class Tree(Model):
@@ -39,11 +42,13 @@ class Tree(Model):
     """
 
     extractor = NAMED_FEATURES
+    token_bytes = 600  # Most of this is the name.
+    example_share = 1 / 16
 
-    def __init__(self, settings: ModelSettings) -> None:
-        super().__init__(settings)
+    def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
+        super().__init__(settings, max_bytes)
         self.store = stores.empty_store(settings.max_classes)
-        self._waiting = [stores.removals(np.zeros(0, np.int32))]
+        self._waiting = [_NO_CHANGES]
         self._names: dict[int, str] = {}  # by token
         self._classes = np.zeros(0, np.int32)  # by slot, waiting changes included: the class plus 1, or 0
         self._work_seen = self._slots_seen = self._classes_seen = 0
@@ -51,7 +56,7 @@ class Tree(Model):
 
     @cached_property
     def nodes(self) -> Nodes:
-        return grow(self.store, self.settings)
+        return grow(self.store, self.settings, self.max_bytes)
 
     @cached_property
     def class_counts(self) -> Array:
@@ -61,6 +66,27 @@ class Tree(Model):
     def partial_fit(self, batch: TrainBatch) -> None:
         self.apply(changes := self.changes_for(batch))
         self._names |= new_names(self._names, batch.items, changes.bags)
+
+    def evict(self, slots: Array) -> None:
+        self.apply(removals(slots))
+        self._refit()
+
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        live, freed = stores.memory_use(self.store, self.token_bytes, _ENTRY_BYTES)
+        nodes = int(self.class_counts.sum()) * (n_classes + 8) * _NODE_BYTES
+        # Every token that waits may be a new one.
+        waiting = sum(len(changes.bags.indices) for changes in self._waiting) * self.token_bytes
+        return MemoryUse(live + nodes + waiting, freed, 3 * self.token_bytes + 2 * n_classes)
+
+    def compact(self) -> None:
+        self.store, self._names = stores.compacted(self.store)[0], self._names_in_use()
+        self._expire("nodes")
+
+    def drop_empty_classes(self) -> None:
+        self._refit()
+        stores.drop_empty_classes(self.store)
+        self._classes_seen = len(self.store.class_sizes)
+        self._expire("class_counts")
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         return self._descend(items, self.class_counts)[0]
@@ -111,7 +137,7 @@ class Tree(Model):
 
     def _class_counts_before(self, batch: TrainBatch) -> Array:
         """What `class_counts` will be as each example arrives."""
-        held = grown(self._classes, int(batch.slots.max()) + 1).copy()
+        held = grown(self._classes.copy(), int(batch.slots.max()) + 1)
         n_classes = max(self._classes_seen, batch.classes.max() + 1)
         steps = np.zeros((len(batch.slots) + 1, n_classes + 1), np.int64)
         steps[0, 1 : self._classes_seen + 1] = self.class_counts
@@ -123,18 +149,22 @@ class Tree(Model):
 
     def apply(self, changes: Changes) -> None:
         if due := self._last_refit(changes):
-            for part in (self._all_waiting(), _part(changes, 0, due)):
-                self.store = stores.changed(self.store, part)
-            self._waiting = [_part(changes, due, len(changes.slots))]
-            self._expire("nodes")
-            if len(self._names) > 2 * self.store.vocabulary.counters[TOKENS]:
-                self._names = self._names_in_use()
+            self._refit(_part(changes, 0, due), _part(changes, due, len(changes.slots)))
         else:
             self._waiting.append(changes)
         self._classes = grown(self._classes, self._slots_seen)
         self._classes[changes.slots] = np.maximum(changes.classes[:, 0] + 1, 0)
         self._classes_seen = max(self._classes_seen, int(changes.classes.max()) + 1)
         self._expire("class_counts")
+
+    def _refit(self, due: Changes = _NO_CHANGES, later: Changes = _NO_CHANGES) -> None:
+        """Pass the waiting changes and then the `due` ones to the store. The `later` ones start to wait."""
+        self._expire("nodes")
+        for part in (self._all_waiting(), due):
+            self.store = stores.changed(self.store, part)
+        self._waiting = [later]
+        if len(self._names) > 1.5 * self.store.vocabulary.counters[TOKENS]:
+            self._names = self._names_in_use()
 
     def _last_refit(self, changes: Changes) -> int:
         """Count these changes, and return after how many of them the last refit falls, or 0."""

@@ -12,6 +12,7 @@ from streamclf.features.text import words
 from streamclf.kernels.jit import Array, kernel
 
 NAMED_FEATURES = PlainFeatures(attributes=True)
+_LONGEST_NAME = 100
 
 
 def names_in(items: Sequence[Item]) -> dict[int, str]:
@@ -36,7 +37,11 @@ def new_names(named: Container[int], items: Sequence[Item], bags: Bags) -> dict[
         return {}
     owners = np.unique(np.searchsorted(bags.indptr, new, side="right") - 1)
     names = names_in([items[i] for i in owners.tolist()])
-    return {token: names[token] for token in bags.indices[new].tolist()}
+    return {token: _shortened(names[token]) for token in bags.indices[new].tolist()}
+
+
+def _shortened(name: str) -> str:
+    return name if len(name) <= _LONGEST_NAME else name[: _LONGEST_NAME - 1] + "…"
 
 
 @kernel

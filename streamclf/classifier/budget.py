@@ -1,0 +1,108 @@
+"""The bound on a model's bytes, and on the size of the pieces that work is done in."""
+
+from bisect import bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+from typing import Any
+
+import numpy as np
+
+from streamclf.classifier.retention import Retention
+from streamclf.kernels.jit import Array
+from streamclf.models.protocol import FEATURE_SIZE, Model, class_capacity
+
+# A piece has at most this many items, this total size, and this many probabilities.
+# Pieces are large, since on a worker's second thread each one waits for the GIL.
+_PIECE_ITEMS, _PIECE_SIZE, _PIECE_PROBABILITIES = 8192, 700_000, 1_000_000
+# Even an empty example takes as much as a text of this many characters.
+_LEAST_SIZE = 16
+# These are shares of the budget: the room that one example may need, how much an eviction frees beyond
+# that, and how much freed memory may wait to be used again.
+_HEADROOM, _STEP, _MOST_FREED = 1 / 16, 1 / 32, 1 / 16
+
+
+class MemoryBudget:
+    """Evicts examples so that a model stays within `model.max_bytes`. The Classifier's lock guards it.
+
+    Measuring the model after each example would be slow, and after each batch would make the model depend on
+    the batching. So a measurement grants credit, each example spends the most that one of its size could
+    take, and the model is measured again when the credit runs out.
+    """
+
+    def __init__(self, model: Model, retention: Retention) -> None:
+        self._model, self._retention = model, retention
+        # The credit is in units of size. It holds only for classes that are numbered under the capacity.
+        self.credit = self.capacity = 0
+
+    def make_room(self, size: int, classes: Sequence[int], guessed: bool) -> bool:
+        """Evict until an example fits. Return False for a guess that would push out a person's label."""
+        capacity = class_capacity(max(len(self._retention.class_counts), max(classes, default=0) + 1))
+        if size <= self.credit and capacity <= self.capacity:
+            return True
+        model, retention, budget = self._model, self._retention, self._model.max_bytes
+        use = model.memory_use(capacity)
+        needed = max(budget * _HEADROOM, min(size * use.per_size, budget * model.example_share))
+        # People's labels leave a step free, so that there is room for guesses.
+        limit = budget - needed - (0 if guessed else budget * _STEP)
+        while (live := use.live + retention.nbytes) > limit and (retention.guesses if guessed else retention):
+            keys = retention.to_evict((live - limit + budget * _STEP) / live, only_guesses=guessed)
+            model.evict(retention.release(keys))
+            use = model.memory_use(capacity)
+        if guessed and live > limit and retention:
+            self.credit = 0
+            return False
+        # New examples mostly take the memory that old ones freed, so compaction waits until that fails.
+        room = budget - live - max(0, use.freed - budget * _MOST_FREED)
+        if room < needed and use.freed:
+            model.compact()
+            room = budget - live
+        self.credit, self.capacity = int(room) // use.per_size, capacity
+        return True
+
+    def piece_end(self, ends: list[int], classes: Sequence[Sequence[int]], start: int, n_classes: int) -> int:
+        """Return where the examples from `start` on must stop, for the next measurement or for their size.
+
+        `ends` holds the running total of their sizes, from 0. No class has a number of `n_classes` or more.
+        """
+        stop = _piece_end(ends, start, min(self.credit, _PIECE_SIZE), n_classes)
+        if n_classes > self.capacity:
+            wide = (i for i in range(start + 1, stop) if max(classes[i], default=0) >= self.capacity)
+            return next(wide, stop)
+        return stop
+
+    def state(self) -> dict[str, Array]:
+        return {"position": np.array([self.credit, self.capacity])}
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        self.credit, self.capacity = state["position"].tolist()
+
+
+def sizes_of(items: Sequence[Any]) -> list[int]:
+    """Measure texts in characters, and records in FEATURE_SIZE for each feature."""
+    return [
+        _LEAST_SIZE + (len(item) if isinstance(item, str) else FEATURE_SIZE * len(item or ()))
+        for item in items
+    ]
+
+
+def pieces(items: list[Any], n_classes: int) -> Iterator[list[Any]]:
+    """Split items to predict, so that the memory for the work is bounded."""
+    # Most batches are one piece, which this finds out without a step of Python for each item.
+    weight = 1 if items and isinstance(items[0], str) else FEATURE_SIZE
+    if len(items) <= _most_items(n_classes) and weight * sum(map(len, filter(None, items))) <= _PIECE_SIZE:
+        yield items
+        return
+    ends, start = [0, *accumulate(sizes_of(items))], 0
+    while start < len(items):
+        stop = _piece_end(ends, start, _PIECE_SIZE, n_classes)
+        yield items[start:stop]
+        start = stop
+
+
+def _piece_end(ends: list[int], start: int, size: int, n_classes: int) -> int:
+    stop = bisect_right(ends, ends[start] + size, start) - 1
+    return max(start + 1, min(stop, start + _most_items(n_classes)))
+
+
+def _most_items(n_classes: int) -> int:
+    return min(_PIECE_ITEMS, _PIECE_PROBABILITIES // max(1, n_classes))

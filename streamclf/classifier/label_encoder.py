@@ -1,0 +1,73 @@
+"""The numbers by which a model knows its classes."""
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+import numpy as np
+
+from streamclf.examples import class_key
+
+Names = tuple[str, ...]
+
+
+class LabelEncoder:
+    """Gives each new class the lowest free number. A class keeps its first spelling.
+
+    The Classifier changes it under its lock. `over_limit` may run on any thread.
+    """
+
+    def __init__(self, max_classes: int, names: Iterable[str | None] = ()) -> None:
+        self.max_classes = max_classes
+        self.names = list(names)  # by number; None where the number is free
+        self._index()
+
+    def has_room(self, labels: Iterable[Names]) -> bool:
+        """Say whether these labels fit beside every class that has a number, even the empty ones."""
+        keys = set(map(class_key, chain.from_iterable(set(labels))))
+        return len(self._numbers) + sum(key not in self._numbers for key in keys) <= self.max_classes
+
+    def over_limit(self, labels: Sequence[Names], class_counts: Sequence[int]) -> list[int]:
+        """Return the indices of the labels that would pass the limit. An empty class takes no place."""
+        if self.has_room(labels):
+            return []
+        taken = {class_key(name) for name, n in zip(self.names, class_counts, strict=False) if name and n}
+        refused = []
+        for i, names in enumerate(labels):
+            new = set(map(class_key, names)) - taken
+            if len(taken) + len(new) > self.max_classes:
+                refused.append(i)
+            else:
+                taken |= new
+        return refused
+
+    def encode(self, labels: Sequence[Names]) -> list[tuple[int, ...]]:
+        """Number the labels, which must fit: see `has_room`."""
+        n_classes = len(self._numbers)
+        numbers = {names: tuple(map(self._number, names)) for names in dict.fromkeys(labels)}
+        if len(self._numbers) > n_classes:
+            self.name_array = np.array([*self.names, None], object)
+        return list(map(numbers.__getitem__, labels))
+
+    def drop_empty(self, class_counts: Sequence[int]) -> bool:
+        """Free the numbers of the classes that have no examples. Say whether there were any."""
+        names = [name if count else None for name, count in zip(self.names, class_counts, strict=False)]
+        while names and names[-1] is None:
+            names.pop()
+        dropped, self.names = names != self.names, names
+        if dropped:
+            self._index()
+        return dropped
+
+    def _index(self) -> None:
+        self._numbers = {class_key(name): number for number, name in enumerate(self.names) if name}
+        # This ends in None, so that the number -1 decodes as no class.
+        self.name_array = np.array([*self.names, None], object)
+
+    def _number(self, name: str) -> int:
+        key = class_key(name)
+        if key not in self._numbers:
+            if len(self._numbers) == len(self.names):
+                self.names.append(None)
+            self._numbers[key] = self.names.index(None)
+            self.names[self._numbers[key]] = name
+        return self._numbers[key]
