@@ -60,20 +60,10 @@ class ClassifiedMessages(msgspec.Struct, array_like=True, gc=False):
     model_offset: int
     audited: Sequence[str]
 
-    def find(
-        self, id_: str, position: tuple[TopicPartition, int], time: int
-    ) -> tuple[Message, Message] | None:
-        """Return the id's first and last message in this block, or None if only its hash is the same."""
-
-        def message(row: int) -> Message:
-            published = Published(self.published[row], self.model_offset, id_ in self.audited)
-            return Message(self.items[row], text_digest(self.items[row]), published, position, time)
-
-        count = self.ids.count(id_)
-        if not count:
-            return None
-        first = message(self.ids.index(id_))
-        return first, first if count == 1 else message(-1 - self.ids[::-1].index(id_))
+    def message(self, row: int, position: tuple[TopicPartition, int], time: int) -> Message:
+        item, audited = self.items[row], self.ids[row] in self.audited
+        published = Published(self.published[row], self.model_offset, audited)
+        return Message(item, text_digest(item), published, position, time)
 
 
 class LabelEvent(msgspec.Struct, array_like=True, gc=False):

@@ -2,11 +2,12 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
+from itertools import compress, count
 
 import numpy as np
 
 from streamclf.errors import BadInput
-from streamclf.labels.blocks import ClassifiedMessages, read_block
+from streamclf.labels.blocks import ClassifiedMessages, Message, read_block
 from streamclf.labels.join_pass import Joined, JoinPass
 from streamclf.labels.pending import NEW, PendingLabel, Position
 from streamclf.labels.reader import JoinLogReader
@@ -59,12 +60,12 @@ class Joiner:
         by_partition: defaultdict[TopicPartition, list[PendingLabel]] = defaultdict(list)
         for label in self._reader.pending.in_state(NEW):
             by_partition[label.position[0]].append(label)
-        for key, partition in self._reader.partitions.items():
-            partition.maintain(now_ms)
-            if labels := by_partition.get(key):
-                first, newest = partition.index.find(np.array([one.hashed_id for one in labels], np.uint64))
-                for found in zip(labels, first.tolist(), newest.tolist(), strict=True):
-                    join.begin(*found)
+        for key, labels in by_partition.items():
+            index = self._reader.partitions[key].index
+            index.expire(now_ms)
+            first, newest = index.find(np.array([label.hashed_id for label in labels], np.uint64))
+            for found in zip(labels, first.tolist(), newest.tolist(), strict=True):
+                join.begin(*found)
         yield join.take()
         for (key, offset), record in self._fetch().items():
             labels = self._wanted.pop((key, offset), [])
@@ -76,9 +77,8 @@ class Joiner:
                 for label in labels:
                     self._reader.pending.move(label, NEW)
             else:
-                block = _messages_in(record)
-                for label in labels:
-                    join.with_messages(label, block.find(label.event.id, (key, offset), record.timestamp))
+                for label, found in zip(labels, _find_messages(record, labels), strict=True):
+                    join.with_messages(label, found)
             yield join.take()
 
     def _fetch(self) -> dict[Position, Record | None]:
@@ -93,12 +93,18 @@ class Joiner:
         return found | self._fetcher.fetch(remote, wait) if remote else found
 
 
-def _messages_in(record: Record) -> ClassifiedMessages:
-    """A damaged block holds no messages, so the labels that ask for it miss."""
+def _find_messages(record: Record, labels: list[PendingLabel]) -> Iterator[tuple[Message, Message] | None]:
+    """Yield the first and the last message of each label's id in a block. A damaged block holds none."""
     try:
-        return read_block(record.value).messages()
+        messages = read_block(record.value).messages()
     except BadInput:
-        return ClassifiedMessages([], [], [], 0, [])
+        messages = ClassifiedMessages([], [], [], 0, [])
+    wanted, position = {label.event.id for label in labels}, (record.partition, record.offset)
+    found: dict[str, tuple[Message, Message]] = {}
+    for row in compress(count(), map(wanted.__contains__, messages.ids)):
+        message = messages.message(row, position, record.timestamp)
+        found[messages.ids[row]] = found.get(messages.ids[row], (message,))[0], message
+    return (found.get(label.event.id) for label in labels)
 
 
 def _cached_size(record: Record) -> int:

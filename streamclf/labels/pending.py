@@ -1,8 +1,8 @@
 """The labels that a worker has read from the join log, and the state that each is in."""
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
-from enum import Enum, auto
+from dataclasses import dataclass, field
+from enum import IntEnum, auto
 
 from streamclf.labels.blocks import LabelEvent, Message
 from streamclf.training.records import Example
@@ -15,7 +15,7 @@ Position = tuple[TopicPartition, int]
 _OVERHEAD_BYTES = 900
 
 
-class LabelState(Enum):
+class LabelState(IntEnum):
     # It is ready to be looked up in the join index.
     NEW = auto()
     # Its message has not come.
@@ -55,13 +55,14 @@ class PendingLabel:
     first_block: Position | None = None
     newest: Message | None = None
     example: Example | None = None
+    # Its bytes in memory. The record's value counts twice, since the text is a copy of it.
+    size: int = field(init=False)
 
-    @property
-    def size(self) -> int:
-        """Its bytes in memory. The record's value counts twice, since the text is a copy of it."""
+    def __post_init__(self) -> None:
         source = self.event.source
-        headers = sum(len(name) + len(value or b"") for name, value in source.headers)
-        return _OVERHEAD_BYTES + 2 * len(source.value or b"") + len(source.key or b"") + headers
+        self.size = _OVERHEAD_BYTES + 2 * len(source.value or b"") + len(source.key or b"")
+        for name, value in source.headers:
+            self.size += len(name) + len(value or b"")
 
 
 class PendingLabels:
@@ -103,7 +104,8 @@ class PendingLabels:
             self._busy.add(hashed_id)
         elif old is FETCHING or old is APPENDING:
             self._busy.discard(hashed_id)
-            self.wake(hashed_id, only=QUEUED)
+            if hashed_id in self._parked:
+                self.wake(hashed_id, only=QUEUED)
 
     def wake(self, hashed_id: int, only: LabelState | None = None) -> None:
         """Have this id's waiting and queued labels looked up again."""
@@ -114,6 +116,11 @@ class PendingLabels:
     def wake_any(self, hashed_ids: list[int]) -> None:
         for hashed_id in self._parked.keys() & hashed_ids:
             self.wake(hashed_id)
+
+    @property
+    def in_progress(self) -> int:
+        """How many labels are being looked up or fetched."""
+        return len(self._by_state[NEW]) + len(self._by_state[FETCHING])
 
     def count(self, state: LabelState) -> int:
         return len(self._by_state[state])

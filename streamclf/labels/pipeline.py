@@ -13,7 +13,7 @@ from streamclf.labels.index import JoinIndex
 from streamclf.labels.intake import LabelIntake
 from streamclf.labels.join_pass import Joined
 from streamclf.labels.joiner import Joiner
-from streamclf.labels.pending import APPENDING, DONE, FETCHING, NEW, WAITING, PendingLabel
+from streamclf.labels.pending import APPENDING, DONE, NEW, WAITING, PendingLabel
 from streamclf.labels.reader import JoinLogReader
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Reading
@@ -84,13 +84,15 @@ class LabelPipeline:
         if not self._context.follower.following:
             return False
         blocks = []
-        if pending.count(NEW) + pending.count(FETCHING) < _MAX_IN_PROGRESS:
+        if pending.in_progress < _MAX_IN_PROGRESS:
             self._joiner.remember(blocks := self._reader.poll())
-        if self._appender.room:
+        if joining := pending.in_progress > 0 and self._appender.room > 0:
             self._append(self._join())
         self._appender.send()
-        self._fence_overdue()
-        return bool(blocks) or (self._appender.room > 0 and pending.count(NEW) + pending.count(FETCHING) > 0)
+        if self._context.offsets.latest.began_ms > self._fenced_at:
+            self._reader.maintain(self._context.runtime.now_ms())
+            self._fence_overdue()
+        return joining or bool(blocks)
 
     def confirm(self, receipts: list[Receipt], rebuilt: bool) -> None:
         """Finish the labels whose examples the replica has applied."""
@@ -181,8 +183,6 @@ class LabelPipeline:
         A fence goes through the log behind those messages, so reading it back proves that they are indexed.
         """
         latest = self._context.offsets.latest
-        if latest.began_ms <= self._fenced_at:
-            return
         barrier = self._barrier or latest
         cutoff = barrier.began_ms - round(self._context.settings.join.grace * 1000)
         waiting = self._reader.pending.in_state(WAITING)

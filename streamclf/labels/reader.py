@@ -65,6 +65,10 @@ class JoinLogReader:
                 self.pending.wake(label.hashed_id)
         return blocks
 
+    def maintain(self, now_ms: int) -> None:
+        for partition in self.partitions.values():
+            partition.maintain(now_ms)
+
     def positions(self) -> dict[TopicPartition, int]:
         return {key: self._reader.position(key) for key in self.partitions}
 

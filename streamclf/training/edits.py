@@ -44,10 +44,10 @@ class Edits:
 
     def erased(self, offset: int, hashed_id: int, example: Example) -> bool:
         """A pruned label stays out when a worker delivers it again. An import may bring it back."""
-        return hashed_id in self.forgotten or any(
-            example.time < prune.before and (offset < at or _was_on_its_way(example, prune))
-            for at, prune in self._prunes
-        )
+        for at, prune in self._prunes:
+            if example.time < prune.before and (offset < at or _was_on_its_way(example, prune)):
+                return True
+        return hashed_id in self.forgotten
 
     def rename(self, example: Example, offset: int) -> None:
         """Give the example at this offset, and its prediction, the class names of today."""

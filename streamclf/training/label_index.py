@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Mapping
+from functools import lru_cache
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
@@ -81,7 +82,7 @@ def text_digest(item: Item | None) -> int:
 
 def label_digest(label: Label | None) -> int:
     """Labels that name the same classes have the same digest."""
-    return 0 if label is None else xxh32_intdigest(_encode(sorted(map(class_key, names_of(label))))) or 1
+    return 0 if label is None else _classes_digest(*names_of(label))
 
 
 def example_hash(hashed_id: int, key: int) -> int:
@@ -124,7 +125,7 @@ class LabelIndex:
         return self.newest(_slot(hashed_id, digest)) or (None if entry.text else entry)
 
     def get(self, hashed_id: int, key: int) -> IndexEntry | None:
-        entry = self.find(hashed_id, key)
+        entry = self.find(hashed_id, key) if hashed_id in self._entries else None
         return entry if entry is not None and entry.key == key else None
 
     def has_seen(self, hashed_id: int, stamp: Stamp) -> bool:
@@ -147,7 +148,8 @@ class LabelIndex:
     def spend(self, hashed_id: int, stamp: tuple[int, ...]) -> None:
         """Remember a label that does not count, or no longer does, so that a repeat cannot bring it back."""
         self._spent[_delivery(hashed_id, stamp)] = None
-        self._spent = self._trimmed(self._spent)
+        if len(self._spent) >= self._capacity:
+            self._spent = self._trimmed(self._spent)
 
     def put(self, hashed_id: int, entry: IndexEntry) -> None:
         newest = self.newest(hashed_id)
@@ -161,7 +163,8 @@ class LabelIndex:
                 self._entries |= dict.fromkeys(slots, self._entries[hashed_id])
             del self._entries[hashed_id]
         self._entries[hashed_id] = _ENTRY.pack(*entry.order, *entry[1:])
-        self._entries = self._trimmed(self._entries)
+        if len(self._entries) >= self._capacity:
+            self._entries = self._trimmed(self._entries)
 
     def state(self) -> dict[str, NDArray[Any]]:
         return {
@@ -175,10 +178,13 @@ class LabelIndex:
         self._spent = dict.fromkeys(state["spent"].tolist())
 
     def _trimmed(self, table: dict[int, T]) -> dict[int, T]:
-        if len(table) < self._capacity:
-            return table
         # A tenth goes at once, since taking a dict's oldest key over and over is quadratic.
         return dict(islice(table.items(), self._capacity // 10 + 1, None))
+
+
+@lru_cache(maxsize=1024)
+def _classes_digest(*names: str) -> int:
+    return xxh32_intdigest(_encode(sorted(map(class_key, names)))) or 1
 
 
 def _names(entry: IndexEntry) -> tuple[int, int, int]:

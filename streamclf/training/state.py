@@ -93,21 +93,25 @@ class LogState:
         It stops at a new edit. Past a record that cannot be applied, it only watches for an edit.
         """
         run: dict[int, Verdict] = {}
+        room = self.labels.room
         for record in batch:
             if self._invalidates(record, replaying):
                 self.stale = True
                 break
             self.position = record.offset + 1
-            stored = self._decode(record)
-            hashed_id = id_hash(stored.id) if isinstance(stored, Example) else None
-            # A verdict rests on the label index, so whatever could change it there is recorded first.
-            if run and (not _extends_run(stored) or hashed_id in run or len(run) + 1 >= self.labels.room):
+            if (stored := self._decode(record)) is None:
+                continue
+            example = stored if isinstance(stored, Example) else None
+            hashed_id = id_hash(example.id) if example else 0
+            # A verdict rests on the label index, so whatever could change it there is recorded first. A
+            # retraction begins a run, so that a learner can take it before the rest.
+            if run and (not example or example.label is None or hashed_id in run or len(run) + 1 >= room):
                 yield list(run.values())
-                run = {}
+                run, room = {}, self.labels.room
             if self.frozen:
                 continue
-            if isinstance(stored, Example) and hashed_id is not None:
-                run[hashed_id] = self._verdict(record, stored, hashed_id)
+            if example:
+                run[hashed_id] = self._verdict(record, example, hashed_id)
             elif isinstance(stored, Edit):
                 self._changed(record, type(stored).__name__.lower(), str(record.offset))
             elif isinstance(stored, SharedSettings):
@@ -197,11 +201,6 @@ class LogState:
     def _changed(self, record: Record, cause: str, run: str) -> None:
         self.offset = record.offset
         self.history.add(cause, run, record.offset, record.timestamp)
-
-
-def _extends_run(stored: object) -> bool:
-    """A retraction begins a run of its own, so that a learner can take it before the rest."""
-    return stored is None or (isinstance(stored, Example) and stored.label is not None)
 
 
 def _next_entry(before: IndexEntry | None, example: Example, offset: int) -> IndexEntry:

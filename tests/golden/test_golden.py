@@ -24,7 +24,7 @@ def stored(name):
 
 
 def message_in(block, id_):
-    first, _ = block.find(id_, None, 0)
+    first = block.message(block.ids.index(id_), None, 0)
     return first.item, first.published
 
 

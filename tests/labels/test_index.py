@@ -62,7 +62,7 @@ def test_blocks_stay_under_64_kb_and_hold_each_message_in_its_partition():
             assert len(value) <= 65_536
             assert block.hashes.tolist() == id_hashes(messages.ids).tolist()
             assert set(block.hashes % 5) == {partition}
-            found |= {id_: messages.find(id_, None, 0)[0] for id_ in messages.ids}
+            found |= {id_: messages.message(row, None, 0) for row, id_ in enumerate(messages.ids)}
     assert [found[id_].item for id_ in ids] == items
     assert [found[id_].published.label for id_ in ids] == ids
     assert [id_ for id_ in ids if found[id_].published.audit] == ids[:5]
