@@ -71,7 +71,9 @@ def checked_batches(
     ids = [None] * len(items) if ids is None else ids_of(ids)
     if not len(items) == len(labels) == len(ids):
         raise BadInput(f"there are {len(items)} items, {len(labels)} labels and {len(ids)} ids")
-    examples = map(partial(_cleaned, InputValidator(settings.model)), range(len(items)), ids, items, labels)
+    examples = map(
+        partial(_cleaned, InputValidator(settings.model.name)), range(len(items)), ids, items, labels
+    )
     for batch in batched_by_size(examples, lambda example: example[-1]):
         ids, items, labels, indices, _ = map(list, zip(*batch, strict=True))
         yield Rows(ids, items, labels, indices, unlabelled=0)
