@@ -16,10 +16,6 @@ from streamclf.examples import names_of
 from streamclf.kernels.jit import Array
 from streamclf.settings.discovery import DiscoverySettings
 
-# Of the clusters called novel, about this share may owe it to chance.
-FALSE_DISCOVERY_RATE = 0.07
-# A cluster that the model believes in this much is a known subject's unlearned phrasing.
-CERTAIN = 0.95
 LABELS_IN_MIX = 5
 
 
@@ -33,8 +29,7 @@ def discover(window: Window, previous: Sequence[Cluster], settings: DiscoverySet
     assessed = assess(window)
     # Suspects are clustered apart, so that a new subject is not lost in an old one next to it.
     suspects, suspects_method = _clustered(window, assessed.suspects(), settings)
-    uncovered = compress(suspects, _significant(assessed.p_values(suspects)))
-    novel = fused([some for some in uncovered if assessed.belief[some].mean() < CERTAIN], assessed)
+    novel = fused(list(compress(suspects, assessed.uncovered(suspects))), assessed)
     remaining = np.ones(len(window.texts), bool)
     for some in novel:
         remaining[some] = False
@@ -55,19 +50,6 @@ def _clustered(window: Window, chosen: Array, settings: DiscoverySettings) -> tu
     rows = np.flatnonzero(chosen)
     grouping = group([window.texts[i] for i in rows], settings)
     return [rows[some] for some in grouping.members], grouping.method
-
-
-def _significant(p_values: Array) -> Array:
-    """By the procedure of Benjamini and Hochberg (1995).
-
-    >>> _significant(np.array([0.04, 0.4, 0.03])).tolist()
-    [True, False, True]
-    >>> _significant(np.array([0.04, 0.4, 0.3])).tolist()
-    [False, False, False]
-    """
-    ranked = np.sort(p_values)
-    passing = ranked * len(ranked) <= FALSE_DISCOVERY_RATE * np.arange(1, len(ranked) + 1)
-    return np.asarray(p_values <= ranked[passing].max(initial=-1))
 
 
 def _label_mix(window: Window, members: Array) -> dict[str, float]:

@@ -5,14 +5,16 @@ Here the pieces are compared again, by their neighbours among all the traffic.
 """
 
 import numpy as np
-from scipy.sparse.csgraph import connected_components
+from scipy.sparse import diags_array
 
 from streamclf.discovery.novelty import Assessment
 from streamclf.discovery.vectors import membership
 from streamclf.kernels.jit import Array
 
 # Pieces are one subject if they have this many neighbours in each other for each in themselves.
-NEXT_DOOR = 0.1
+NEXT_DOOR = 0.07
+# Pieces that fill the window have no other neighbours to choose, so they need up to this many more.
+CROWDING = 0.1
 # A piece under this size joins its nearest by its own neighbours alone, as it is few of the other's.
 SMALL = 20
 # A stray has less than this share as many of its neighbours in its cluster as the median member has.
@@ -37,15 +39,27 @@ def _by_neighbours(pieces: list[Array], assessed: Assessment) -> Array:
     labels = np.full(len(assessed.novelty), -1)
     for label, members in enumerate(pieces):
         labels[members] = label
-    means = membership(labels)
-    # Row i, column j: the share of piece i's neighbours that are in piece j.
-    links = (means @ assessed.neighbours @ means[:, assessed.sample].sign().T).toarray()
-    inside = links.diagonal().copy()
-    np.fill_diagonal(links, 0)
-    same = links * links.T > NEXT_DOOR**2 * np.outer(inside, inside)
-    leaning = (np.array([len(piece) for piece in pieces]) < SMALL) & (links.max(axis=1) > NEXT_DOOR * inside)
-    same[leaning, links[leaning].argmax(axis=1)] = True
-    return np.asarray(connected_components(same, directed=False)[1])
+    indicator = membership(labels).sign()
+    # Row i, column j counts the neighbours that piece i has in piece j. A text is its own neighbour too,
+    # which makes faint likenesses count for little.
+    outward = indicator @ diags_array(assessed.outward) @ assessed.neighbours
+    links = (outward @ indicator[:, assessed.sample].T).toarray() + np.diag(
+        indicator @ (1 - assessed.outward)
+    )
+    sizes, subjects = indicator.sum(axis=1), np.arange(len(pieces))
+    # The closest two merge first, and are then judged as one, so that no chain of pieces joins two subjects.
+    while True:
+        leaning = links / (links.diagonal()[:, None] + 1e-9)
+        closeness = np.where(sizes[:, None] < SMALL, leaning, np.sqrt(leaning * leaning.T))
+        closeness -= CROWDING * np.add.outer(sizes, sizes) / len(labels)
+        np.fill_diagonal(closeness, 0)
+        if closeness.max() <= NEXT_DOOR:
+            return subjects
+        absorbed, kept = np.unravel_index(closeness.argmax(), closeness.shape)
+        subjects[subjects == absorbed] = kept
+        for totals in (links, links.T, sizes):
+            totals[kept] += totals[absorbed]
+            totals[absorbed] = 0
 
 
 def _joined(pieces: list[Array], subjects: Array) -> list[Array]:

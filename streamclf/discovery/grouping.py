@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from streamclf.discovery import cuts
@@ -10,6 +11,7 @@ from streamclf.discovery.bisecting import bisect
 from streamclf.discovery.linkage import linkage
 from streamclf.discovery.settling import Centres, settled
 from streamclf.discovery.space import Space, lay_out
+from streamclf.discovery.vectors import is_function_word
 from streamclf.kernels.jit import Array
 from streamclf.settings.discovery import DiscoverySettings
 
@@ -75,7 +77,28 @@ def _cut(
     branches, labels = np.where(found, extra, branches), np.where(found, extra, labels)
     # The tree joins even texts that have nothing in common, and enough of those would pass for a cluster.
     island = connected_components(space.graph, directed=False)[1]
-    return branches, np.where(np.bincount(island, space.copies)[island] >= min_size, labels, -1)
+    labels = np.where(np.bincount(island, space.copies)[island] >= min_size, labels, -1)
+    split = _split_unrelated(space, labels, min_size, first_label=branches.max() + 1)
+    return np.where(split == labels, branches, split), split
+
+
+def _split_unrelated(space: Space, labels: Array, min_size: int, first_label: int) -> Array:
+    """Give a label of its own to each part of a cluster that shares only function words with the rest."""
+    entries = space.vectors[:, ~is_function_word(space.lexicon.hashes)].tocoo()
+    # The graph links each leaf to its words, and each cluster has its own node for a word.
+    words = np.unique(labels[entries.row] * entries.shape[1] + entries.col, return_inverse=True)[1]
+    nodes = len(labels) + len(words)
+    graph = coo_array((entries.data, (entries.row, len(labels) + words)), shape=(nodes, nodes))
+    parts = connected_components(graph, directed=False)[1][: len(labels)]
+    sizes, first_leaf = np.bincount(parts, space.copies), np.unique(parts, return_index=True)[1]
+    split, seen = labels.copy(), set()
+    for part in np.argsort(-sizes, kind="stable")[: (sizes >= min_size).sum()]:
+        label = labels[first_leaf[part]]
+        if label >= 0 and label in seen:
+            split[parts == part] = first_label
+            first_label += 1
+        seen.add(label)
+    return split
 
 
 def _with_the_unsampled(space: Space, labels: Array) -> tuple[Array, Array]:

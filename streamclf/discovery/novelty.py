@@ -15,9 +15,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array, diags_array, vstack
 from scipy.special import ndtr
+from scipy.stats import false_discovery_control
 
 from streamclf.discovery.neighbours import nearest, shares
-from streamclf.discovery.records import Window
+from streamclf.discovery.quotes import without_repeated_lines
+from streamclf.discovery.records import MAX_CHARS, Window
 from streamclf.discovery.smoothing import SHARPNESS, walk
 from streamclf.discovery.space import BATCH, NEIGHBOURS, drawn, folded
 from streamclf.discovery.vectors import fit
@@ -30,11 +32,25 @@ DOUBT_SHARE = 0.3
 ROUNDS = 3
 # Messages this novel are suspects.
 SUSPECT = 0.4
+# Of the clusters called novel, about this share may owe it to chance.
+FALSE_DISCOVERY_RATE = 0.07
+# Among only a few clusters that rate asks for little, so each also needs a p-value under this.
+SIGNIFICANCE = 0.05
+# A cluster that the model believes in this much is a known subject's unlearned phrasing.
+CERTAIN = 0.95
+# Texts that are only faintly alike, as long posts are, can be grouped in so many ways that some groups lack
+# examples by chance. So the model's confidence in a cluster may pass its `outward` share by only this much,
+# unless the p-value is overwhelming.
+CONFIDENCE_ALLOWED, OVERWHELMING = 0.38, 1e-4
 # As evidence, the model's belief in a message is worth this much of an example.
 BELIEF_WEIGHT = 0.2
 MOST_MESSAGES = MOST_EXAMPLES = 20_000
 # With more examples than this for each message, a small subject's neighbours would all be examples.
 EXAMPLES_PER_MESSAGE = 4
+# Where traffic is like the examples, a message has about this share of the learned neighbours expected.
+USUAL_COVERAGE = 0.9
+# The expectation falls no lower than this, in case most of what the model believes in is a new subject.
+LEAST_LIKENESS = 0.3
 _ALWAYS_KEPT = 50
 
 
@@ -48,13 +64,26 @@ class Visits(NamedTuple):
 
 class Assessment(NamedTuple):
     novelty: Array  # by message, 0 to 1
+    confidence: Array  # by message, 0 to 1
     belief: Array  # by message, 0 to 1
     neighbours: csr_array  # by message: the share of each sampled message among its neighbours
     sample: Array
     visits: Visits
+    outward: Array  # by message: how much of its neighbourhood is other texts, and not itself
 
     def suspects(self) -> Array:
         return self.novelty >= SUSPECT
+
+    def uncovered(self, clusters: list[Array]) -> Array:
+        """Say which clusters the classes do not cover. They are tested together, by Benjamini-Hochberg."""
+        p_values = self.p_values(clusters)
+        belief, confidence, outward = (
+            np.array([column[members].mean() for members in clusters])
+            for column in (self.belief, self.confidence, self.outward)
+        )
+        doubted = (confidence < outward + CONFIDENCE_ALLOWED) | (p_values < OVERWHELMING)
+        significant = (false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE) & (p_values < SIGNIFICANCE)
+        return np.asarray(significant & doubted & (belief < CERTAIN))
 
     def p_values(self, clusters: list[Array]) -> Array:
         """For each cluster, the chance of so few examples and so little belief if the classes covered it.
@@ -79,25 +108,35 @@ def assess(window: Window) -> Assessment:
     texts, text_of = folded(window.texts)
     copies, first = np.bincount(text_of), np.unique(text_of, return_index=True)[1]
     guessed = np.array([guess is not None for guess in window.guesses])
-    belief = np.clip(guessed * np.asarray(window.confidences) * window.familiarity, 0, 1)
+    confidence = guessed * np.asarray(window.confidences)
+    belief = np.clip(confidence * window.familiarity, 0, 1)
 
     sample, unsampled = drawn(copies, MOST_MESSAGES)
     classes = [_class_of(window.guesses[i]) for i in first[sample]]
     examples = _examples(window, Counter(classes))
+    # The posts of a thread would be each other's only neighbours for what they quote.
+    own = without_repeated_lines([text[:MAX_CHARS] for text in (*texts, *examples)])
     lexicon, vectors = fit(
-        [*(texts[i] for i in sample), *examples], np.concatenate([copies[sample], np.ones(len(examples))])
+        [*(own[i] for i in sample), *own[len(texts) :]],
+        np.concatenate([copies[sample], np.ones(len(examples))]),
     )
     # Its rows and columns are the sampled texts, and then the examples.
-    graph = walk(nearest(vectors, vectors, NEIGHBOURS))
+    cosines = nearest(vectors, vectors, NEIGHBOURS)
+    graph = walk(cosines)
+    closeness = np.ones(len(texts))
+    closeness[sample] = cosines.power(SHARPNESS).sum(axis=1)[: len(sample)]
+    outward = closeness / (closeness + 1)
     rates, visits = _examples_around(graph, classes, list(examples.values()))
     parts = [graph[: len(sample)]]
     for start in range(0, len(unsampled), BATCH):
-        batch = lexicon.vectors([texts[i] for i in unsampled[start : start + BATCH]])
+        batch = lexicon.vectors([own[i] for i in unsampled[start : start + BATCH]])
         parts.append(shares(nearest(batch, vectors, NEIGHBOURS).power(SHARPNESS)))
     near = vstack(parts, format="csr")[np.argsort(np.concatenate([sample, unsampled]))]
     near_traffic, near_examples = near[:, : len(sample)], near[:, len(sample) :]
 
     seen, expected = NEIGHBOURS * near_examples.sum(axis=1), NEIGHBOURS * (near_traffic @ rates)
+    likeness = _likeness(seen, expected, belief[first])
+    expected, visits = likeness * expected, visits._replace(expected=likeness * visits.expected)
     coverage = np.minimum((seen + belief[first]) / (expected + 1), 1)
     novelty = 1 - (1 - DOUBT_SHARE) * coverage - DOUBT_SHARE * belief[first]
     neighbours = shares(near_traffic)
@@ -105,7 +144,26 @@ def assess(window: Window) -> Assessment:
         novelty = np.where(np.diff(neighbours.indptr), (novelty + neighbours @ novelty[sample]) / 2, novelty)
     learned = {text for text, _ in window.learned}
     novelty[[text in learned for text in texts]] = 0
-    return Assessment(np.clip(novelty, 0, 1)[text_of], belief, neighbours[text_of], first[sample], visits)
+    return Assessment(
+        np.clip(novelty, 0, 1)[text_of],
+        confidence,
+        belief,
+        neighbours[text_of],
+        first[sample],
+        visits,
+        outward[text_of],
+    )
+
+
+def _likeness(seen: Array, expected: Array, belief: Array) -> float:
+    """Return how near to the examples the messages come that the model believes in, where 1 is as usual.
+
+    It is low for new threads on old subjects, and for examples that are written unlike the traffic.
+    """
+    believed = (belief >= max(np.median(belief), 0.5)) & (expected > 0)
+    if not believed.any():
+        return 1
+    return float(np.clip(np.median(seen[believed] / expected[believed]) / USUAL_COVERAGE, LEAST_LIKENESS, 1))
 
 
 def _examples_around(graph: csr_array, guessed: list[str], taught: list[str]) -> tuple[Array, Visits]:

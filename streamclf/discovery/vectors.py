@@ -22,8 +22,13 @@ a about am an and any are as at be been but by can could d did do does for from 
 how i if in into is it its ll m me my of on or our please re s she should so some t than that the them then
 there these they this to us ve was way we were what when where which who why will with would you your
 """
+# In fewer texts than this, a word may be common only because its subject is, so idf assumes more texts.
+FEW_TEXTS = 400
+# Where more than this share of the shared words are numbers, the texts are filled-in templates.
+TEMPLATED = 0.3
 # Letters past a word's fifth, in the Latin, Greek and Cyrillic scripts.
 _ENDINGS = re.compile(r"(?<=[A-Za-zÀ-ɏͰ-ԯ]{5})[A-Za-zÀ-ɏͰ-ԯ]+")
+_NUMBERS = re.compile(r"\b[A-Za-z]{0,5}[0-9]+\b")
 
 
 class Lexicon(NamedTuple):
@@ -62,11 +67,20 @@ def fit(texts: list[str], copies: Array) -> tuple[Lexicon, csr_array]:
     hashes, entries, documents = np.unique(bags.indices, return_inverse=True, return_counts=True)
     messages = np.bincount(entries, np.repeat(copies, np.diff(bags.indptr)), len(hashes))
     shared = (messages > 1) & (hashes & KIND_BITS == WORD)
-    idf = np.log((len(texts) + 1) / documents[shared]) ** IDF_POWER
-    idf[np.isin(hashes[shared], _bags([FUNCTION_WORDS]).indices)] *= FUNCTION_WEIGHT
+    corpus_size = max(len(texts) + 1, FEW_TEXTS**2 / (len(texts) + 1))
+    idf = np.log(corpus_size / documents[shared]) ** IDF_POWER
+    idf[is_function_word(hashes[shared])] *= FUNCTION_WEIGHT
+    is_number = np.isin(hashes[shared], _bags(list(set(_NUMBERS.findall("\n".join(texts))))).indices)
+    if is_number.sum() > TEMPLATED * len(idf):
+        # Unrelated texts share a serial number by chance, and its idf would outweigh their other words.
+        idf[is_number] = FUNCTION_WEIGHT * idf.min()
     typical_idf = np.average(idf, weights=documents[shared]) if len(idf) else 1
     lexicon = Lexicon(hashes[shared], idf, typical_idf)
     return lexicon, lexicon._weighed(bags, hashes, entries)
+
+
+def is_function_word(hashes: Array) -> Array:
+    return np.isin(hashes, _bags([FUNCTION_WORDS]).indices)
 
 
 def has_words(texts: list[str]) -> Array:

@@ -12,6 +12,7 @@ from streamclf.discovery.discovery import discover
 from streamclf.discovery.records import Cluster, Window
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, tickets
+from tests.clustering.texts import TWO_SUBJECTS, threads
 
 TRAFFIC = tickets(2000, seed=1)[0]
 SCAMS = tickets(400, seed=2, subjects=[NEW_SUBJECT])[0]
@@ -118,6 +119,22 @@ def test_two_new_subjects_are_two_announcements():
     loans = [" ".join(rng.choice(part) for part in parts) + f" {number}" for number in range(30)]
     announced = news(Runs().run(TRAFFIC + SCAMS[:30] + loans))
     assert sorted(("scam" in one.terms, "mortgage" in one.terms) for one in announced) == [(0, 1), (1, 0)]
+
+
+@pytest.mark.parametrize("examples", [0, 600])
+@pytest.mark.parametrize("texts", TWO_SUBJECTS.values(), ids=TWO_SUBJECTS)
+def test_two_unrelated_subjects_in_a_small_window_are_two_clusters(texts, examples):
+    found = Runs(examples).run(texts)
+    assert sorted(sorted(members) for _, members in found) == [list(range(100)), list(range(100, 200))]
+
+
+def test_new_threads_on_known_subjects_are_not_new_but_those_on_another_subject_are():
+    runs = Runs(examples=0)
+    runs.teach(*threads(120, range(4), seed=1))
+    known, other = threads(80, range(4), seed=2)[0], threads(15, [4], seed=3)[0]
+    assert len(news(runs.run(known))) <= 1
+    flagged = np.concatenate([members for cluster, members in runs.run(known + other) if cluster.novel])
+    assert (flagged >= len(known)).sum() > max(0.5 * len(other), 0.9 * len(flagged))
 
 
 def test_a_small_subject_is_found_in_a_window_that_must_be_sampled(monkeypatch):

@@ -16,6 +16,7 @@ from streamclf.discovery.summaries import EXAMPLE_CHARS, summarise
 from streamclf.discovery.vectors import fit
 from streamclf.settings.discovery import DiscoverySettings, Linkage
 from streamclf.tickets import SUBJECTS, tickets
+from tests.clustering.texts import TWO_SUBJECTS
 
 DEFAULTS = DiscoverySettings()
 
@@ -56,6 +57,12 @@ def test_the_automatic_cut_finds_subjects_and_not_phrasings(size):
     assert nmi(labels, found.assignments) > 0.7
     for number, members in enumerate(found.members):
         assert sorted(members) == np.flatnonzero(found.assignments == number).tolist()
+
+
+@pytest.mark.parametrize("texts", TWO_SUBJECTS.values(), ids=TWO_SUBJECTS)
+def test_two_unrelated_subjects_in_a_small_file_are_two_clusters(texts):
+    assignments = group(texts, DEFAULTS).assignments.tolist()
+    assert assignments == [assignments[0]] * 100 + [1 - assignments[0]] * 100
 
 
 def test_a_lower_cut_gives_more_clusters():
