@@ -219,3 +219,17 @@ def test_no_receipt_is_left_for_output_that_was_lost(taught, monkeypatch, delive
     assert len(fleet.records("dead-letters")) == 2
     assert mended.replay(reason="no field").classified == 1
     assert sorted(row["id"] for row in fleet.rows("predictions")) == ["t1", "t2"]
+
+
+def test_good_labels_are_replayed_without_the_junk_that_filled_the_class_limit(taught):
+    fleet = taught(model__max_classes=20)
+    fleet.send("feedback", *({"id": n, "text": f"junk {n}", "label": f"junk {n}"} for n in range(50)))
+    fleet.send("feedback", {"id": "good", "text": "a loan please", "label": "loans"})
+    fleet.run(5)
+    fleet.send("feedback", *({"id": n, "retract": True} for n in range(50)))
+    fleet.run(5)
+    before = fleet.replica().classifier.classes
+    assert replay(fleet, fleet.services[0], label="loans") == {"labels": 1}
+    assert fleet.replica().classifier.classes == before | {"loans": 1}
+    replay(fleet, fleet.services[0])
+    assert fleet.replica().classifier.classes == before | {"loans": 1}
