@@ -41,7 +41,7 @@ class Kind(IntEnum):
     FENCE = 3
 
 
-class Message(NamedTuple):
+class JoinedMessage(NamedTuple):
     """One message of the join log, with the position and the time of its block."""
 
     item: Item | None
@@ -60,10 +60,10 @@ class ClassifiedMessages(msgspec.Struct, array_like=True, gc=False):
     model_offset: int
     audited: Sequence[str]
 
-    def message(self, row: int, position: tuple[TopicPartition, int], time: int) -> Message:
+    def message(self, row: int, position: tuple[TopicPartition, int], time: int) -> JoinedMessage:
         item, audited = self.items[row], self.ids[row] in self.audited
         published = Published(self.published[row], self.model_offset, audited)
-        return Message(item, text_digest(item), published, position, time)
+        return JoinedMessage(item, text_digest(item), published, position, time)
 
 
 class LabelEvent(msgspec.Struct, array_like=True, gc=False):

@@ -1,19 +1,18 @@
 """Turning pending labels into examples: finding the text of each, and the prediction that was published."""
 
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import compress, count
 
 import numpy as np
 
 from streamclf.errors import BadInput
-from streamclf.labels.blocks import ClassifiedMessages, Message, read_block
-from streamclf.labels.join_pass import Joined, JoinPass
+from streamclf.labels.blocks import ClassifiedMessages, JoinedMessage, read_block
+from streamclf.labels.matcher import Found, Joined, LabelMatcher
 from streamclf.labels.pending import NEW, PendingLabel, Position
 from streamclf.labels.reader import JoinLogReader
-from streamclf.settings import Settings
-from streamclf.training.log import TrainingLog
-from streamclf.training.state import LogState
+from streamclf.stage import StageContext
+from streamclf.training.records import Example
 from streamclf.transport.protocol import Fetcher, Record, TopicPartition
 
 # Inline labels and prompt feedback find their block in this cache, and fetch nothing.
@@ -26,19 +25,14 @@ _WAIT_SECONDS_A_BLOCK, _LONGEST_WAIT_SECONDS = 0.00003, 0.01
 class Joiner:
     """Looks labels up in the join index, and fetches what they need. The loop's thread uses it."""
 
-    def __init__(self, settings: Settings, reader: JoinLogReader, fetcher: Fetcher, log: TrainingLog) -> None:
+    def __init__(self, context: StageContext, reader: JoinLogReader, fetcher: Fetcher) -> None:
+        """A joiner serves one assignment, so that it keeps no block of a topic that has been made again."""
         self._reader = reader
         self._fetcher = fetcher
-        self._log = log
-        self._settings = settings
-        self._wanted: defaultdict[Position, list[PendingLabel]] = defaultdict(list)
+        self._log = context.log
+        self._matcher = LabelMatcher(context, reader.pending)
+        self._wanted = self._matcher.wanted
         self._cache: OrderedDict[Position, Record] = OrderedDict()
-        self._cached_bytes = 0
-
-    def reset(self) -> None:
-        """Forget what was being fetched, and the cached blocks, which may be from a deleted topic."""
-        self._wanted.clear()
-        self._cache.clear()
         self._cached_bytes = 0
 
     def remember(self, blocks: list[Record]) -> None:
@@ -49,14 +43,11 @@ class Joiner:
         while self._cached_bytes > _CACHE_BYTES:
             self._cached_bytes -= _cached_size(self._cache.popitem(last=False)[1])
 
-    def join(self, state: LogState, now_ms: int) -> Iterator[list[Joined]]:
+    def join(self, now_ms: int) -> Iterator[list[Joined]]:
         """Yield the labels that are complete, a block's worth at a time. The caller may stop at any yield.
 
         Each label that is yielded is FETCHING, and the caller moves it on.
         """
-        join = JoinPass(
-            self._settings, self._reader.pending, state, self._wanted, self._log.partition, now_ms
-        )
         by_partition: defaultdict[TopicPartition, list[PendingLabel]] = defaultdict(list)
         for label in self._reader.pending.in_state(NEW):
             by_partition[label.position[0]].append(label)
@@ -65,21 +56,26 @@ class Joiner:
             index.expire(now_ms)
             first, newest = index.find(np.array([label.hashed_id for label in labels], np.uint64))
             for found in zip(labels, first.tolist(), newest.tolist(), strict=True):
-                join.begin(*found)
-        yield join.take()
+                self._matcher.begin(*found)
+        yield self._matcher.take()
         for (key, offset), record in self._fetch().items():
             labels = self._wanted.pop((key, offset), [])
-            if key == self._log.partition:
-                for label in labels:
-                    join.with_stored_text(label, record and self._log.decode(record))
-            elif record is None:
+            if record is None and key != self._log.partition:
                 self._reader.partitions[key].index.expire(now_ms, gone=offset)
                 for label in labels:
                     self._reader.pending.move(label, NEW)
-            else:
-                for label, found in zip(labels, _find_messages(record, labels), strict=True):
-                    join.with_messages(label, found)
-            yield join.take()
+                continue
+            for label, content in zip(labels, self._contents(record, labels), strict=True):
+                assert label.on_fetched
+                label.on_fetched(content)
+            yield self._matcher.take()
+
+    def _contents(self, record: Record | None, labels: list[PendingLabel]) -> Iterable[Found | Example]:
+        """Return what a record holds for each of the labels that asked for it."""
+        if record is not None and record.partition != self._log.partition:
+            return _find_messages(record, labels)
+        stored = record and self._log.decode(record)
+        return [stored if isinstance(stored, Example) else None] * len(labels)
 
     def _fetch(self) -> dict[Position, Record | None]:
         found: dict[Position, Record | None] = {}
@@ -93,14 +89,14 @@ class Joiner:
         return found | self._fetcher.fetch(remote, wait) if remote else found
 
 
-def _find_messages(record: Record, labels: list[PendingLabel]) -> Iterator[tuple[Message, Message] | None]:
+def _find_messages(record: Record, labels: list[PendingLabel]) -> Iterator[Found]:
     """Yield the first and the last message of each label's id in a block. A damaged block holds none."""
     try:
         messages = read_block(record.value).messages()
     except BadInput:
         messages = ClassifiedMessages([], [], [], 0, [])
     wanted, position = {label.event.id for label in labels}, (record.partition, record.offset)
-    found: dict[str, tuple[Message, Message]] = {}
+    found: dict[str, tuple[JoinedMessage, JoinedMessage]] = {}
     for row in compress(count(), map(wanted.__contains__, messages.ids)):
         message = messages.message(row, position, record.timestamp)
         found[messages.ids[row]] = found.get(messages.ids[row], (message,))[0], message

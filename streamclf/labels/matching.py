@@ -5,7 +5,7 @@ The functions here only decide. docs/labels.md gives the same rules for users.
 
 from typing import NamedTuple
 
-from streamclf.labels.blocks import LabelEvent, Message
+from streamclf.labels.blocks import JoinedMessage, LabelEvent
 from streamclf.training.label_index import IndexEntry, LabelIndex, text_digest
 from streamclf.training.records import Example, Published, Rank
 
@@ -16,11 +16,13 @@ class Match(NamedTuple):
     key: int
     published: Published | None = None
     # The text is that of this message, or else that of the training log's record at this offset.
-    message: Message | None = None
+    message: JoinedMessage | None = None
     text_offset: int | None = None
 
 
-def current_message(index: LabelIndex, hashed_id: int, first: Message, newest: Message) -> Message:
+def current_message(
+    index: LabelIndex, hashed_id: int, first: JoinedMessage, newest: JoinedMessage
+) -> JoinedMessage:
     """Return the message that an id names now: its first, unless other text came after that was labelled."""
     entry = index.find(hashed_id, first.digest)
     if entry is None or newest.digest == first.digest or entry.order.rank == Rank.GUESSED:
@@ -29,7 +31,7 @@ def current_message(index: LabelIndex, hashed_id: int, first: Message, newest: M
     return newest if labelled_at <= newest.time or index.find(hashed_id, newest.digest) else first
 
 
-def match_by_id(index: LabelIndex, hashed_id: int, message: Message) -> Match:
+def match_by_id(index: LabelIndex, hashed_id: int, message: JoinedMessage) -> Match:
     """A label with no text is about its id's message, and keeps any text that a person gave that one."""
     entry = index.find(hashed_id, message.digest)
     if entry is None:
@@ -40,19 +42,22 @@ def match_by_id(index: LabelIndex, hashed_id: int, message: Message) -> Match:
 
 
 def match_by_text(
-    index: LabelIndex, hashed_id: int, event: LabelEvent, message: Message | None, *, replaces: bool
+    index: LabelIndex, hashed_id: int, event: LabelEvent, message: JoinedMessage | None, *, replaces: bool
 ) -> Match:
     """Match a label that brings its text. Only with `replaces` may that take the place of another text."""
     digest = text_digest(event.item)
     same, of_message = index.find(hashed_id, digest), message and index.find(hashed_id, message.digest)
+    # 1. An example has this text, or had it until a person edited it.
     if same and (replaces or same.text in (0, digest) or same.order.rank > event.stamp.rank):
         about_message = message and (same == of_message or digest == message.digest)
         return Match(same.key, message.published if message and about_message else event.published)
+    # 2. The id's message has no example yet, so this text becomes that example.
     if message and not of_message:
         return Match(message.digest, message.published)
+    # 3. It is a new example. If step 2 once gave its digest to another text as a key, it takes the next one.
     if not replaces:
-        # Another text may have this digest as its key, after standing in for this one's message.
         return Match(digest ^ 1 if same else digest, event.published)
+    # 4. It replaces the text of the message's example, or else of the id's.
     if message and of_message:
         return Match(of_message.key, message.published)
     named = index.get(hashed_id, 0) or index.newest(hashed_id)
@@ -62,14 +67,6 @@ def match_by_text(
 def awaits_no_message(entry: IndexEntry, since_ms: int) -> bool:
     """Say whether an example came lately as feedback with text, so that a label by id corrects it at once."""
     return entry.from_feedback and not entry.scored and entry.order.received >= since_ms
-
-
-def repeats_prediction(event: LabelEvent, predictions: list[Published | None]) -> bool:
-    """Say whether feedback is only a copy of a prediction. With another label, it is a correction."""
-    if event.model_version is None or event.label is None or event.item is not None:
-        return False
-    labels = [published.label for published in predictions if published]
-    return not labels or event.label in labels
 
 
 def example_for(event: LabelEvent, match: Match) -> Example:

@@ -1,11 +1,12 @@
 """The labels that a worker has read from the join log, and the state that each is in."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum, auto
+from typing import Any
 
-from streamclf.labels.blocks import LabelEvent, Message
-from streamclf.training.records import Example
+from streamclf.labels.blocks import LabelEvent
 from streamclf.transport.protocol import TopicPartition
 
 # A record's partition and offset.
@@ -26,18 +27,21 @@ class LabelState(IntEnum):
     FETCHING = auto()
     # Its example is on the way to the training log, and has not been seen there.
     APPENDING = auto()
-    # It was applied, found to be a duplicate or dead-lettered, so a commit may pass it.
+    # It cannot be used. Its dead letter is sent with the commit that passes it.
+    REJECTED = auto()
+    # It was applied, found to be a duplicate or dead-lettered.
     DONE = auto()
 
 
-NEW, WAITING, QUEUED, FETCHING, APPENDING, DONE = LabelState
+NEW, WAITING, QUEUED, FETCHING, APPENDING, REJECTED, DONE = LabelState
 
 TRANSITIONS = {
-    NEW: {WAITING, QUEUED, FETCHING, APPENDING, DONE},
+    NEW: {WAITING, QUEUED, FETCHING},
     WAITING: {NEW},
     QUEUED: {NEW},
-    FETCHING: {NEW, WAITING, FETCHING, APPENDING, DONE},
-    APPENDING: {NEW, DONE},
+    FETCHING: {NEW, WAITING, APPENDING, REJECTED, DONE},
+    APPENDING: {NEW, REJECTED, DONE},
+    REJECTED: {DONE},
 }
 
 
@@ -50,11 +54,10 @@ class PendingLabel:
     state: LabelState = NEW
     # Whether its grace has passed with no message.
     overdue: bool = False
-    # While it is fetching: the block of its id's first message, the id's newest message, and an example
-    # that lacks only its text.
-    first_block: Position | None = None
-    newest: Message | None = None
-    example: Example | None = None
+    # While it is fetching: what to do with the record that it has asked for.
+    on_fetched: Callable[[Any], None] | None = None
+    # While it is rejected: the reason for its dead letter, and the outcome that it counts as.
+    rejection: tuple[str, str] = ("", "")
     # Its bytes in memory. The record's value counts twice, since the text is a copy of it.
     size: int = field(init=False)
 
@@ -66,13 +69,13 @@ class PendingLabel:
 
 
 class PendingLabels:
-    """Every label that is not done. `move` is the only way to change a state. The loop's thread uses it."""
+    """Every label that is not done. Only `move` changes a state. The loop's thread uses it."""
 
     def __init__(self) -> None:
         self.size = 0
         self._by_state: dict[LabelState, dict[PendingLabel, None]] = {state: {} for state in TRANSITIONS}
-        # The waiting and queued labels of each id, in order.
-        self._parked: dict[int, dict[PendingLabel, None]] = {}
+        # The waiting labels of each id, and the queued ones, in order.
+        self._by_id: dict[LabelState, dict[int, deque[PendingLabel]]] = {WAITING: {}, QUEUED: {}}
         # The ids that have a label which is fetching or appending.
         self._busy: set[int] = set()
         self._offsets: defaultdict[TopicPartition, Counter[int]] = defaultdict(Counter)
@@ -87,35 +90,27 @@ class PendingLabels:
         old, hashed_id = label.state, label.hashed_id
         assert state in TRANSITIONS[old], f"a label cannot go from {old.name} to {state.name}"
         del self._by_state[old][label]
-        label.state = state
+        label.state, label.on_fetched = state, None
         if state is DONE:
-            self._release(label)
+            self.size -= label.size
         else:
             self._by_state[state][label] = None
-        if state is not FETCHING:
-            label.first_block = label.newest = label.example = None
-        if state is WAITING or state is QUEUED:
-            self._parked.setdefault(hashed_id, {})[label] = None
-        elif old is WAITING or old is QUEUED:
-            del self._parked[hashed_id][label]
-            if not self._parked[hashed_id]:
-                del self._parked[hashed_id]
+        if state >= REJECTED > old:
+            self._let_commits_pass(label)
+        if state in self._by_id:
+            self._by_id[state].setdefault(hashed_id, deque()).append(label)
         if state is FETCHING or state is APPENDING:
             self._busy.add(hashed_id)
-        elif old is FETCHING or old is APPENDING:
+        elif old is FETCHING or old is APPENDING or state is WAITING:
             self._busy.discard(hashed_id)
-            if hashed_id in self._parked:
-                self.wake(hashed_id, only=QUEUED)
+            self._wake_next_queued(hashed_id)
 
-    def wake(self, hashed_id: int, only: LabelState | None = None) -> None:
-        """Have this id's waiting and queued labels looked up again."""
-        for label in list(self._parked.get(hashed_id, ())):
-            if only is None or label.state is only:
+    def wake(self, hashed_ids: Iterable[int]) -> None:
+        """Have these ids' waiting labels looked up again."""
+        waiting = self._by_id[WAITING]
+        for hashed_id in sorted(waiting.keys() & hashed_ids):
+            for label in waiting.pop(hashed_id):
                 self.move(label, NEW)
-
-    def wake_any(self, hashed_ids: list[int]) -> None:
-        for hashed_id in self._parked.keys() & hashed_ids:
-            self.wake(hashed_id)
 
     @property
     def in_progress(self) -> int:
@@ -133,16 +128,21 @@ class PendingLabels:
         return hashed_id in self._busy
 
     def has_waiting(self, hashed_id: int) -> bool:
-        return any(label.state is WAITING for label in self._parked.get(hashed_id, ()))
+        return hashed_id in self._by_id[WAITING]
 
     def first_offset(self, partition: TopicPartition) -> int | None:
-        """Return the offset of the partition's first label that is not done."""
+        """Return the offset of the partition's first label that no commit may pass."""
         return next(iter(self._offsets[partition]), None)
 
-    def _release(self, label: PendingLabel) -> None:
+    def _wake_next_queued(self, hashed_id: int) -> None:
+        if queue := self._by_id[QUEUED].get(hashed_id):
+            self.move(queue.popleft(), NEW)
+            if not queue:
+                del self._by_id[QUEUED][hashed_id]
+
+    def _let_commits_pass(self, label: PendingLabel) -> None:
         partition, offset = label.position
         counts = self._offsets[partition]
         counts[offset] -= 1
         if not counts[offset]:
             del counts[offset]
-        self.size -= label.size

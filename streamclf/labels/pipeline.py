@@ -6,18 +6,17 @@ dead-lettered it. So whatever dies on the way, the next owner of the partition t
 
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
-from typing import NamedTuple
 
 from streamclf.labels.appender import Appender
+from streamclf.labels.fences import FenceWriter
 from streamclf.labels.index import JoinIndex
 from streamclf.labels.intake import LabelIntake
-from streamclf.labels.join_pass import Joined
 from streamclf.labels.joiner import Joiner
-from streamclf.labels.pending import APPENDING, DONE, NEW, WAITING, PendingLabel
+from streamclf.labels.matcher import Joined
+from streamclf.labels.pending import APPENDING, DONE, NEW, REJECTED, WAITING, PendingLabel
 from streamclf.labels.reader import JoinLogReader
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Reading
-from streamclf.monitoring.offsets import ClusterOffsets
 from streamclf.stage import StageContext
 from streamclf.training.follower import Receipt
 from streamclf.training.label_index import LabelOrder
@@ -27,15 +26,12 @@ from streamclf.transport.protocol import Offsets, TopicPartition
 
 # Past this many labels in lookups and fetches, the join log is read no further.
 _MAX_IN_PROGRESS = 10_000
+# The loop waits for a fetch without resting for this long.
+_SPIN_SECONDS = 0.5
+# Labels whose fetches have made no progress for this long count as blocked.
+_BLOCKED_SECONDS = 30
 _COUNTED_AS = {"confirmed": "duplicate", "outranked": "duplicate"}
-_MISSED = "no message with this id is in the join window; send the label with its text"
 _TOO_LARGE = "the example is too large for the training topic; raise its max.message.bytes"
-
-
-class _Rejection(NamedTuple):
-    label: PendingLabel
-    reason: str
-    outcome: str
 
 
 class LabelPipeline:
@@ -56,45 +52,49 @@ class LabelPipeline:
                 )
             )
         )
-        self._joiner = Joiner(
-            settings, self._reader, resources.enter_context(closing(transport.fetcher())), log
-        )
+        self._fetcher = resources.enter_context(closing(transport.fetcher()))
+        self._joiner = Joiner(context, self._reader, self._fetcher)
         self._appender = Appender(log, resources.enter_context(closing(transport.writer())), context.runtime)
+        self._fences = FenceWriter(intake.join_log, settings.join.grace)
         self._topic_id: str | None = None
-        # Under exactly-once, a dead letter is sent only with the commit that passes its label.
-        self._rejections: list[_Rejection] = []
-        self._barrier: ClusterOffsets | None = None
-        self._fenced_at = 0
-
-    @property
-    def appending(self) -> int:
-        return self._reader.pending.count(APPENDING)
+        self._offsets_seen = context.offsets.latest
+        # When the labels in lookups and fetches last moved, or there were none.
+        self._progressed_at = context.runtime.clock()
 
     def assign(self, starts: Offsets, topic_id: str | None) -> None:
         """Take up these partitions of the join topic that has this id, at their committed offsets."""
         self._reader.assign(starts, keep_indexes=topic_id == self._topic_id)
-        self._topic_id, self._rejections = topic_id, []
-        self._joiner.reset()
+        self._topic_id = topic_id
+        self._joiner = Joiner(self._context, self._reader, self._fetcher)
         self._appender.take_all()
 
     def step(self) -> bool:
-        pending = self._reader.pending
-        for label in self._appender.take_failed():
-            pending.move(label, NEW)
+        pending, now = self._reader.pending, self._context.runtime.clock()
+        self.flush()
         if not self._context.follower.following:
             return False
-        blocks = []
-        if pending.in_progress < _MAX_IN_PROGRESS:
-            self._joiner.remember(blocks := self._reader.poll())
-        if joining := pending.in_progress > 0 and self._appender.room > 0:
+        blocks = self._reader.poll() if pending.in_progress < _MAX_IN_PROGRESS else []
+        self._joiner.remember(blocks)
+        before = pending.in_progress
+        if joining := before > 0 and self._appender.room > 0:
             self._append(self._join())
-        self._appender.send()
-        if self._context.offsets.latest.began_ms > self._fenced_at:
-            self._reader.maintain(self._context.runtime.now_ms())
-            self._fence_overdue()
-        return joining or bool(blocks)
+            self._appender.send()
+        if not joining or pending.in_progress != before:
+            self._progressed_at = now
+        if (latest := self._context.offsets.latest) is not self._offsets_seen:
+            self._offsets_seen = latest
+            self._reader.maintain(latest.began_ms)
+            self._fences.fence(pending.in_state(WAITING), latest)
+        return bool(blocks) or (joining and now - self._progressed_at < _SPIN_SECONDS)
 
-    def confirm(self, receipts: list[Receipt], rebuilt: bool) -> None:
+    def flush(self) -> bool:
+        """Keep the appends going, and say whether any label is still on its way to the training log."""
+        for label in self._appender.take_failed():
+            self._reader.pending.move(label, NEW)
+        self._appender.send()
+        return self._reader.pending.count(APPENDING) > 0
+
+    def take_receipts(self, receipts: list[Receipt], rebuilt: bool) -> None:
         """Finish the labels whose examples the replica has applied."""
         metrics, now, delays = self._context.metrics, self._context.runtime.now_ms(), []
         for record_key, outcome, reason in receipts:
@@ -113,15 +113,13 @@ class LabelPipeline:
 
     def prepare_commit(self) -> Offsets:
         """Return the offsets to commit, after sending the dead letters that they pass."""
-        offsets, held = self._reader.offsets_to_commit(), []
-        for rejection in self._rejections:
-            partition, offset = rejection.label.position
+        offsets, pending = self._reader.offsets_to_commit(), self._reader.pending
+        for label in pending.in_state(REJECTED):
+            partition, offset = label.position
+            # Under exactly-once, a dead letter that went ahead of its offset could be repeated.
             if offset < offsets[partition].offset or not self._context.settings.kafka.exactly_once:
-                self._intake.reject(rejection.label.event, rejection.reason, rejection.outcome)
-                self._reader.pending.size -= rejection.label.size
-            else:
-                held.append(rejection)
-        self._rejections = held
+                self._intake.reject(label.event, *label.rejection)
+                pending.move(label, DONE)
         return offsets
 
     def positions(self) -> dict[TopicPartition, int]:
@@ -130,12 +128,15 @@ class LabelPipeline:
     def readings(self) -> Iterator[Reading]:
         yield from self._reader.readings(self._context.runtime.now_ms())
         unreadable = any(one.unreadable is not None for one in self._reader.partitions.values())
-        yield Reading(catalogue.LABELS_BLOCKED, self._appender.failing or unreadable)
+        pending, stalled = self._reader.pending, self._context.runtime.clock() - self._progressed_at
+        refused = self._appender.failing and pending.in_progress + pending.count(APPENDING) > 0
+        unfetched = pending.in_progress > 0 and stalled > _BLOCKED_SECONDS
+        yield Reading(catalogue.LABELS_BLOCKED, refused or unfetched or unreadable)
 
     def _join(self) -> list[tuple[PendingLabel, Example, bytes]]:
         """Return joined labels that are worth appending, each with its encoded example."""
-        state, size, ready = self._context.follower.replica.state, 0, []
-        for block in self._joiner.join(state, self._context.runtime.now_ms()):
+        size, ready = 0, []
+        for block in self._joiner.join(self._context.runtime.now_ms()):
             for joined in block:
                 if (example := self._if_new(joined)) is not None:
                     ready.append((joined.label, example, self._context.log.encode(example)))
@@ -146,14 +147,14 @@ class LabelPipeline:
 
     def _if_new(self, joined: Joined) -> Example | None:
         """Return the example if it could change the log's state. Otherwise finish its label."""
-        label, example, missed = joined
+        label, example, reason, outcome = joined
         state = self._context.follower.replica.state
         if label.hashed_id in state.edits.forgotten or (
             example and state.edits.erased(state.position, label.hashed_id, example)
         ):
             self._reject(label, ERASED)
-        elif missed:
-            self._reject(label, _MISSED, "missed")
+        elif reason:
+            self._reject(label, reason, outcome)
         # A label from the future is appended even so, since a repeat of it would be received later, and win.
         elif example is None or (
             state.labels.outranks(label.hashed_id, example) and not LabelOrder.of(example).ahead
@@ -166,9 +167,7 @@ class LabelPipeline:
     def _append(self, ready: list[tuple[PendingLabel, Example, bytes]]) -> None:
         """Check the examples against the model first, since whatever is appended reaches every worker."""
         labelled = [(label, example) for label, example, _ in ready if example.label is not None]
-        reasons = (
-            self._context.follower.replica.live.refusals([one for _, one in labelled]) if labelled else {}
-        )
+        reasons = self._context.follower.replica.refusals([one for _, one in labelled]) if labelled else {}
         refused = {labelled[index][0]: reason for index, reason in reasons.items()}
         for label, _, value in ready:
             if label in refused or len(value) > self._context.log.record_limit:
@@ -177,27 +176,10 @@ class LabelPipeline:
                 self._reader.pending.move(label, APPENDING)
                 self._appender.add(label, value)
 
-    def _fence_overdue(self) -> None:
-        """A label stops waiting once its grace is over and all the input up to then is in the join log.
-
-        A fence goes through the log behind those messages, so reading it back proves that they are indexed.
-        """
-        latest = self._context.offsets.latest
-        barrier = self._barrier or latest
-        cutoff = barrier.began_ms - round(self._context.settings.join.grace * 1000)
-        waiting = self._reader.pending.in_state(WAITING)
-        overdue = {label.position[0].number for label in waiting if label.event.routed_at <= cutoff}
-        self._barrier = barrier if overdue and not latest.classified_up_to(barrier) else None
-        self._fenced_at = latest.began_ms
-        if self._barrier is None:
-            self._intake.join_log.fence(sorted(overdue), cutoff)
-
     def _finish(self, label: PendingLabel, outcome: str) -> None:
         self._context.metrics.count(catalogue.FEEDBACK, outcome)
         self._reader.pending.move(label, DONE)
 
     def _reject(self, label: PendingLabel, reason: str, outcome: str = "invalid") -> None:
-        self._reader.pending.move(label, DONE)
-        # It stays in memory until its dead letter is sent.
-        self._reader.pending.size += label.size
-        self._rejections.append(_Rejection(label, reason, outcome))
+        label.rejection = reason, outcome
+        self._reader.pending.move(label, REJECTED)

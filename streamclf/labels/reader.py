@@ -59,10 +59,12 @@ class JoinLogReader:
                     blocks.append(record)
             except BadInput as fault:
                 self._set_aside(record, fault)
-        for label in self.pending.in_state(WAITING) if fences else ():
-            if label.event.routed_at <= fences.get(label.position[0], -1):
+        if fences:
+            waiting = self.pending.in_state(WAITING)
+            overdue = [one for one in waiting if one.event.routed_at <= fences.get(one.position[0], -1)]
+            for label in overdue:
                 label.overdue = True
-                self.pending.wake(label.hashed_id)
+            self.pending.wake(label.hashed_id for label in overdue)
         return blocks
 
     def maintain(self, now_ms: int) -> None:
@@ -99,7 +101,7 @@ class JoinLogReader:
         if block.kind is Kind.MESSAGES:
             partition.add_messages(record, block)
             if self.pending.count(WAITING):
-                self.pending.wake_any(block.hashes.tolist())
+                self.pending.wake(block.hashes.tolist())
         elif record.offset < partition.committed.offset:
             partition.count_as_labelled(block)
         elif block.kind is Kind.FENCE:

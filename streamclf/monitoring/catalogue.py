@@ -78,7 +78,7 @@ LABEL_LATENCY = _histogram(
 )
 LABELS_WAITING = _pod("labels_waiting", "Labels that wait for their message.")
 LABELS_BLOCKED = _pod(
-    "labels_blocked", "1 while labels wait because the training topic refuses them or their format is newer."
+    "labels_blocked", "1 while labels wait for a topic that fails, or for a release that reads their format."
 )
 LABEL_COVERAGE = _pod(
     "label_coverage", "Share of the messages in this pod's join index that got a label. Average it over pods."

@@ -13,12 +13,12 @@ from streamclf.monitoring.metrics import Metrics, Reading
 from streamclf.runtime import Backoff, Job, Runtime, Timer
 from streamclf.settings import Settings
 from streamclf.training.gauges import replica_readings
-from streamclf.training.label_index import LabelIndex
 from streamclf.training.log import LogReplaced, TrainingLog
 from streamclf.training.replay import catch_up, rebuild
 from streamclf.training.replica import Replica
 from streamclf.training.snapshots import Snapshots
 from streamclf.training.state import Outcome, Verdict
+from streamclf.transport.faults import MissingTopic
 from streamclf.transport.protocol import Reader
 
 logger = logging.getLogger(__name__)
@@ -45,7 +45,6 @@ class LogFollower:
     ) -> None:
         # It gets the receipts of each batch, and whether the replica has just been replaced.
         self.on_applied: Callable[[list[Receipt], bool], None] = lambda receipts, rebuilt: None
-        self.log_replaced = False
         self._replica: Replica | None = None
         self._settings = settings
         self._log = log
@@ -114,14 +113,17 @@ class LogFollower:
 
     def _replay(self) -> None:
         if self._replaying.idle and not self._backoff.remaining:
+            if self.loaded:
+                self.replica.retire()
             self._replaying.start(self._rebuild if self.loaded else self._load)
         if (replayed := self._replaying.take()) is None:
             return
         try:
             self._replica, receipts = replayed.result()
-        except RetriableError as fault:
+        except (RetriableError, MissingTopic) as fault:
             logger.warning("cannot read the training log; trying again", extra={"reason": str(fault)})
-            self.log_replaced = isinstance(fault, LogReplaced)
+            if isinstance(fault, LogReplaced) and not self.loaded:
+                raise
             self._backoff.failed()
             return
         self._backoff.succeeded()
@@ -145,8 +147,6 @@ class LogFollower:
         logger.info("rebuilding the model after an edit")
         self._snapshots.drop()
         old, receipts = self.replica.state, []
-        # The old replica only answers from here on, and memory is about to hold two models.
-        old.labels = LabelIndex(0)
 
         def observe(verdicts: list[Verdict]) -> None:
             receipts.extend(_receipts([one for one in verdicts if one.record.offset >= old.position]))

@@ -13,7 +13,7 @@ def replica_readings(replica: Replica) -> Iterator[Reading]:
     classes = classifier.classes
     yield Reading(catalogue.MODEL_EXAMPLES, classifier.examples)
     yield Reading(catalogue.MODEL_CLASSES, len(classes))
-    yield Reading(catalogue.MODEL_OFFSET, replica.state.offset)
+    yield Reading(catalogue.MODEL_OFFSET, replica.state.model_offset)
     yield Reading(catalogue.MODEL_THRESHOLD, classifier.threshold)
     yield Reading(catalogue.MODEL_INFO, 1, (replica.live.version.lineage,))
     yield Reading(catalogue.LEARNING_FROZEN, replica.state.frozen is not None)

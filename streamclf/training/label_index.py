@@ -100,7 +100,7 @@ class LabelIndex:
     def __init__(self, capacity: int) -> None:
         self._capacity = capacity
         self._entries: dict[int, bytes] = {}
-        # Hashes of the deliveries that have had their effect, but for those of the newest entries.
+        # Hashes of the labels that were superseded, outranked or rolled back. A repeat of one is ignored.
         self._spent: dict[int, None] = {}
 
     @property

@@ -141,7 +141,7 @@ class TrainingLog:
         topic = self.partition.topic
         for record in self.each(0, self.end()):
             try:
-                stored = records.decode(record)
+                stored = records.decode(record, None)
             except BadInput as unreadable:
                 raise StreamclfError(f"cannot open topic {topic} as a training log: {unreadable}") from None
             if isinstance(stored, Manifest) and stored.log and stored.id_hash == ID_HASH:

@@ -169,8 +169,8 @@ def new_key(kind: type[Stored]) -> bytes:
     return (_EDIT_PREFIX if issubclass(kind, Edit) else b"") + os.urandom(16).hex().encode()
 
 
-def decode(record: Record) -> Stored | None:
-    """Return None for a tombstone. Raise BadInput for a record that this release cannot read."""
+def decode(record: Record, log: str | None) -> Stored | None:
+    """Return None for a tombstone or another log's record. Raise BadInput for one that is unreadable."""
     if record.value is None:
         return None
     try:
@@ -185,7 +185,7 @@ def decode(record: Record) -> Stored | None:
         # The broker's clock bounds that of a worker or a command.
         if stored.received is None or stored.received > record.timestamp:
             stored.received = record.timestamp
-    return stored
+    return stored if log is None or stored.log in ("", log) else None
 
 
 def is_edit(record: Record) -> bool:
@@ -195,7 +195,6 @@ def is_edit(record: Record) -> bool:
 def read(record: Record, log: str) -> Stored | None:
     """Return what a record holds, or None if it is a tombstone, unreadable or meant for another log."""
     try:
-        stored = decode(record)
+        return decode(record, log)
     except BadInput:
         return None
-    return stored if stored is not None and stored.log in ("", log) else None

@@ -1,7 +1,7 @@
 """One process's copy of the fleet's model. All that have applied the same records hold the same."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from numpy.typing import NDArray
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 from streamclf.classifier import Classifier
 from streamclf.settings import Settings
 from streamclf.training.edits import Edits
+from streamclf.training.label_index import LabelIndex
 from streamclf.training.learner import Learner
-from streamclf.training.records import Manifest
+from streamclf.training.records import Example, Manifest
 from streamclf.training.state import LogState, Verdict
 from streamclf.training.view import ModelView
 from streamclf.transport.protocol import Record
@@ -24,9 +25,10 @@ class Replica:
     The first learner is the live one. It decides which examples are refused, and serving reads it.
     """
 
-    def __init__(self, settings: Settings, manifest: Manifest, edits: Edits) -> None:
+    def __init__(self, settings: Settings, manifest: Manifest, edits: Edits, *others: Settings) -> None:
+        """`others` are the settings of further learners."""
         self.state = LogState(settings, manifest, edits)
-        self.learners = [Learner(settings, manifest)]
+        self.learners = [Learner(each, manifest) for each in (settings, *others)]
         self.view = ModelView(self.state, self.live)
         # The position at which a snapshot gave this replica its start.
         self.restored_position = 0
@@ -42,6 +44,14 @@ class Replica:
     @property
     def version(self) -> str:
         return self.view.version
+
+    def refusals(self, examples: Sequence[Example]) -> dict[int, str]:
+        """Say why the live model would not learn some of these examples, by their index."""
+        return self.live.refusals(examples)
+
+    def retire(self) -> None:
+        """Free what only learning needs. The replica goes on answering while its successor is built."""
+        self.state.labels = LabelIndex(0)
 
     def apply(self, batch: Iterable[Record], *, replaying: bool = False) -> list[Verdict]:
         """Apply the log's next records. Only a replay, which knows the log's edits, may cross a gap."""

@@ -57,7 +57,7 @@ class Verdict:
 
 class _Saved(msgspec.Struct):
     position: int
-    offset: int
+    model_offset: int
     edits: list[tuple[int, Edit]]
     shared_settings: str
     scored: list[ScoredExample]
@@ -79,7 +79,7 @@ class LogState:
         self.history = History()
         self.shared_settings = "{}"
         # The next offset to read, and the last one that changed the model.
-        self.position = self.offset = 0
+        self.position = self.model_offset = 0
         # How many erased examples were met. Each needs a tombstone.
         self.erased = 0
         # Whether the log has to be replayed from its start.
@@ -143,7 +143,7 @@ class LogState:
     def state(self) -> dict[str, NDArray[Any]]:
         saved = _Saved(
             self.position,
-            self.offset,
+            self.model_offset,
             self.edits.records,
             self.shared_settings,
             self.quality.scored(),
@@ -154,7 +154,11 @@ class LogState:
 
     def restore(self, state: Mapping[str, NDArray[Any]]) -> None:
         saved = msgspec.json.decode(state["saved"].tobytes(), type=_Saved)
-        self.position, self.offset, self.shared_settings = saved.position, saved.offset, saved.shared_settings
+        self.position, self.model_offset, self.shared_settings = (
+            saved.position,
+            saved.model_offset,
+            saved.shared_settings,
+        )
         self.edits = Edits(saved.edits)
         self.quality.restore(saved.scored)
         self.audit.restore(saved.audited)
@@ -170,10 +174,9 @@ class LogState:
 
     def _decode(self, record: Record) -> records.Stored | BadInput | None:
         try:
-            stored = None if self.frozen else records.decode(record)
+            return None if self.frozen else records.decode(record, self._log)
         except BadInput as unreadable:
             return None if self.edits.undone(record.offset) else unreadable
-        return stored if stored is not None and stored.log in ("", self._log) else None
 
     def _verdict(self, record: Record, example: Example, hashed_id: int) -> Verdict:
         if self.edits.erased(record.offset, hashed_id, example):
@@ -199,7 +202,7 @@ class LogState:
                 self.audit.score(hashed, example.label, example.published.label)
 
     def _changed(self, record: Record, cause: str, run: str) -> None:
-        self.offset = record.offset
+        self.model_offset = record.offset
         self.history.add(cause, run, record.offset, record.timestamp)
 
 

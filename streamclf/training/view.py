@@ -27,14 +27,14 @@ class ModelView:
 
     @property
     def version(self) -> str:
-        return self._learner.version.at(self._state.offset, self._state.frozen is not None)
+        return self._learner.version.at(self._state.model_offset, self._state.frozen is not None)
 
     def predict(
         self, items: Sequence[Item], *, top_k: int = 0, explain: bool = False
     ) -> VersionedPredictions:
         with self._lock:
             predictions = self._learner.classifier.predict(items, top_k=top_k, explain=explain)
-            return VersionedPredictions(predictions, self.version, self._state.offset)
+            return VersionedPredictions(predictions, self.version, self._state.model_offset)
 
     @contextmanager
     def locked(self) -> Iterator[None]:

@@ -148,7 +148,7 @@ class ExampleWriter:
         wanted = {index: example for index, example in enumerate(examples) if self._is_wanted(example)}
         labelled = {index: example for index, example in wanted.items() if example.label is not None}
         earlier = list(self._first_of_class.values())
-        if reasons := self._replica.live.refusals([*earlier, *labelled.values()]):
+        if reasons := self._replica.refusals([*earlier, *labelled.values()]):
             first = min(reasons)
             raise Refused(list(labelled)[first - len(earlier)], reasons[first])
         for index, example in wanted.items():

@@ -80,7 +80,7 @@ class Worker:
             self._discovery = resources.enter_context(closing(Discovery(context)))
             self._maintenance = LogMaintenance(settings, log, follower, self._is_leader, runtime)
             self._resources = resources.pop_all()
-        follower.on_applied = self._labels.confirm
+        follower.on_applied = self._labels.take_receipts
         # The first commit comes at once, which stores the starting point of `input.start = latest`.
         self._commit_timer = Timer(runtime, _COMMIT_SECONDS[settings.kafka.delivery], due_at_once=True)
         self._label_timer = Timer(runtime, _LABEL_SECONDS_WHEN_BEHIND)
@@ -144,7 +144,7 @@ class Worker:
     def drain_labels(self) -> bool:
         """Apply what has reached the training log, and say whether labels are still on their way there."""
         self._follower.step()
-        return self._follower.following and self._labels.appending > 0
+        return self._labels.flush() and self._follower.following
 
     def close(self) -> None:
         self._resources.close()
@@ -195,7 +195,8 @@ class Worker:
 def group_of(settings: Settings) -> Group:
     """Return the consumer group that a worker with these settings joins."""
     names, start = TopicNames.of(settings), settings.input.start
-    # A feedback topic that is not the fleet's own has a past in which another fleet erased and undid labels.
+    # Another fleet may share a named feedback topic. Its old labels include those that were since erased or
+    # rolled back there, so such a topic starts where the input does.
     shared = () if names.feedback == f"{settings.fleet.name}.feedback" else (names.feedback,)
     instance = settings.fleet.instance or f"{socket.gethostname()}-{settings.metrics.port}"
     return Group(

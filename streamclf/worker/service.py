@@ -10,7 +10,7 @@ from streamclf.monitoring.metrics import Metrics, Reading
 from streamclf.runtime import Backoff, Runtime
 from streamclf.settings import Settings
 from streamclf.training.follower import LogFollower
-from streamclf.training.log import TrainingLog
+from streamclf.training.log import LogReplaced, TrainingLog
 from streamclf.transport.faults import MissingTopic
 from streamclf.transport.protocol import Transport
 from streamclf.worker.loop import Worker
@@ -68,6 +68,7 @@ class Service:
                 self._start()
         except (RetriableError, MissingTopic) as fault:
             logger.warning("cannot join the group just now", extra={"reason": str(fault)})
+            self._log_is_stale |= isinstance(fault, LogReplaced)
             self._backoff.failed()
         self._runtime.sleep(timeout)
         return False
@@ -102,8 +103,8 @@ class Service:
             logger.warning("the training topic was deleted and made again; loading its log")
             old.commit()
             old.close()
-            self.worker, self.follower.log_replaced = None, True
-        if self.follower.log_replaced:
+            self.worker, self._log_is_stale = None, True
+        if self._log_is_stale:
             follower = self.follower
             self._open_log()
             follower.close()
@@ -116,6 +117,7 @@ class Service:
 
     def _open_log(self) -> None:
         self._log = TrainingLog(self._transport, self.settings, create=True)
+        self._log_is_stale = False
         self.follower = LogFollower(
             self.settings, self._log, self._transport.reader(), self.metrics, self._runtime
         )

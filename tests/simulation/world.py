@@ -178,7 +178,7 @@ class World(MemoryFleet):
         self.heal_topics()
         while (replica := self.replica()).state.frozen:
             self.recover()
-            self.log.append([Rollback(replica.state.offset)])
+            self.log.append([Rollback(replica.state.model_offset)])
         self.recover()
 
     def recover(self):

@@ -90,16 +90,16 @@ def test_renaming_onto_a_class_merges_them_and_mends_the_figures():
 
 def test_a_rollback_undoes_labels_and_renames_but_no_erasure_and_can_itself_be_undone():
     fleet = running()
-    good = fleet.replica().state.offset
+    good = fleet.replica().state.model_offset
     send_labels(fleet, range(60, 90))
     latest = edit(fleet, Rename("fees", "charges"), *Forget.of([id_hash("t0")]))
     assert outlook(edit(fleet, Rollback(good))) == outlook_after([(row, LABELS[row]) for row in range(1, 60)])
-    assert outlook(edit(fleet, Rollback(latest.state.offset))) == outlook(latest)
+    assert outlook(edit(fleet, Rollback(latest.state.model_offset))) == outlook(latest)
 
 
 def test_a_redelivered_label_does_not_survive_its_rollback():
     fleet = running(join__grace=600, topics__partitions=1)
-    good = fleet.replica().state.offset
+    good = fleet.replica().state.model_offset
     fleet.send("feedback", {"id": "holds the commit", "label": "x"})
     send_labels(fleet, range(60, 90))
     edit(fleet, Rollback(good))
@@ -113,7 +113,7 @@ def test_a_redelivered_label_does_not_survive_its_rollback():
 @pytest.mark.parametrize("poison", [b'{"type": "tick", "format": 99}', b"\xff"])
 def test_an_unreadable_record_freezes_learning_until_a_rollback(poison):
     fleet = running()
-    worker, good = fleet.services[0], fleet.replica().state.offset
+    worker, good = fleet.services[0], fleet.replica().state.model_offset
     fleet.send("training", poison, key=b"k")
     fleet.run(1)
     send_labels(fleet, [60])

@@ -125,6 +125,33 @@ def test_an_id_that_is_used_again_is_a_new_example_with_its_own_prediction(taugh
     assert (examples(fleet), gauge(fleet.services[0], catalogue.MODEL_EXAMPLES)) == ({}, 60)
 
 
+def test_a_correction_that_came_before_an_ids_new_text_stays_with_the_old_one(fleet):
+    post(fleet, "messages", text=CRASH, label="login")
+    (worker,) = fleet.services
+    worker.follower.replica.state.freeze(0, "to let the join log pile up")
+    post(fleet, "feedback", label="app_crash")
+    post(fleet, "messages", text=LOGIN)
+    fleet.stop(worker)
+    fleet.start()
+    fleet.run(3)
+    assert examples(fleet) == {TAUGHT: "fees", CRASH: "app_crash"}
+
+
+def test_feedback_that_may_be_a_copy_of_an_unknown_prediction_is_dead_lettered(fleet):
+    post(fleet, "feedback", 40, label="refund", model_version="0a-0b-1")
+    assert examples(fleet) == {TAUGHT: "fees"}
+    assert "model_version" in fleet.reasons()[0]
+
+
+def test_many_texts_under_one_id_are_all_learned(taught):
+    fleet = taught()
+    fleet.send(
+        "messages", *({"id": 8, "text": f"{CRASH} {number}", "label": "many"} for number in range(200))
+    )
+    fleet.run(30, step=0.1)
+    assert len(examples(fleet)) == 200
+
+
 def test_a_promotion_replaces_no_other_text(fleet):
     fleet.teach([CRASH], ["promoted"], ["8"], origin="promote")
     assert examples(fleet) == {TAUGHT: "fees", CRASH: "promoted"}
