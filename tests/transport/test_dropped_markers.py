@@ -3,11 +3,15 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 from itertools import cycle, product
+from types import SimpleNamespace
 
+import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
+from kafka import KafkaAdminClient
 
 from streamclf.transport.kafka_python import transaction_repair
+from streamclf.transport.kafka_python.transaction_repair import HangingTransactionRepair
 from streamclf.transport.protocol import Rewound
 from tests.broker.fixtures import CLIENTS
 from tests.broker.local import SecondBroker
@@ -180,3 +184,31 @@ def test_output_is_neither_repeated_nor_lost_nor_stuck(own_broker, connect_to, p
         for between in (second.stop, second.start, lambda: None):
             list(threads.map(next, runs))
             between()
+
+
+@pytest.fixture
+def repairs(monkeypatch):
+    """List, for each repair that begins, how many are then under way."""
+    counts, under_way, end_again = [], [], HangingTransactionRepair._end_again
+
+    def counted(*arguments):
+        under_way.append(None)
+        counts.append(len(under_way))
+        end_again(*arguments)
+        under_way.pop()
+
+    monkeypatch.setattr(HangingTransactionRepair, "_end_again", counted)
+    return counts
+
+
+@pytest.mark.parametrize(("version", "expected"), [((4, 2), []), ((4, 3), [1, 1, 1])])
+def test_repairs_run_one_at_a_time_and_only_on_brokers_with_the_bug(
+    broker, connect_to, pipeline_on, monkeypatch, repairs, version, expected
+):
+    reported = SimpleNamespace(broker_version=version)
+    monkeypatch.setattr(KafkaAdminClient, "get_broker_version_data", lambda *_: reported)
+    pipeline = pipeline_on(connect_to(broker.bootstrap, "librdkafka"), exactly_once=True, partitions=1)
+    repair = pipeline.worker().join().member._repair
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(lambda _: repair.repair_own(), range(3)))
+    assert repairs == expected
