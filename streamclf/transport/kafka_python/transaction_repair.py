@@ -133,7 +133,7 @@ class HangingTransactionRepair(TransactionRepair):
         if not self._brokers_are_affected():
             return
         with self._admin("look for open transactions") as admin:
-            self._seen_open = self._open_transactions(admin, self._group.written)
+            self._seen_open = self._open_in_output(admin)
             stale = earlier & self._seen_open
             for name in self._ids(admin, {each.producer_id for each in stale}) if stale else ():
                 last = _last_transaction(admin, name)
@@ -162,7 +162,7 @@ class HangingTransactionRepair(TransactionRepair):
         try:
             # Every partition must have a leader, or it would miss this marker too.
             self._require_group_coordinator(admin)
-            seen = self._open_transactions(admin, self._group.written)
+            seen = self._open_in_output(admin)
             if last := _last_transaction(admin, name):
                 self._end_again(admin, name, last, _outcome(last, seen))
         finally:
@@ -175,7 +175,7 @@ class HangingTransactionRepair(TransactionRepair):
                 coordinator.resume(last.producer_id, last.producer_epoch)
             else:
                 coordinator.init_producer(outcome.value)
-            still_open = self._open_transactions(admin, self._group.written)
+            still_open = self._open_in_output(admin)
             if hanging := [each.partition for each in still_open if each.producer_id == last.producer_id]:
                 time.sleep(_FENCING_SECONDS)
                 for partition in hanging:
@@ -202,20 +202,20 @@ class HangingTransactionRepair(TransactionRepair):
         """Raise while the partition that holds the group's offsets has no leader."""
         admin.describe_groups([self._group.name])
 
+    def _open_in_output(self, admin: Any) -> set[_OpenTransaction]:
+        """Ask about each written topic alone, so that an error names the topic that is denied."""
+        return {each for topic in self._group.written for each in self._open_transactions(admin, [topic])}
+
     def _open_transactions(self, admin: Any, topics: Collection[str]) -> set[_OpenTransaction]:
-        found = set()
-        for topic, described in self._describe(topics).items():
-            with translated(f"look for open transactions in topic {topic}"):
-                states = admin.describe_producers(
-                    ClientPartition(topic, n) for n in range(described.partitions)
-                )
-            found |= {
-                _OpenTransaction(TopicPartition(*key), each.producer_id, offset, each.last_timestamp)
-                for key, state in states.items()
-                for each in state.active_producers
-                if (offset := each.current_transaction_start_offset) >= 0
-            }
-        return found
+        partitions = partitions_of(self._describe(topics)) if topics else []
+        with translated(f"look for open transactions in topic {' or '.join(topics)}"):
+            states = admin.describe_producers(ClientPartition(*partition) for partition in partitions)
+        return {
+            _OpenTransaction(TopicPartition(*key), each.producer_id, offset, each.last_timestamp)
+            for key, state in states.items()
+            for each in state.active_producers
+            if (offset := each.current_transaction_start_offset) >= 0
+        }
 
     def _ids(self, admin: Any, producer_ids: set[int] | None) -> list[str]:
         """List the group's transactional ids, or those with these producer ids."""
