@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import cycle, product
 from types import SimpleNamespace
 
@@ -10,13 +11,14 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 from kafka import KafkaAdminClient
 
+from streamclf.errors import RetriableError
 from streamclf.transport.kafka_python import transaction_repair
 from streamclf.transport.kafka_python.transaction_repair import HangingTransactionRepair
 from streamclf.transport.protocol import Rewound
 from tests.broker.fixtures import CLIENTS
 from tests.broker.local import SecondBroker
 from tests.fleet.harness import PATIENCE, until
-from tests.transport.harness import values_in, write
+from tests.transport.harness import partitions_of, values_in, write
 
 _LONG_TRANSACTION_MS = 120_001
 _CLOCK_LAG_SECONDS = 30
@@ -24,6 +26,12 @@ _CLOCK_LAG_SECONDS = 30
 
 def finish(pipeline, worker, expected):
     """Nothing is stuck, and a later commit neither adds to the earlier output nor takes from it."""
+
+    def brokers_answer():
+        with suppress(RetriableError):
+            return pipeline.transport.watermarks(partitions_of(pipeline.transport, pipeline.source))
+
+    until(brokers_answer, "the restarted broker")
     write(pipeline.transport, pipeline.source, [b"two"])
 
     def copied():

@@ -45,7 +45,9 @@ def _tells_no_secret_and_makes_no_noise(caplog, capfd):
     for secret in (PASSWORD, PAYLOAD.decode(), "eyJhbGci"):
         assert secret not in said
     ours = [record for record in heard.buffer if not record.name.startswith("botocore")]
-    assert [record.getMessage() for record in ours if record.levelno > logging.DEBUG] == []
+    noise = {record.getMessage() for record in ours if record.levelno > logging.DEBUG}
+    # A new group must say where it starts.
+    assert noise <= {"starting a topic without committed offsets"}
     assert capfd.readouterr() == ("", "")
 
 
@@ -166,7 +168,7 @@ def test_each_missing_acl_is_named_until_the_documented_ones_suffice(
     topic_denied = "not authorized by the topic's ACLs"
     assert (
         refusal(lambda: bob.create({f"{unique}.new": Topic(1, {})}))
-        == f"cannot create topic {unique}.new: {topic_denied}"
+        == f"cannot create topic {unique}.new: {topic_denied} (Authorization failed.)"
     )
     assert refusal(copy) == f"cannot describe topic {source}: {topic_denied}"
     grant("TOPIC", source, "DESCRIBE")
