@@ -45,7 +45,7 @@ def clean_features(record: Mapping[Any, Any]) -> Features:
 
 
 def clean_label(label: object) -> Label:
-    """The label as it is stored and published. Raises BadInput, without quoting it, if it cannot be one."""
+    """Return the label as it is stored and published. Raise BadInput, without quoting it, if it is none."""
     if isinstance(label, list | tuple | set | frozenset):
         if len(label) > MAX_LABELS_PER_EXAMPLE:
             raise BadInput(f"there are {len(label)} labels; the limit is {MAX_LABELS_PER_EXAMPLE}")
@@ -60,7 +60,7 @@ def clean_label(label: object) -> Label:
 
 
 def clean_name(name: object) -> str:
-    """One class name: text without its outer spaces, or an integer as text."""
+    """Return one class name: text without its outer spaces, or an integer as text."""
     if name is None:
         raise BadInput("the label is null")
     if not isinstance(name, str):
@@ -81,7 +81,7 @@ def clean_name(name: object) -> str:
 
 @lru_cache(maxsize=8192)
 def class_key(name: str) -> str:
-    """Names with the same key are one class.
+    """Return the key of a name. Names with the same key are one class.
 
     >>> class_key("Billing") == class_key("billing ")
     True
@@ -90,7 +90,7 @@ def class_key(name: str) -> str:
 
 
 def names_of(label: str | Sequence[str] | None) -> Sequence[str]:
-    """The classes that a label names: none for an abstention."""
+    """Return the classes that a label names. An abstention names none."""
     if label is None:
         return ()
     return (label,) if isinstance(label, str) else label

@@ -25,7 +25,7 @@ from streamclf.models import MODELS, check_model_name
 from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings, TrainingSettings
 
-# Part of the model version. Raise it when the same examples would give another model, or another state.
+# This is part of the model version. Raise it when the same examples would give another model or state.
 REVISION = 6
 
 _DECIDING_WORDS = 5
@@ -77,7 +77,7 @@ class Classifier:
 
     @property
     def classes(self) -> dict[str, int]:
-        """Each class, as it was first spelled, and how many of its examples are retained."""
+        """Map each class, as it was first spelled, to how many of its examples are retained."""
         pairs = zip(self._encoder.names, self._retention.class_counts, strict=False)
         return {name: count for name, count in pairs if name and count}
 
@@ -91,7 +91,7 @@ class Classifier:
 
     @property
     def threshold(self) -> float:
-        """The least confidence at which a label is given."""
+        """Return the least confidence at which a label is given."""
         return self._threshold.value
 
     def learn(
@@ -152,7 +152,7 @@ class Classifier:
                     self._reset()
 
     def refusals(self, items: Iterable[Item], labels: Iterable[Any]) -> dict[int, str]:
-        """By index, why an example could not be learned after those before it that can. Learns nothing."""
+        """Say by index why `learn` would refuse some of these examples. Nothing is learned."""
         # Without the lock, so as not to wait for a prediction. It reads only what the GIL keeps whole.
         return self._check(items, labels).refusals
 
@@ -168,12 +168,12 @@ class Classifier:
         return predictions.joined(parts)
 
     def rules(self) -> list[str]:
-        """The tree model as rules, one for each leaf."""
+        """Return the tree model as rules, one for each leaf."""
         with self._lock:
             return self._model.rules(self._encoder.name_array.tolist())
 
     def state(self) -> dict[str, Array]:
-        """All that was learned, ready for `numpy.savez`. The arrays are valid until the next change."""
+        """Return all that was learned, for `numpy.savez`. The arrays are valid until the next change."""
         with self._lock:
             header = json.dumps(
                 [self._identity(), self._encoder.names, self._multi_label, self._after_retraction]
@@ -322,7 +322,7 @@ class Classifier:
         return result
 
     def _predict_with_unreadable(self, items: list[Item | None]) -> ModelOutput:
-        """Of an unreadable item, nothing is known but the shares of the classes."""
+        """Predict the readable items, and give the others the shares of the classes."""
         shares = np.array(self._retention.class_counts, np.float32) / max(1, self.examples)
         output = ModelOutput(np.tile(shares, (len(items), 1)), np.zeros(len(items), np.float32))
         readable = {i: item for i, item in enumerate(items) if item is not None}

@@ -53,7 +53,7 @@ class Predictions:
 
 
 def joined(parts: Sequence[Predictions]) -> Predictions:
-    """The first part, extended by the others."""
+    """Extend the first part by the others, and return it."""
     whole = parts[0]
     if len(parts) > 1:
         whole.familiarity = np.concatenate([part.familiarity for part in parts])
@@ -95,7 +95,7 @@ def single_label(output: ModelOutput, names: Array, classes: Array, thresholds: 
 
 
 def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: Array) -> Predictions:
-    """The guess is every class that reaches the threshold, likeliest first."""
+    """Decide as `single_label` does, but guess every class that reaches its threshold, likeliest first."""
     probabilities, familiarity = output
     rows, columns = np.nonzero((probabilities >= thresholds) & (probabilities > 0))
     order = np.lexsort((-probabilities[rows, columns], rows))
@@ -120,7 +120,7 @@ def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: A
 def top_classes(
     probabilities: Array, names: Array, class_counts: Array, k: int
 ) -> list[list[tuple[str, float]]]:
-    """Each row's top k among the classes that have examples."""
+    """Return each row's top k among the classes that have examples."""
     candidates = np.flatnonzero(class_counts[: probabilities.shape[1]])
     ranked = candidates[np.argsort(-probabilities[:, candidates], axis=1, kind="stable")[:, :k]]
     shares = np.take_along_axis(probabilities, ranked, axis=1)

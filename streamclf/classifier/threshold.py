@@ -14,7 +14,10 @@ _LEAST_CANDIDATE = 0.1
 
 
 class Threshold:
-    """The lowest confidence at which recent predict-then-learn guesses were as precise as the target."""
+    """The lowest confidence at which recent predict-then-learn guesses were as precise as the target.
+
+    The Classifier's lock guards it.
+    """
 
     def __init__(self, target: float | None, default: float) -> None:
         self.target = target
@@ -24,7 +27,7 @@ class Threshold:
         self._due = PERIOD
 
     def record(self, batch: TrainBatch, output: ModelOutput) -> Array:
-        """Take in what was believed of each example before it was learned. Return the threshold then."""
+        """Take in the model's output for each example before it was learned. Return each one's threshold."""
         thresholds = np.full(len(batch.slots), self.value)
         if self.target is None:
             return thresholds
@@ -53,7 +56,7 @@ class Threshold:
 
 
 def _results(batch: TrainBatch, output: ModelOutput) -> tuple[Array, Array, Array]:
-    """The guesses that only the threshold could hold back: their rows, their confidences, and if right."""
+    """Find the guesses that only the threshold could hold back. Return their rows, confidences and hits."""
     probabilities = output.probabilities
     is_evidence = (output.familiarity >= UNFAMILIAR) & ~batch.corrections & ~batch.guessed
     if batch.multi_label:

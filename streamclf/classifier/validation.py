@@ -19,7 +19,7 @@ _KIND_NAMES = {TEXT: "text", NUMERIC: "numeric features", CATEGORICAL: "categori
 
 
 def listed(values: Iterable[Any], what: str) -> list[Any]:
-    """Any sequence, numpy's and pandas' among them, as a list. A data frame gives a record for each row."""
+    """Return any sequence, even NumPy's or pandas', as a list. A data frame gives a record for each row."""
     if type(values) is list:
         return values
     if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
@@ -30,7 +30,7 @@ def listed(values: Iterable[Any], what: str) -> list[Any]:
 
 
 def keys_of(ids: Iterable[Any]) -> list[Any]:
-    """A hash of each id, where 7 is "7", that is never 0. None stays None."""
+    """Hash each id to a number that is never 0. The id 7 is the id "7", and None stays None."""
     return [
         None if value is None else xxh3_64_intdigest(str(value).encode(errors="surrogatepass")) or 1
         for value in listed(ids, "ids")
@@ -54,7 +54,7 @@ class InputValidator:
         self.entry = MODELS[model]
 
     def check(self, items: list[Any], labels: list[Any], multi_label: bool | None) -> CheckedBatch:
-        """`multi_label` is None for an empty model, whose first example then decides."""
+        """Clean the examples. `multi_label` is None for an empty model, whose first example decides."""
         if len(items) != len(labels):
             raise BadInput(f"there are {len(items)} items but {len(labels)} labels")
         if self.plain(items) and set(map(type, labels)) in ({str}, {int}):
@@ -76,7 +76,7 @@ class InputValidator:
         return checked._replace(multi_label=multi_label)
 
     def plain(self, items: list[Any]) -> bool:
-        """A quick look at a whole batch: if True, `clean` would return every item as it is."""
+        """Say quickly whether `clean` is sure to return every item of a batch as it is."""
         types = set(map(type, items))
         if types == {str}:
             return TEXT in self.entry.takes and max(map(len, items)) <= MAX_TEXT_BYTES
@@ -92,7 +92,7 @@ class InputValidator:
         return math.hypot(*numbers) <= MAX_NUMBER  # which NaN is not
 
     def clean(self, item: object) -> Item:
-        """The item as models take it. Raises BadInput, without quoting it, if this model cannot."""
+        """Return the item as models take it. Raise BadInput, without quoting it, if this model cannot."""
         cleaned: Item
         if isinstance(item, str):
             if len(item) > MAX_TEXT_BYTES:

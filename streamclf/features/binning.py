@@ -1,4 +1,4 @@
-"""Structured features as weighted tokens, so that the members learn them as they learn words.
+"""Structured features as weighted tokens, so that the learners learn them as they learn words.
 
 A category is a token, and so is every two of them. A number gives a token for its sign, weighted by its
 size, which makes the model roughly linear in it. It also falls in one range at each of several widths, so
@@ -27,7 +27,7 @@ _SIGN_WEIGHT, _CATEGORY_WEIGHT, _PAIR_WEIGHT = 2.0, 2.0, 1.3
 
 
 def binned_bags(records: Sequence[Features]) -> tuple[Bags, Array]:
-    """The tokens with their weights, and for each the position in its record of the feature behind it."""
+    """Return the weighted tokens, and for each the position in its record of the feature behind it."""
     features = record_bags(records)
     capacity = len(features.indices) * (1 + max(len(_DROPPED_BITS), _MOST_PAIRED // 2))
     bags = Bags(np.empty(capacity, uint64), np.empty(capacity, float32), np.zeros_like(features.indptr))

@@ -12,7 +12,7 @@ DIGIT, LETTER, MARK, INVISIBLE, SPACE, SIGN, EMOJI, IDEOGRAPH, UNSPACED = range(
 
 _BY_CATEGORY = {"L": LETTER, "N": DIGIT, "M": MARK, "Cf": INVISIBLE, "P": SIGN, "S": SIGN, "So": EMOJI}
 _IDEOGRAPHS = [(0x3005, 0x3007), (0x3400, 0x9FFF), (0xF900, 0xFAFF)]
-# Thai and Lao, Tibetan, Myanmar, Khmer, the Tai scripts, kana and Bopomofo, Yi, Javanese.
+# These are Thai and Lao, Tibetan, Myanmar, Khmer, the Tai scripts, kana and Bopomofo, Yi and Javanese.
 _UNSPACED = [
     (0x0E00, 0x0EFF),
     (0x0F00, 0x0FFF),
@@ -23,7 +23,7 @@ _UNSPACED = [
     (0xA000, 0xA48F),
     (0xA980, 0xA9DF),
 ]
-# The dot of Turkish İ, the grapheme joiner, Arabic tatweel, variation selectors, skin tones and tags.
+# These are the dot of Turkish İ, the grapheme joiner, tatweel, variation selectors, skin tones and tags.
 _INVISIBLE = [
     (0x0307, 0x0307),
     (0x034F, 0x034F),
@@ -35,7 +35,7 @@ _INVISIBLE = [
 
 
 def normalized(text: str) -> bytes:
-    """The text as UTF-8, the same in any case, width or normal form. The kernel lowers ASCII itself.
+    """Return the text as UTF-8, the same in any case, width or normal form. The kernel lowers ASCII.
 
     >>> normalized("ＣＡＦÉ") == normalized("café")
     True
@@ -47,7 +47,7 @@ def normalized(text: str) -> bytes:
 
 @cache
 def roles(ascii_only: bool) -> Array:
-    """The role of each code point. The whole table takes a moment, so it waits until a text needs it."""
+    """Return the role of each code point. The whole table takes a moment, so it waits until it is needed."""
     table = np.full(0x110000, SPACE, np.uint8)
     listed = 0x80 if ascii_only else 0x20000
     categories = list(map(unicodedata.category, map(chr, range(listed))))

@@ -21,7 +21,7 @@ _IS_BLANK = np.array([code < 0x80 and chr(code).isspace() for code in range(256)
 
 
 def record_bags(records: Sequence[Features], attributes: bool = False, numbers: bool = True) -> Bags:
-    """With `attributes`, each feature gives two tokens. Without `numbers`, a number is a category."""
+    """Hash the records. `attributes` adds a token for each name. Without `numbers`, all are categories."""
     # Each pass over the values is one call into C, since those passes are most of the time.
     values = list(chain.from_iterable(map(dict.values, records)))
     indptr = np.fromiter(chain([0], map(len, records)), np.int64, len(records) + 1).cumsum()
@@ -35,7 +35,7 @@ def record_bags(records: Sequence[Features], attributes: bool = False, numbers: 
 
 
 def _parted(values: list[Any], numbers: bool) -> tuple[bytes, bytes]:
-    """Packed amounts, and the categories' spellings in one case, with NULs between them.
+    """Return the packed amounts, and the categories' spellings in one case with NULs between them.
 
     There are no amounts if all values are categories. Otherwise a category's amount is NaN.
     """
@@ -52,7 +52,7 @@ def _parted(values: list[Any], numbers: bool) -> tuple[bytes, bytes]:
 
 
 def _amounts(numbers: list[Any]) -> bytes:
-    """Quicker than numpy, which would also read a number out of a text."""
+    """Pack numbers as float32. NumPy is slower, and would also read a number out of a text."""
     return struct.Struct(f"{len(numbers)}f").pack(*numbers)
 
 
@@ -63,14 +63,14 @@ def _spellings(values: list[Any]) -> bytes:
 
 
 def _key(value: float | str) -> str:
-    """Without case or outer spaces. A fraction keeps two digits, so that it can recur as a category."""
+    """Spell a value without case or outer spaces. A fraction keeps two digits, so that it can recur."""
     if isinstance(value, str):
         return class_key.__wrapped__(value)  # past the cache, which would keep long values in memory
     return str(int(value)) if value.is_integer() else f"{float(f'{value:.2g}'):g}"
 
 
 def _name_digests(records: Sequence[Features]) -> Array:
-    """Of every record's names or, if those are all alike, of one's."""
+    """Hash the feature names of every record or, if all records have the same ones, of the first."""
     first = list(records[0])
     if all(map(first.__eq__, map(list, records))):
         return _layout_digests(tuple(first))
@@ -83,7 +83,7 @@ def _name_digests(records: Sequence[Features]) -> Array:
 
 @lru_cache(maxsize=16)
 def _layout_digests(names: tuple[str, ...]) -> Array:
-    """Case matters only among names of one record that differ in nothing else, such as `r` and `R`."""
+    """Hash one record's names. Case matters only among names that differ in nothing else."""
     keys = list(map(_key, names))
     uses = Counter(keys)
     spellings = (key if uses[key] == 1 else name for name, key in zip(names, keys, strict=True))
@@ -96,7 +96,7 @@ def _digest(name: str) -> int:
 
 @lean_kernel
 def _write(names: Array, amounts: Array, spellings: Array, step: int, bags: Bags) -> None:
-    """`names` start again when they run out."""
+    """Write each feature's tokens and values to the bags. The `names` start again when they run out."""
     column = at = 0
     for i in range(len(bags.indices) // step):
         name = names[column]
@@ -113,7 +113,7 @@ def _write(names: Array, amounts: Array, spellings: Array, step: int, bags: Bags
 
 @inlined
 def _next_digest(spellings: Array, at: int, name: Any) -> tuple[Any, int]:
-    """Of a name and the spelling that starts here, less its outer blanks. Also where the next one starts."""
+    """Hash a name with the spelling that starts at an offset. Also return where the next one starts."""
     while at < len(spellings) and _IS_BLANK[spellings[at]]:
         at += 1
     digest = so_far = name

@@ -39,7 +39,7 @@ _SPARSE_TABLE = 4096
 class Texts(NamedTuple):
     """Texts as kernels take them."""
 
-    utf8: Array  # uint8: folded UTF-8, one text after another
+    utf8: Array  # uint8: normalised UTF-8, one text after another
     lengths: Array  # int64
     roles: Array  # by code point
     head: int  # how many words of each give detail
@@ -54,7 +54,7 @@ class TokenBuffers(NamedTuple):
 
 
 def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
-    """Words and emoji. In scripts without spaces, runs of one to three characters count as words.
+    """Count each text's words and emoji. In scripts without spaces, runs of up to three characters count.
 
     `detail` adds each FRAGMENT of four characters of the early words, and the STEM of the next ones; each
     PAIR of adjacent stems, and of nearby long words' stems in either order; and the text's SHAPE, which is
@@ -67,7 +67,7 @@ def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
 
 
 def spelled(text: str, *, detail: bool = False) -> tuple[Bags, list[str]]:
-    """One text's bag, and for each token the words that it came from."""
+    """Return one text's bag, and for each token the words that it came from."""
     bags, spans = _bags([text], detail, with_spans=True)
     data = normalized(text)
     starts, ends = spans[: len(bags.indices)].T.tolist()  # a list for each span would set off the collector
@@ -76,7 +76,7 @@ def spelled(text: str, *, detail: bool = False) -> tuple[Bags, list[str]]:
 
 
 def words(text: str) -> dict[int, str]:
-    """The readable word for each hash that `tokenize` gives.
+    """Map each hash that `tokenize` gives to its readable word.
 
     >>> list(words("Où est ma CARTE? 信用卡").values())
     ['où', 'est', 'ma', 'carte', '信', '用', '信用', '卡', '用卡']
@@ -86,7 +86,7 @@ def words(text: str) -> dict[int, str]:
 
 
 def pack_texts(texts: Sequence[str], detail: bool) -> Texts:
-    """Raises TypeError if one is not a text."""
+    """Normalise the texts and join them into one buffer. Raise TypeError if one is not a text."""
     parts, is_ascii = list(texts), list(map(str.isascii, texts))
     if not (ascii_only := all(is_ascii)):
         for i in np.flatnonzero(~np.frombuffer(bytes(is_ascii), bool)).tolist():
@@ -97,7 +97,7 @@ def pack_texts(texts: Sequence[str], detail: bool) -> Texts:
 
 
 def buffers_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = False) -> TokenBuffers:
-    """For this many of the texts at once: the longest, and others of this many bytes in all."""
+    """Allocate buffers for `at_once` of the texts: the longest one, and others of `size` bytes in all."""
     longest = len(texts.utf8) if len(texts.utf8) < _SPARSE_TABLE else int(texts.lengths.max())
     density = _TOKENS_A_BYTE if texts.head else 1
     tokens = density * (longest + size + at_once)
@@ -185,7 +185,7 @@ def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Any, n:
 
 @inlined
 def _ascii_words(text: Array, at: int, hashes: Array, n: int) -> tuple[int, int, int]:
-    """The fast path, which has no branch to mispredict at a word's end. It stops before the first word that
+    """Hash ASCII words, with no branch to mispredict at a word's end. Stop before the first word that
     is not sure to be all ASCII. Return that offset, `n`, and the total length of the words written.
     """
     word, first, length, letters = uint64(0), n, 0, 0
@@ -242,7 +242,7 @@ def _fragments(
 
 @inlined
 def _extended(word: Any, code: Any) -> Any:
-    """A word's hash with one more character. Each step waits for the last, so it is kept to two cycles."""
+    """Add a character to a word's hash. Each step waits for the last, so it is kept to two cycles."""
     return ((word << uint64(7)) | (word >> uint64(57))) ^ (code * MULTIPLIER)
 
 
@@ -253,7 +253,7 @@ def _shape(what: Any, size: int) -> Any:
 
 @inlined
 def _read(text: Array, at: int) -> tuple[Any, int]:
-    """The code point at an offset, with ASCII in lower case, and the offset after it."""
+    """Return the code point at an offset, with ASCII in lower case, and the offset after it."""
     code = uint64(text[uint64(at)])
     if code < uint64(0x80):
         return code | (uint64(code - uint64(0x41) < uint64(26)) << uint64(5)), at + 1

@@ -9,7 +9,7 @@ from streamclf.kernels.arrays import grown, keep_rows, release_pages
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 
 UNKNOWN = 0
-# Indices into `Vocabulary.tally`.
+# These index `Vocabulary.counters`.
 ROWS, TOKENS, _FREED = range(3)
 # The table has at least this many places for each token, and at most twice as many.
 _TABLE_RATIO = 3
@@ -66,21 +66,21 @@ def indexed(vocabulary: Vocabulary, tokens: int = 0) -> Vocabulary:
 
 
 def find(vocabulary: Vocabulary, hashes: Array) -> Array:
-    """The row of each token, or UNKNOWN."""
+    """Return the row of each token, or UNKNOWN."""
     rows = np.empty(len(hashes), int32)
     find_into(vocabulary, hashes, rows)
     return rows
 
 
 def distinct_rows(vocabulary: Vocabulary, hashes: Array) -> Array:
-    """The rows of the known tokens among these, once each."""
+    """Return the rows of the known tokens among these, once each."""
     rows = find(vocabulary, hashes)
     return rows[: _drop_repeats(vocabulary.doc_freq, rows)]
 
 
 @lean_kernel
 def _drop_repeats(doc_freq: Array, rows: Array) -> int:
-    """A row that has been met is marked, meanwhile, by a negative count of documents."""
+    """Move the distinct known rows to the front, and count them. A negative `doc_freq` marks a row as met."""
     n = 0
     for row in rows:
         held = doc_freq[np.uint32(row)]
@@ -155,7 +155,7 @@ def _home(vocabulary: Vocabulary, token: Any) -> Any:
 
 @inlined
 def _place(vocabulary: Vocabulary, token: Any) -> Any:
-    """Where in the table the token is, or would go."""
+    """Return where in the table the token is, or would go."""
     table, place = vocabulary.table, _home(vocabulary, token)
     while table[place] != UNKNOWN and vocabulary.hashes[np.uint32(table[place])] != token:
         place = (place + uint64(1)) & uint64(len(table) - 1)

@@ -19,7 +19,7 @@ _BITS_OF_ROOT_HALF = 0x3F3504F3
 
 @inlined
 def log(x: Any) -> Any:
-    """The natural logarithm of a positive number, as float32."""
+    """Return the natural logarithm of a positive number, as float32."""
     bits = float32(x).view(int32)
     exponent = int32(int32(bits - _BITS_OF_ROOT_HALF) >> 23)
     mantissa = int32(bits - (exponent << 23)).view(float32)
@@ -31,7 +31,7 @@ def log(x: Any) -> Any:
 
 @inlined
 def exp(x: Any) -> Any:
-    """e to a power of at most 80, as float32. It is 0 below -80."""
+    """Return e to a power of at most 80, as float32. It is 0 below -80."""
     power = max(float32(x), float32(-80))
     twos = np.floor(power * float32(1 / _LN2) + float32(0.5))
     r = power - twos * _LN2
@@ -49,7 +49,7 @@ def mix64(bits: Any) -> Any:
 
 
 def logs(values: Array) -> Array:
-    """`log` of each value of a vector."""
+    """Return `log` of each value of a vector."""
     result = values.astype(float32)
     _take_logs(result)
     return result

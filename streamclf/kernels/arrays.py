@@ -16,7 +16,7 @@ _CHUNK_BYTES, _LEAST_RELEASED = 8 << 20, 1 << 20
 
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Zeros that start on a cache line, which numpy's need not. A vector that straddles two is far slower."""
+    """Allocate zeros that start on a cache line. A vector that straddles two lines is far slower."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
@@ -85,7 +85,7 @@ def unflatten(like: T, state: Mapping[str, Array], name: str) -> T:
 
 
 def concatenated_ranges(starts: Array, sizes: Array) -> Array:
-    """Every index of several ranges.
+    """Return every index of several ranges.
 
     >>> concatenated_ranges(np.array([7, 2]), np.array([2, 3])).tolist()
     [7, 8, 2, 3, 4]

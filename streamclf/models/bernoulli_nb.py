@@ -68,7 +68,7 @@ def _summarise(cells: Cells, rows: Array, n_classes: int, sign: int, summary: Ar
 
 @lean_kernel
 def _all_absent(summary: Array, class_counts: Array, tokens: int, alpha: float, biases: Array) -> None:
-    """The log of each class's prior times its probability of a text with no words."""
+    """Write the log of each class's prior times its probability of a text with no words."""
     for label, size in enumerate(class_counts):
         unseen = tokens
         for n in range(1, int(size) + 1):
@@ -80,7 +80,7 @@ def _all_absent(summary: Array, class_counts: Array, tokens: int, alpha: float, 
 
 @inlined
 def _log1p(x: float) -> Any:
-    """log(1 + x), undoing the rounding of 1 + x, which a whole vocabulary would multiply."""
+    """Return log(1 + x), and undo the rounding of 1 + x, which a whole vocabulary would multiply."""
     rounded = np.float32(1 + x)
     return log(rounded) + (1 + x - rounded) / rounded
 

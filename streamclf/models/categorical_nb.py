@@ -35,7 +35,7 @@ class CategoricalNaiveBayes(ClassStatsModel):
     extractor = PlainFeatures(attributes=True, numbers=False)
 
     def log_joint(self, items: Sequence[Item]) -> tuple[Array, Array]:
-        """log P(item, class) by item and class, and the items' familiarity."""
+        """Return log P(item, class) by item and class, and the items' familiarity."""
         bags, class_counts = self.extractor.transform(items), self.store.class_sizes
         rows, familiarity = look_up(self.store, bags)
         scores = np.empty((len(items), len(class_counts)), np.float32)
@@ -49,7 +49,7 @@ class CategoricalNaiveBayes(ClassStatsModel):
         return ModelOutput(scores, familiarity)
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """How much likelier each value is in the winner than in the average class."""
+        """Say how much likelier each value is in the winner than in the average class."""
         features = cast(Features, item)
         prior, evidence = self.log_joint([{}])[0], dict[str, float]()
         for start in range(0, len(features), _EXPLAINED_AT_ONCE):

@@ -82,7 +82,7 @@ class Centroid(ClassStatsModel):
         return ModelOutput(probabilities, familiarity)
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """How much nearer each feature is to the winner than to the average class."""
+        """Say how much nearer each feature is to the winner than to the average class."""
         bags = self.extractor.transform([item])
         rows, _ = look_up(self.store, bags)
         costs = self.centroids.weights[rows, None] * (bags.data[:, None] - self.centroids.means[rows]) ** 2
@@ -91,7 +91,7 @@ class Centroid(ClassStatsModel):
 
 
 def _beyond_rounding(scatter: Array, squares: Array) -> Array:
-    """The scatter of a constant is 0, whatever the last digits say."""
+    """Zero any scatter that is only rounding error, as that of a constant is."""
     return np.where(scatter > 1e-14 * squares, scatter, 0)
 
 

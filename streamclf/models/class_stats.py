@@ -42,7 +42,7 @@ class ClassStatsModel(Model):
 
     @property
     def used(self) -> ClassStats:
-        """The tallies, without the room to spare."""
+        """Return views of the statistics, without the spare rows."""
         return ClassStats(*(array[: self.store.vocabulary.counters[ROWS]] for array in self.stats))
 
     def changes_for(self, batch: TrainBatch) -> Changes:
@@ -115,7 +115,7 @@ def _update_stats(store: ExampleStore, slot: int, sign: int, stats: ClassStats) 
 
 @inlined
 def _add(totals: Array, place: int, amount: float) -> None:
-    """Knuth's two-sum."""
+    """Add to a total, and keep the rounding error in the next place, by Knuth's two-sum."""
     before = totals[place]
     after = totals[place] = before + amount
     added = after - before

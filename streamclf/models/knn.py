@@ -89,7 +89,7 @@ class NearestNeighbours(Model):
         return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """How many of the neighbours that voted for the winner have each word or feature, times its idf."""
+        """Count the winner's voters that have each word or feature, and multiply by its idf."""
         store, bags = self._stores[type(item)], self.extractor.transform([item])
         rows, _ = look_up(store, bags)
         found = self._search(type(item), bags, rows)

@@ -11,7 +11,7 @@ from streamclf.settings.model import ModelSettings
 
 
 def smoothing(settings: ModelSettings, default: float) -> float:
-    """α, kept just above 0 so that every logarithm is finite."""
+    """Return α, kept just above 0 so that every logarithm is finite."""
     return default if settings.alpha is None else max(settings.alpha, 1e-10)
 
 

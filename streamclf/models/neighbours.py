@@ -45,7 +45,7 @@ def no_neighbours(queries: int, k: int, classes: int) -> Neighbours:
 
 
 def by_cosine(store: ExampleStore, idf: Array, bags: Bags, rows: Array, found: Neighbours) -> None:
-    """1 - cosine of tf-idf vectors. An example that shares no token with a query is not its neighbour."""
+    """Find neighbours by 1 - the cosine of tf-idf vectors. A neighbour shares a token with its query."""
     weights = bags.data * idf[rows] * (rows != UNKNOWN)
     for start in range(0, len(found.slots), _BLOCK):
         indptr = bags.indptr[start : start + _BLOCK + 1]
@@ -54,7 +54,7 @@ def by_cosine(store: ExampleStore, idf: Array, bags: Bags, rows: Array, found: N
 
 
 def by_difference(store: ExampleStore, bags: Bags, rows: Array, found: Neighbours) -> None:
-    """Σ (query - example)² over the query's tokens, where a category is 1 and what an example lacks is 0."""
+    """Find neighbours by Σ (query - example)² over the query's tokens. A category is 1, and a gap is 0."""
     index = _index_for(store, rows)
     # An unknown category differs from every example's, and an unknown number has no say.
     values = bags.data * ((rows != UNKNOWN) | (kinds(bags.indices) == CATEGORY))
@@ -82,7 +82,7 @@ def _number(rows: Array, places: Array) -> int:
 def _search_texts(
     store: ExampleStore, idf: Array, index: QueryIndex, block: Bags, found: Neighbours, start: int
 ) -> None:
-    """`block` has rows for tokens, and is the queries from `start` on."""
+    """Search for one block of queries, which begins at `start` and has vocabulary rows for tokens."""
     (rows, weights, indptr), limits = block, np.full(_BLOCK, -1.0)
     for query in range(len(indptr) - 1):
         square, limits[query] = 0.0, 1 - _SAME_TEXT
@@ -107,7 +107,7 @@ def _search_texts(
 def _search_records(
     store: ExampleStore, slots: Array, index: QueryIndex, queries: Bags, found: Neighbours
 ) -> None:
-    """`queries` have places for tokens. Sums in float32 rule out most examples; float64 ranks the rest."""
+    """Search for queries that have places for tokens. float32 rules out most examples, and float64 ranks."""
     for start in range(0, len(slots), _BLOCK):
         block = slots[start : start + _BLOCK]
         _lay_out(store, block, index)
@@ -163,7 +163,7 @@ def _clear(line: Array) -> None:
 
 @inlined
 def _sum_lines(index: QueryIndex, places: Array, values: Array, differences: bool) -> None:
-    """Σ value × line or else Σ (value - line)², in four registers."""
+    """Write Σ value × line, or else Σ (value - line)², summed in four registers."""
     a = b = c = d = splat(float32(0))
     for j in range(len(places)):
         line, value = index.lines[places[j]], values[j]
@@ -183,7 +183,7 @@ def _term(line: Array, at: int, value: Any, differences: bool) -> Any:
 
 @inlined
 def _with_rounding(distance: float) -> Any:
-    """The most that float32 can make of a distance, over MAX_FEATURES terms."""
+    """Return the most that float32 can make of a distance, over MAX_FEATURES terms."""
     return float32(distance * 1.002 + 1e-37)
 
 

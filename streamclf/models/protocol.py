@@ -18,7 +18,7 @@ from streamclf.settings.model import ModelSettings
 class TrainBatch(NamedTuple):
     """Examples to learn in order. Each goes into a slot, and replaces whatever example that slot held.
 
-    Slots and classes are numbered from 0 in order of first use. A slot may occur twice in a lesson.
+    Slots and classes are numbered from 0, and freed numbers are used again. A slot may occur twice.
     """
 
     items: Sequence[Item]  # valid, and of a kind that the model takes
@@ -62,10 +62,10 @@ class Model(ABC):
     """A model depends only on the sequence of examples and of slots forgotten.
 
     So it does not depend on how they are batched, on `predict`, on being saved and restored, or on the CPU.
-    Calls come one at a time, with at most a few thousand items, and never with none.
+    Calls come one at a time under the Classifier's lock, from any thread, with one to a few thousand items.
     """
 
-    # The threshold where no precision is asked for. Only a calibrated confidence can be held to one.
+    # This is the threshold with no target precision. Only a calibrated confidence can be held to one.
     least_confidence = 0.0
     extractor: FeatureExtractor = PlainFeatures()
     # The new tokens of one example may take this share of `max_bytes`. Those past it are not learned.
@@ -82,11 +82,11 @@ class Model(ABC):
 
     @abstractmethod
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
-        """Change nothing that `state` returns. With no examples left, every probability is 0."""
+        """Score the items, and change nothing in `state`. With no examples, every probability is 0."""
 
     @abstractmethod
     def state(self) -> dict[str, Array]:
-        """Arrays without objects. They may be views, and then hold until the next `learn` or `forget`."""
+        """Return plain arrays. They may be views, which hold only until the next change."""
 
     @abstractmethod
     def restore(self, state: Mapping[str, Array]) -> None:
@@ -121,7 +121,7 @@ class Model(ABC):
         return Changes(truncated(self.extractor.transform(batch.items), most), batch.classes, batch.slots)
 
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
-        """Learn, and return what was believed of each item just before."""
+        """Learn, and return the output for each item from just before it was learned."""
         answers = []
         for i, item in enumerate(batch.items):
             answers.append(self.predict_proba([item]))
@@ -132,7 +132,7 @@ class Model(ABC):
         return ModelOutput(probabilities, np.concatenate([answer.familiarity for answer in answers]))
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """How much each word or feature of the item speaks for a class, if the model can say."""
+        """Say how much each word or feature of the item speaks for a class, if the model can."""
         return {}
 
     def rules(self, class_names: Sequence[str]) -> list[str]:

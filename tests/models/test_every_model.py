@@ -13,7 +13,7 @@ from streamclf.errors import BadInput
 from streamclf.models import MODELS
 from tests.models.generated import EXAMPLES, accuracy, answers, probabilities, saved
 
-# The margin learner depends on the order of examples, and the tree is refitted at fixed counts.
+# The SVM depends on the order of examples, and the tree is refitted at fixed counts.
 INEXACT = {"auto", "tree"}
 
 

@@ -1,1 +1,1 @@
-"""The default model: Naive Bayes, Rocchio and a margin learner, stacked online."""
+"""The default model: Naive Bayes, Rocchio and an SVM, stacked online."""

@@ -1,7 +1,7 @@
-"""The members' scores. Each is linear in the text's tf-idf vector x, so any mix of them is too.
+"""The learners' scores. Each is linear in the text's tf-idf vector x, so any mix of them is too.
 
 With n the sum of a token's amounts in a class, and n_w, n_c and n_all its totals:
-    MARGIN      x · idf · (the margin learner's weight)
+    SVM         x · idf · (the SVM's weight)
     BAYES       x · log((n + α) / (n_c + α|V|))                              multinomial Naive Bayes
     COMPLEMENT  x · -log((n_w - n + β) / (n_all - n_c + β|V|))               Complement Naive Bayes
     ROCCHIO     x · idf · n / (the length of the class's sums)
@@ -32,16 +32,16 @@ _BETA = float32(0.1 * UNIT)
 
 
 class MixParameters(NamedTuple):
-    """How to fold."""
+    """What `materialize` needs to mix the learners into one weight."""
 
     alpha: Any  # float32
-    mix: Array  # float64 by member
+    mix: Array  # float64 by learner
     scales: Array  # float32 by class: ROCCHIO's, times its mix
 
 
 @lean_kernel
 def class_terms(counts: Counts, alpha: Any, terms: Array) -> None:
-    """By member and class: the slopes of BAYES and COMPLEMENT, ROCCHIO's scale, and the PRIOR."""
+    """Write for each class the slopes of BAYES and COMPLEMENT, the scale of ROCCHIO, and the PRIOR."""
     store, feature_totals, total = counts.store, counts.feature_totals, 0.0
     n_classes, tokens = store.counters[N_CLASSES], store.vocabulary.counters[TOKENS] + 1
     for label in range(n_classes):
@@ -57,7 +57,7 @@ def class_terms(counts: Counts, alpha: Any, terms: Array) -> None:
 
 @inlined
 def _cell_terms(cells: Cells, cell: Any, total: float, alpha: Any) -> tuple[Any, Any, Any, Any]:
-    """The parts of the first four members' weights that differ by cell. All are 0 where there is no cell."""
+    """Return the parts of the first four learners' weights that differ by cell. No cell means 0 for all."""
     n = cells.sums[cell]
     bayes = log(float32(1) + float32(n) * (float32(1) / alpha))
     complement = log((float32(total) + _BETA) / (float32(total - n) + _BETA))
@@ -81,7 +81,7 @@ def tf_idf_norm(counts: Counts, rows: Array, amounts: Array) -> Any:
 def score_learners(
     counts: Counts, rows: Array, amounts: Array, alpha: Any, terms: Array, scores: Array
 ) -> None:
-    """Write each member's score for each class."""
+    """Write each learner's score for each class."""
     cells, n_classes = counts.cells, counts.store.counters[N_CLASSES]
     x, idfs = counts.scratch.x, counts.scratch.idfs
     for learner in range(PRIOR):
@@ -121,7 +121,7 @@ def _add(scores: Array, label: Any, x: Any, idf: Any, parts: tuple[Any, Any, Any
 
 @lean_kernel
 def materialize(cells: Cells, rows: Array, parameters: MixParameters, cache: WeightCache) -> None:
-    """Mix the members into one weight for each cell of these rows."""
+    """Mix the learners into one weight for each cell of these rows."""
     alpha, mix, scales = parameters
     shares = float32(mix[SVM]), float32(mix[BAYES]), float32(mix[COMPLEMENT])
     for row in rows:

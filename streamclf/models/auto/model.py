@@ -53,23 +53,23 @@ from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.models.store import N_CLASSES, N_EXAMPLES, N_SEEN, N_SLOTS, Changes
 from streamclf.settings.model import ModelSettings
 
-# How many retained examples the margin learner visits for each new one, and for one in a burst.
+# The SVM visits this many retained examples for each new one, and the second number in a burst.
 _REHEARSALS, _REHEARSALS_IN_BURST = 4, 8
 _NO_OUTPUT = ModelOutput(np.zeros((0, 0), float32), np.zeros(0, float32))
 
 
 class _Workspace(NamedTuple):
-    scores: Array  # float32 (members, classes)
-    terms: Array  # float32 (members, classes)
+    scores: Array  # float32 (learners, classes)
+    terms: Array  # float32 (learners, classes)
     probabilities: Array  # float32 by class
-    newton: Array  # float64 (2, members)
+    newton: Array  # float64 (2, learners)
 
 
 class Auto(LinearModel):
-    """Four linear members share one table of sums, and a learned mix of their scores gives probabilities.
+    """Four linear learners share one table of sums, and a learned mix of their scores gives probabilities.
 
-    See `learners` for the scores, `svm` for the one member that is not a function of the sums alone,
-    and `stacking` for the mix. To predict, the mix is folded into one weight for each token and class.
+    See `learners` for the scores, `svm` for the one learner that is not a function of the sums alone,
+    and `stacking` for the mix. To predict, the mix becomes one weight for each token and class.
     """
 
     extractor = DetailedFeatures()
@@ -143,7 +143,7 @@ class Auto(LinearModel):
         self.multi_label = bool(state["multi_label"])
 
     def _learn(self, batch: TrainBatch, output: ModelOutput) -> None:
-        if batch.multi_label and not self.multi_label:  # on the first lesson only
+        if batch.multi_label and not self.multi_label:  # on the first batch only
             self.multi_label, self.stacker = True, initial_stacker(multi_label=True)
         if len(self.svm.ring) < self.store.counters.item(N_SLOTS) + len(batch.slots):
             self.svm = svms.reserve(self.svm, int(batch.slots.max()) + 1)
@@ -198,7 +198,7 @@ def _learn_from(
             if is_evidence and known and not burst:
                 newton_step(stacker, work.scores, probabilities, labels, work.newton)
 
-        # 3. Teach the members.
+        # 3. Teach the learners.
         if corrections[i]:
             unlearn_example(svm, counts, slot, multi_label, work.scores[0])
         else:

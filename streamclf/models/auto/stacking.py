@@ -1,4 +1,4 @@
-"""How far to trust each member, learned from what they said of each example before they learned it.
+"""How far to trust each learner, learned from what they said of each example before they learned it.
 
 The mix minimises log loss by an online Newton step, which also calibrates the probabilities.
 """
@@ -13,23 +13,23 @@ from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.models.auto.learners import N_LEARNERS, PRIOR
 from streamclf.models.linear.scoring import IMPOSSIBLE, Typical
 
-# By member: the mix to start from, and how far off it may be. With one label, and with several.
+# These hold each learner's first weight and its standard deviation, for one label and for several.
 _ONE = (5.0, 0.17, 1.0, 5.0, -0.4, 0.0), (2.5, 0.15, 1.0, 5.0, 0.6, 0.0)
 _SEVERAL = (15.0, 0.0, 0.0, 7.0, 0.0, -6.0), (4.0, 0.0, 0.3, 3.0, 0.3, 2.0)
-# With each step, this share of the first doubt returns, so that the mix follows the members as they grow.
+# With each step, this share of the prior variance returns, so that the mix follows the learners.
 _DRIFT = 4e-5
 # The mix has few parameters, so after this many examples it learns from only one in so many.
 _ALL_UNTIL, _ONE_IN = 2000, 4
 # Labels come in bursts while a label's share of the last few, beyond its overall share, averages this.
 _RECENT, _BURST = 16, 0.1
-# Indices into `Stacker.averages`.
+# These index `Stacker.averages`.
 _BURSTINESS, _MEAN_MARGIN, _MEAN_KNOWN, _N_MARGINS, _N_LABELLED = range(5)
 
 
 class Stacker(NamedTuple):
-    mix: Array  # float64 by member
-    covariance: Array  # float64 (members, members): the doubt about the mix
-    prior_variance: Array  # float64 by member: the variances that it started with
+    mix: Array  # float64 by learner
+    covariance: Array  # float64 (learners, learners): the uncertainty of the mix
+    prior_variance: Array  # float64 by learner: the variances that it started with
     recent: Array  # int32: the last few labels
     averages: Array  # float64
 
@@ -52,7 +52,7 @@ def mix_scores(stacker: Stacker, scores: Array, class_counts: Array, logits: Arr
 
 @inlined
 def update_typical(stacker: Stacker, margin: Any, known_share: Any) -> None:
-    """The averages start from 0, so that a model with few examples finds little strange."""
+    """Update the running averages. They start from 0, so that a young model finds little strange."""
     stacker.averages[_N_MARGINS] += 1
     rate = 1 / min(stacker.averages[_N_MARGINS] + 5, 200)
     stacker.averages[_MEAN_MARGIN] += rate * (margin - stacker.averages[_MEAN_MARGIN])
@@ -78,7 +78,7 @@ def is_sampled(stacker: Stacker) -> Any:
 
 @inlined
 def in_burst(stacker: Stacker, label: int, share: float, serial: int) -> Any:
-    """Note a label. In a burst, whichever member favours the latest class looks best, which misleads."""
+    """Note a label, and say whether labels come in a burst. A burst would mislead the mix."""
     repeats = 0
     for other in stacker.recent:
         repeats += other == label
@@ -89,7 +89,7 @@ def in_burst(stacker: Stacker, label: int, share: float, serial: int) -> Any:
 
 @subroutine
 def newton_step(stacker: Stacker, scores: Array, probabilities: Array, labels: Array, work: Array) -> None:
-    """Step towards the labels. `work` is scratch space: float64 (2, members)."""
+    """Step towards the labels. `work` is scratch space: float64 (2, learners)."""
     gradient, direction, covariance = work[0], work[1], stacker.covariance
     for learner in range(N_LEARNERS):
         gradient[learner] = 0
@@ -114,7 +114,7 @@ def newton_step(stacker: Stacker, scores: Array, probabilities: Array, labels: A
         covariance[learner, learner] += _DRIFT * (
             stacker.prior_variance[learner] - covariance[learner, learner]
         )
-    # No member counts against its own opinion. The others make up for it, as far as they are correlated.
+    # No learner counts against its own opinion. The others make up for it, as far as they are correlated.
     for learner in range(PRIOR):
         if stacker.mix[learner] < 0:
             excess = stacker.mix[learner] / covariance[learner, learner]

@@ -1,4 +1,4 @@
-"""The margin learner: a support vector machine with squared hinge loss, solved online in its dual.
+"""A support vector machine with squared hinge loss, solved online in its dual.
 
 With one label, an example's class should lead each rival by 1 (Weston and Watkins 1999). With several, its
 classes should score 1 and the others at most 0. Each new example gets a few steps of coordinate descent,
@@ -23,13 +23,13 @@ from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import CellList, list_cells, multiply, unpack
 from streamclf.models.store import FIRST, N_CLASSES, N_SLOTS, example
 
-# The most classes that one example has dual variables for, and the most that one visit moves.
+# One example has dual variables for at most _DUALS classes, and one visit moves at most _STEPS.
 _DUALS, _STEPS = 16, 3
-# Half the inverse of the usual C.
+# This is half the inverse of the usual C.
 _SOFTNESS = float32(0.4)
 _TOLERANCE = float32(0.02)
 _NEVER = float32(np.inf)
-# Columns of `OnlineSVM.ring`.
+# These are the columns of `OnlineSVM.ring`.
 _NEXT, _PREVIOUS = range(2)
 SLOT_BYTES = _DUALS * (2 + 4) + 2 * 4
 
@@ -177,7 +177,7 @@ def _visit(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, work: A
 def _steepest(
     dual_classes: Array, duals: Array, labels: Array, length: Any, own_step: Any, moves: Array
 ) -> tuple[int, int, Any]:
-    """The class whose dual variable has the steepest gradient, the variable's place, and the gradient."""
+    """Return the class whose dual variable has the steepest gradient, its place, and the gradient."""
     best, place, steepest, vacant = -1, -1, _TOLERANCE, -1
     for k in range(_DUALS):
         if not duals[k]:

@@ -17,7 +17,7 @@ from streamclf.models.linear.scoring import ClassTerms, empty_output, score
 from streamclf.models.linear.weight_cache import WeightCache, collect_stale
 from streamclf.models.protocol import ModelOutput
 
-# A handful ends at this many texts, or with the one that takes it past this many bytes.
+# A chunk ends at this many texts, or with the one that takes it past this many bytes.
 _CHUNK_TEXTS, _CHUNK_BYTES = 16, 512
 
 

@@ -9,8 +9,8 @@ from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.linear.pool import USED, allocate, empty_free_lists, free, order_for
 
-# Columns of `Cells.rows`. A sparse row has SIZE cells in any order, and DENSE is 0. A dense row has a cell
-# for every class below SIZE, in order.
+# These are the columns of `Cells.rows`. A sparse row has SIZE cells in any order, and DENSE is 0. A dense row
+# has a cell for every class below SIZE, in order.
 START, SIZE, ORDER, DENSE = range(4)
 # A row is dense if that takes at most 2**3 times the room.
 _DENSE_WITHIN = 3
@@ -67,13 +67,13 @@ def _slide(cells: Cells, rows: Array, n_classes: int) -> None:
 
 @inlined
 def most_needed(cells: Cells, row: int, labels: int, n_classes: int) -> Any:
-    """The most cells that adding this many classes to a row can take from the pool."""
+    """Return the most cells that adding this many classes to a row can take from the pool."""
     return 4 * min(n_classes, (cells.rows[row, SIZE] + labels) << (_DENSE_WITHIN + 1))
 
 
 @inlined
 def locate(cells: Cells, row: int, label: int) -> Any:
-    """The cell of a row and a class, or 0."""
+    """Return the cell of a row and a class, or 0."""
     start, size = cells.rows[row, START], cells.rows[row, SIZE]
     if cells.rows[row, DENSE]:
         return start + label if label < size else 0
@@ -167,6 +167,6 @@ def _copy(cells: Cells, source: int, target: int) -> None:
 
 @inlined
 def span(cells: Cells, row: int, n_classes: int) -> range:
-    """A row's cells, leaving out those of classes that are yet to come."""
+    """Return a row's cells, leaving out those of classes that are yet to come."""
     start = np.uint32(cells.rows[row, START])
     return range(np.uint64(start), np.uint64(start) + np.uint64(min(cells.rows[row, SIZE], n_classes)))

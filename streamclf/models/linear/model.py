@@ -96,7 +96,7 @@ class LinearModel(Model):
         return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """A token's weight in the winner above its mean weight, credited to the word that it came from."""
+        """Credit each word with how far its tokens' weights in the winner are above their mean weights."""
         bags, sources = self.extractor.transform([item]), self.extractor.feature_names(item)
         terms, rows = self.terms(), self._materialized_rows(bags)
         contributions = (rows > 0) * float(terms.slopes[winner] - terms.slopes.mean())
@@ -116,7 +116,7 @@ class LinearModel(Model):
         self._terms = None
 
     def terms(self) -> ClassTerms:
-        """After any change, this also empties `cache`."""
+        """Return the terms of each class. After any change, work them out again and invalidate the cache."""
         if self._terms is None:
             self.cache = invalidated(self.cache, self.counts.cells)
             biases, slopes = self.class_terms()

@@ -1,6 +1,6 @@
 """Blocks of 2**order entries in a long array, for kernels that cannot allocate.
 
-`ledger[order]` starts a list of freed blocks, linked through their first entries. Entry 0 is never used.
+`free_lists[order]` starts a list of freed blocks, linked through their first entries. Entry 0 is never used.
 """
 
 from typing import Any

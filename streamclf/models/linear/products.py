@@ -35,7 +35,7 @@ class CellList(NamedTuple):
 
 
 def scratch_for(cells: Cells) -> Scratch:
-    """It is as large as the table, but the system provides only the pages that are used."""
+    """Allocate scratch space as large as the table. The system provides only the pages that are used."""
     rows = len(cells.rows) + 1
     short, long = np.empty(len(cells.sums) + _RUN, np.int64), np.empty(2 * rows, np.int64)
     return Scratch(short, long, np.empty(rows, np.int32), *np.empty((2, rows), float32))
@@ -70,7 +70,7 @@ def _list_cells(places: Array, rows: Array, long_size: int, short: Array, long: 
 
 @inlined
 def unpack(entry: int) -> tuple[Any, Any]:
-    """The position of a listed cell's row in the vector, and the cell."""
+    """Return the position of a listed cell's row in the vector, and the cell."""
     return uint32(entry >> 32), uint32(entry)
 
 
@@ -78,7 +78,7 @@ def unpack(entry: int) -> tuple[Any, Any]:
 def multiply(
     cells: Cells, cell_list: CellList, x: Array, weights: Array, n_classes: int, scores: Array
 ) -> None:
-    """Write the sum of each row's weights times its x. Up to LANES scores past `n_classes` are spoiled."""
+    """Write the sum of each row's weights times its x. Up to SIMD_WIDTH further scores are spoiled."""
     for label in range(0, n_classes + 1, SIMD_WIDTH):
         store(scores, label, splat(float32(0)))
     long, fours = cell_list.long, len(cell_list.long) & -4

@@ -1,4 +1,4 @@
-"""Scoring through one folded row of weights per token."""
+"""Scoring through one cached row of weights per token."""
 
 from typing import Any, NamedTuple
 
@@ -16,7 +16,7 @@ from streamclf.models.linear.products import list_cells, multiply
 from streamclf.models.linear.weight_cache import WeightCache
 from streamclf.models.protocol import UNFAMILIAR, ModelOutput
 
-# The bias of a class that has no examples.
+# This is the bias of a class that has no examples.
 IMPOSSIBLE = -1e30
 # A text is unfamiliar under this share of the usual margin: the first term, plus the second times the usual
 # share of unknown words. A model that still meets many new words has more to learn, and so is stricter.
@@ -75,7 +75,7 @@ def score(
 
 @inlined
 def logit_margin(scores: Array) -> Any:
-    """How far the best score is above the mean. Words that are new, or that every class uses, give none."""
+    """Return how far the best score is above the mean. New words and common words add nothing to it."""
     best, total, classes = float32(IMPOSSIBLE), float32(0), 0
     for score in scores:
         if score > IMPOSSIBLE / 2:

@@ -1,4 +1,4 @@
-"""A cache of each cell's weight. Learning makes all of it stale; a row is folded when a text needs it."""
+"""A cache of each cell's weight. Learning makes all of it stale; a text renews the rows that it needs."""
 
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ def empty_cache() -> WeightCache:
 
 
 def invalidated(cache: WeightCache, cells: Cells) -> WeightCache:
-    """With every row stale, and room for all of these cells."""
+    """Return the cache with every row stale, and with room for all of these cells."""
     weights, idfs, fresh, counters = cache
     idfs[fresh[: counters[0]]] = counters[0] = 0
     if len(weights) < len(cells.sums):

@@ -9,7 +9,7 @@ from streamclf.models.tree.impurity import TrainingSet, group_of
 from streamclf.models.tree.splits import EQUALITY, MULTIWAY, PRESENCE, THRESHOLD, NodeData, score_features
 from streamclf.models.tree.words import TermClassCounts, count_words, route_word, score_words
 
-# The branch of an example that lacks the feature. It goes down them all, in proportion to their sizes.
+# An example that lacks the feature gets this branch. It goes down them all, in proportion to their sizes.
 MISSING = -1
 # Smaller parts of an example are dropped, or sparse records would be copied to every node.
 _LEAST_WEIGHT = 0.01
@@ -90,7 +90,7 @@ def _route_feature(sample: TrainingSet, entries: Array, split: Any, values: Arra
 
 @kernel
 def _partition(sample: TrainingSet, entries: Array, shares: Array) -> list[Array]:
-    """The entries by branch, each in its old order."""
+    """Split the entries by branch, and keep their order within each."""
     wide, indptr = np.nonzero(shares >= _LEAST_WEIGHT)[0], np.zeros(len(shares) + 1, np.int64)
     _walk(sample, entries, shares, wide, indptr[1:], entries[:0])
     for branch in range(len(shares)):

@@ -13,12 +13,12 @@ from streamclf.models.tree.splits import ENTRY, PRESENCE, SPLIT, NodeData, best_
 from streamclf.models.tree.words import EXAMPLES, TermClassCounts, subtract
 from streamclf.settings.model import ModelSettings
 
-# The normal deviate of C4.5's confidence level, 25%.
+# This is the normal deviate of C4.5's confidence level, 25%.
 _PESSIMISM = 0.6745
 
 
 def grow(store: ExampleStore, settings: ModelSettings, max_bytes: int) -> Nodes:
-    """ID3 has a branch for each value of an attribute, and CART two. C4.5 is grown both ways.
+    """Grow a tree. ID3 has a branch for each value of an attribute, and CART two. C4.5 is grown both ways.
 
     Many branches read well, but can scatter the examples too thinly. The tree that should err less is kept.
     """
@@ -47,7 +47,7 @@ def _induce(
     max_depth, max_nodes, max_copies = limits
     table, counts = [(0, 0.0, 0, 0, 0, 0)], [root.counts]
     waiting = [(0, 0, root)]
-    inheritor = -1  # the node that has inherited the census
+    inheritor = -1  # the node that has inherited the term counts
     while waiting:
         node, depth, node_data = waiting.pop()
         if depth == max_depth or len(table) >= max_nodes or not is_mixed(node_data.counts):
@@ -65,7 +65,7 @@ def _induce(
             counts.append(part.counts)
             if len(part.examples) > len(parts[largest].examples):
                 largest = branch
-        # A census that is mostly of texts that have left is slower than a new one.
+        # Term counts that are mostly of texts that have left are slower than new ones.
         if split.test == PRESENCE and 2 * len(parts[largest].examples) > term_counts.totals[EXAMPLES]:
             inheritor, other = first + largest, parts[1 - largest]
             subtract(sample, term_counts, other.examples, parts[largest].counts)
@@ -92,7 +92,7 @@ def _as_arrays(table: list[tuple[int, float, int, int, int, int]], counts: list[
 
 
 def _expected_errors(nodes: Nodes, prune: bool) -> float:
-    """Sum them from the bottom up. To prune, make a leaf of each subtree that would err no less than one."""
+    """Sum the expected errors upwards. To prune, make a leaf of each subtree that errs no less than one."""
     sizes = np.maximum(nodes.counts.sum(axis=1), ROUNDING)
     errors = (sizes * _worst_rate(sizes - nodes.counts.max(axis=1, initial=0), sizes)).tolist()
     firsts, widths = nodes.table["first"].tolist(), nodes.table["n_children"].tolist()
@@ -106,7 +106,7 @@ def _expected_errors(nodes: Nodes, prune: bool) -> float:
 
 
 def _worst_rate(errors: Array, sizes: Array) -> Array:
-    """The upper end of Wilson's interval for an error rate, with a continuity correction."""
+    """Return the upper end of Wilson's interval for an error rate, with a continuity correction."""
     rate, z = np.minimum((errors + 0.5) / sizes, 1), _PESSIMISM
     half_width = z * np.sqrt(rate * (1 - rate) / sizes + (z / (2 * sizes)) ** 2)
     worst: Array = (rate + z * z / (2 * sizes) + half_width) / (1 + z * z / sizes)

@@ -55,7 +55,7 @@ def group_of(sample: TrainingSet, counts: Array) -> Group:
 
 @inlined
 def moved(sample: TrainingSet, group: Group, count: float, weight: float) -> Group:
-    """The group, after `weight` joins a class of which it had `count`."""
+    """Return the group after `weight` joins a class of which it had `count`."""
     return Group(group.size + weight, group.terms + term(sample, count + weight) - term(sample, count))
 
 
@@ -66,7 +66,7 @@ def term(sample: TrainingSet, count: float) -> float:
 
 @inlined
 def impurity(sample: TrainingSet, group: Group) -> float:
-    """The group's size times its Gini index or its entropy."""
+    """Return the group's size times its Gini index or its entropy."""
     if sample.criterion == GINI:
         return group.size - group.terms / group.size
     return bits(sample, group.size) - group.terms
@@ -74,7 +74,7 @@ def impurity(sample: TrainingSet, group: Group) -> float:
 
 @inlined
 def bits(sample: TrainingSet, count: float) -> float:
-    """n log₂ n. Only missing values make a count fractional."""
+    """Return n log₂ n. Only missing values make a count fractional."""
     whole = np.uint64(int(count))
     listed = int(count) == count and whole < np.uint64(len(sample.whole_bits))
     found: float = sample.whole_bits[whole] if listed else _bits(count)

@@ -60,7 +60,7 @@ class Tree(Model):
 
     @cached_property
     def class_counts(self) -> Array:
-        """One row of each class's examples, waiting changes included."""
+        """Count each class's examples, waiting changes included, as a matrix of one row."""
         return np.bincount(self._classes, minlength=self._classes_seen + 1)[None, 1:]
 
     def partial_fit(self, batch: TrainBatch) -> None:
@@ -92,7 +92,7 @@ class Tree(Model):
         return self._descend(items, self.class_counts)[0]
 
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
-        """One tree answers for all the examples up to the next refit."""
+        """Test and learn in runs, since one tree answers for all the examples up to the next refit."""
         class_counts = self._class_counts_before(batch)
         parts, start = [], 0
         while start < len(class_counts):
@@ -103,7 +103,7 @@ class Tree(Model):
         return ModelOutput(*map(np.concatenate, zip(*parts, strict=True)))
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """The item's words and features that are tested on the way to its leaf, the nearest to it first."""
+        """Rank the item's words and features that are tested on the way to its leaf, the last first."""
         table, at = self.nodes.table, self._descend([item], self.class_counts)[1][0]
         own, evidence = names_in([item]), dict[str, float]()
         while at:
@@ -136,7 +136,7 @@ class Tree(Model):
         return ModelOutput(probabilities, familiarity), ends
 
     def _class_counts_before(self, batch: TrainBatch) -> Array:
-        """What `class_counts` will be as each example arrives."""
+        """Return what `class_counts` will be as each example arrives."""
         held = grown(self._classes.copy(), int(batch.slots.max()) + 1)
         n_classes = max(self._classes_seen, batch.classes.max() + 1)
         steps = np.zeros((len(batch.slots) + 1, n_classes + 1), np.int64)

@@ -16,7 +16,7 @@ _LONGEST_NAME = 100
 
 
 def names_in(items: Sequence[Item]) -> dict[int, str]:
-    """For each token, as first spelled: its word, its feature's name or, if it is a CATEGORY, the value."""
+    """Name each token as it was first spelled: by its word, its feature's name or its category's value."""
     texts = [item for item in items if isinstance(item, str)]
     # Apart, since one character beyond ASCII would take them all off the fast path.
     names = words("\n".join(filter(str.isascii, texts))) | words("\n".join(filterfalse(str.isascii, texts)))
@@ -30,7 +30,7 @@ def names_in(items: Sequence[Item]) -> dict[int, str]:
 
 
 def new_names(named: Container[int], items: Sequence[Item], bags: Bags) -> dict[int, str]:
-    """Naming is slow, so only the items that bring a new token are read."""
+    """Name the tokens that have no name yet. That is slow, so only the items that bring one are read."""
     firsts = _first_uses(bags.indices)
     new = firsts[[token not in named for token in bags.indices[firsts].tolist()]]
     if not len(new):

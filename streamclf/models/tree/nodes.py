@@ -10,7 +10,7 @@ from streamclf.kernels.jit import Array, inlined, kernel
 from streamclf.models.tree.splits import EQUALITY, PRESENCE, THRESHOLD
 
 # `value` is the threshold, or the vocabulary row of the category, on the way from the parent. The node's own
-# test is on a vocabulary row, and leads to `n_children` children from `first` on. A leaf's width is 0.
+# test is on a vocabulary row, and leads to `n_children` children from `first` on. A leaf has none.
 NODE = np.dtype(
     [("parent", int), ("value", float), ("row", int), ("test", int), ("first", int), ("n_children", int)]
 )
@@ -24,7 +24,7 @@ class Nodes(NamedTuple):
 
 @kernel
 def descend(nodes: Nodes, priors: Array, bags: Bags, rows: Array, vocabulary: int) -> tuple[Array, Array]:
-    """Each item's probabilities, and the node that takes most of it.
+    """Return each item's probabilities, and the node that takes most of it.
 
     A leaf's counts are smoothed with one example, spread as the priors. A prior of 0 rules a class out.
     There is one row of priors, or one for each item.
@@ -88,7 +88,7 @@ def _add_leaf(counts: Array, priors: Array, weight: float, probabilities: Array)
 
 
 def rules(nodes: Nodes, tokens: Array, names: Mapping[int, str], class_names: Sequence[str]) -> Iterator[str]:
-    """One for each leaf, with how many of the examples that reached it are of its class."""
+    """Yield a rule for each leaf, with how many of the examples that reached it are of its class."""
     waiting: list[tuple[int, str]] = [(0, "")]
     while waiting:
         at, conditions = waiting.pop()

@@ -62,7 +62,7 @@ def _gather(
     cursors: Array,
     owners: Array,
 ) -> None:
-    """Words go to the census. A feature goes to its row's cursor, as a key that sorts by value and example.
+    """Copy words to the term counts, and each feature to its row's cursor as a key that sorts by value.
 
     An ATTRIBUTE's value is the row of the token before it, and it is that row's owner.
     """
@@ -85,7 +85,7 @@ def _gather(
 
 
 def _entries(rows: Array, keys: list[Array]) -> Array:
-    """From the keys of each row."""
+    """Sort the keys of each row, and unpack them into ENTRY records."""
     entries = np.empty(sum(map(len, keys)), ENTRY)
     start = 0
     for row, own in zip(rows.tolist(), keys, strict=True):

@@ -66,7 +66,7 @@ def score_features(sample: TrainingSet, node_data: NodeData, node: Group, splits
 
 @subroutine
 def best_of(sample: TrainingSet, splits: Array) -> int:
-    """By gain or, as in C4.5, by gain ratio among those of at least average gain. -1 if there is none.
+    """Return the best split or -1. C4.5 takes the best gain ratio among those of at least average gain.
 
     The lowest row wins a tie. That is mostly the token that was learned first, and so a common one.
     """
@@ -135,7 +135,7 @@ def _by_value(sample: TrainingSet, entries: Array, known: Group, node: Group, sp
 
 @inlined
 def _set_apart(sample: TrainingSet, entries: Array, start: int, known: Group) -> tuple[int, Group, Group]:
-    """Where the value that starts here ends, its examples, and the rest of those in `sample.known`."""
+    """Return where the value that starts here ends, its examples, and the rest of `sample.known`."""
     inside, outside, end, value = Group(0.0, 0.0), known, start, entries[start].value
     while end < len(entries) and entries[end].value == value:
         label, weight = sample.classes[entries[end].example], 0.0
@@ -169,5 +169,5 @@ def _count_known(sample: TrainingSet, node_data: NodeData, node: Group, start: i
 
 @inlined
 def _information(sample: TrainingSet, spread: float, known: float, size: float) -> float:
-    """Lacking the feature counts as one more branch."""
+    """Return the entropy of a split's branches. Lacking the feature counts as one more branch."""
     return (bits(sample, size) - spread - bits(sample, size - known)) / size

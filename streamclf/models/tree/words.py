@@ -1,7 +1,7 @@
 """How the words of a node's examples fall among the classes.
 
 A test on a word mostly peels a few texts off the many, so trees of text are deep. The larger branch
-therefore inherits its parent's census, less the texts that left, and only their classes are gone over again.
+therefore inherits its parent's counts, less the texts that left, and only their classes are gone over again.
 """
 
 from typing import Any, NamedTuple
@@ -18,11 +18,11 @@ WORD = np.dtype(
     [("row", np.uint32), ("last", np.int32)]
     + [(name, float) for name in ("size", "inside", "outside", "change")]
 )
-# An example that has a word, and the use before it or -1.
+# A use holds an example that has a word, and the use before it or -1.
 USE = np.dtype([("example", np.uint32), ("before", np.int32)])
-# The examples of one class that have a word, and their part of its `outside`.
+# A cell holds the examples of one class that have a word, and their part of its `outside`.
 CELL = np.dtype([("word", np.uint64), ("weight", float), ("outside", float)])
-# Indices into `TermClassCounts.totals`.
+# These index `TermClassCounts.totals`.
 WORDS, EXAMPLES = range(2)
 
 
@@ -34,7 +34,7 @@ class TermClassCounts(NamedTuple):
     uses: Array  # USE records
     cells: Array  # CELL records, class by class
     spans: Array  # (classes, 2): where each class's cells start and end
-    totals: Array  # how many words and examples there were when the census was taken
+    totals: Array  # how many words and examples there were when they were last counted afresh
 
 
 def empty_term_counts(rows: Array, indptr: Array, vocabulary: int, classes: int) -> TermClassCounts:
