@@ -81,6 +81,34 @@ def test_an_unseen_subject_does_not_go_to_the_big_class(in_order):
     assert classifier.predict(tickets(200, 1, SUBJECTS[:3])[0]).labels.count(None) < 15
 
 
+def news_labels(seed):
+    """Learn three topics of unequal size, and return the labels for those and for a fourth.
+
+    As in news, all topics draw on one large vocabulary, and differ only in how often they use each word.
+    """
+    rng, lexicon = np.random.default_rng(seed), random.Random(seed)
+    words = np.array([word(lexicon) for _ in range(20_000)])
+    weights = rng.lognormal(0, 0.85, (4, len(words))) / np.arange(5, len(words) + 5)
+
+    def news(topic, count):
+        return list(map(" ".join, rng.choice(words, (count, 25), p=weights[topic] / weights[topic].sum())))
+
+    examples = [
+        (text, str(topic)) for topic, size in enumerate((600, 300, 100)) for text in news(topic, size)
+    ]
+    lexicon.shuffle(examples)
+    classifier = Classifier()
+    classifier.learn(*zip(*examples, strict=True))
+    known = [text for topic in range(3) for text in news(topic, 200)]
+    return classifier.predict(known).labels, classifier.predict(news(3, 500)).labels
+
+
+def test_a_new_topic_in_shared_words_abstains_more_often_than_it_goes_to_the_largest_class():
+    known, new = (np.concatenate(runs).tolist() for runs in zip(*map(news_labels, range(3)), strict=True))
+    assert new.count(None) > new.count("0")
+    assert known.count(None) < 0.15 * len(known)
+
+
 def test_names_and_numbers_do_not_make_a_known_subject_strange(trained):
     result = trained.predict(["Zebediah Okonkwo here, ref 83749: my new card has not arrived"])
     assert result.labels == ["card_delivery"]

@@ -20,7 +20,7 @@ from streamclf.models.protocol import UNFAMILIAR, ModelOutput
 IMPOSSIBLE = -1e30
 # A text is unfamiliar under this share of the usual margin: the first term, plus the second times the usual
 # share of unknown words. A model that still meets many new words has more to learn, and so is stricter.
-_LEAST_MARGIN, _PER_UNKNOWN, _MOST_UNKNOWN = 0.2, 0.8, 0.25
+_LEAST_MARGIN, _PER_UNKNOWN, _MOST_UNKNOWN = 0.2, 0.8, 0.22
 
 
 class Typical(NamedTuple):
