@@ -23,6 +23,9 @@ class LocalCluster:
             "transaction.state.log.replication.factor": str(size),
             "min.insync.replicas": majority,
             "transaction.state.log.min.isr": majority,
+            # A killed node then checks only its newest segments as it starts, however long the run.
+            "log.segment.bytes": str(8 << 20),
+            "log.flush.offset.checkpoint.interval.ms": "5000",
         }
         self.nodes: dict[int, LocalBroker] = {}
         for number, port in zip(numbers, ports, strict=False):

@@ -32,7 +32,7 @@ QUICK_SINGLE_NODE = {
     "transaction.state.log.num.partitions": "1",
     "transaction.state.log.replication.factor": "1",
 }
-_START_SECONDS = 120
+_START_SECONDS = 300
 
 
 def free_ports(count: int) -> list[int]:

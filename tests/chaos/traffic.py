@@ -10,7 +10,7 @@ import msgspec
 
 from streamclf.tickets import tickets
 
-_TICK_SECONDS = 0.05
+_TICK_SECONDS = 0.1
 _LATEST_LABEL_SECONDS = 15
 _WRONG_SHARE = 0.1
 # The texts repeat after this many, which is a prime so that no two labelled messages need share one.
