@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from streamclf.discovery.records import Cluster, Found, Window
+from streamclf.discovery.records import Found, Subject, Window
 from streamclf.settings.discovery import DiscoverySettings
 
 _TIMEOUT_SECONDS = 900
@@ -28,7 +28,7 @@ class ChildProcess:
         self._killed = False
 
     def discover(
-        self, window: Window, previous: Sequence[Cluster], settings: DiscoverySettings
+        self, window: Window, previous: Sequence[Subject], settings: DiscoverySettings
     ) -> list[Found]:
         """Start the child and wait for its clusters."""
         try:

@@ -27,6 +27,8 @@ class Window(NamedTuple):
     familiarity: "np.ndarray"
     # Texts that the model has learned, oldest first, with their labels: all of them, or some of each class.
     learned: Sequence[tuple[str, Label]] = ()
+    # The id of the last run, if no message has come since. Its clusters are then kept.
+    unchanged_since: str | None = None
 
 
 class Example(msgspec.Struct, frozen=True):
@@ -43,6 +45,8 @@ class Run(msgspec.Struct, frozen=True):
     window: list[tuple[int, int]]
     # Records of format 1 have no such field.
     format: int = 1
+    # The settings that shaped its clusters.
+    settings: str = ""
 
 
 class Cluster(msgspec.Struct, kw_only=True):
@@ -66,6 +70,16 @@ class Cluster(msgspec.Struct, kw_only=True):
     # Its heaviest words, by which a later run knows it again.
     signature: dict[str, float] = {}
     run: Run | None = None
+
+
+class Subject(NamedTuple):
+    """A cluster as it was read back from the clusters topic."""
+
+    cluster: Cluster
+    run: Run
+    # The hashes of the members' ids, most typical first, and the digests of their texts.
+    members: "np.ndarray"
+    digests: "np.ndarray"
 
 
 class Found(NamedTuple):

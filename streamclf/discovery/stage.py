@@ -13,7 +13,7 @@ from streamclf.discovery.child import ChildProcess, RunFailed
 from streamclf.discovery.records import FORMAT, MAX_CHARS, Found, Run, Window
 from streamclf.discovery.topic import Subjects, publish
 from streamclf.errors import BadInput, RetriableError
-from streamclf.labels.recent_messages import newest_messages
+from streamclf.labels.recent_messages import Message, newest_messages
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Reading
 from streamclf.runtime import Job
@@ -33,6 +33,8 @@ _PREDICTED_EACH_TURN = 500
 class _Traffic(NamedTuple):
     texts: dict[str, str]
     stretches: list[tuple[int, int]]
+    # The id of the last run, if no message has come since.
+    unchanged_since: str | None
 
 
 class Discovery:
@@ -44,6 +46,7 @@ class Discovery:
         self._context = context
         self.subjects = Subjects()
         self._settings = settings
+        self._shape = settings.discovery.model_dump_json(exclude={"period"})
         self._topic = names.clusters
         self._partitions = [
             TopicPartition(names.join, number) for number in range(log.manifest.join_partitions)
@@ -99,15 +102,17 @@ class Discovery:
 
     def _steps(self, replica: Replica) -> Generator[None, None, None]:
         """One run. Each `yield` gives the loop back to classification."""
-        traffic = yield from self._in_background(lambda: self._read(replica))
+        previous = yield from self._in_background(self._refreshed)
+        traffic = yield from self._in_background(lambda: self._read(replica, previous))
         clustered = hash(tuple(traffic.texts.items())), replica.version
         if clustered == self._clustered:
             return
-        previous = yield from self._in_background(self._refreshed)
-        found = (yield from self._cluster(traffic.texts, replica, previous)) if traffic.texts else []
+        found = (yield from self._cluster(traffic, replica, previous)) if traffic.texts else []
         if (yield from self._in_background(lambda: self._overtaken(replica, previous))):
             return
-        run = Run(uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches, FORMAT)
+        run = Run(
+            uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches, FORMAT, self._shape
+        )
         if found or previous.newest:
             publish(self._sender, self._topic, run, found, traffic.texts)
         self._clustered, self._tried_at = clustered, run.time
@@ -115,10 +120,10 @@ class Discovery:
             self._count(found, len(traffic.texts))
 
     def _cluster(
-        self, messages: dict[str, str], replica: Replica, previous: Subjects
+        self, traffic: _Traffic, replica: Replica, previous: Subjects
     ) -> Generator[None, None, list[Found]]:
         # By the model of today, since a subject that has been learned since is no longer new.
-        texts, parts = list(messages.values()), []
+        texts, parts = list(traffic.texts.values()), []
         for start in range(0, len(texts), _PREDICTED_EACH_TURN):
             parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_TURN]))
             yield
@@ -126,7 +131,9 @@ class Discovery:
         child = ChildProcess()
 
         def discover() -> list[Found]:
-            window = _window(messages, parts)._replace(learned=recent_texts(self._log, replica, MAX_CHARS))
+            window = _window(traffic.texts, parts)._replace(
+                learned=recent_texts(self._log, replica, MAX_CHARS), unchanged_since=traffic.unchanged_since
+            )
             return child.discover(window, previous.known, self._settings.discovery)
 
         try:
@@ -154,7 +161,7 @@ class Discovery:
             yield
         return ended.result()
 
-    def _read(self, replica: Replica) -> _Traffic:
+    def _read(self, replica: Replica, previous: Subjects) -> _Traffic:
         size = self._settings.discovery.window
         messages, read = newest_messages(self._transport, self._partitions, size, MAX_CHARS)
         oldest = self._runtime.now_ms() - self._settings.join.max_age * 1000
@@ -165,7 +172,21 @@ class Discovery:
             if one.timestamp >= oldest and not one.erased_by(replica.state.edits)
         }
         stretches = [(read[partition].start, read[partition].end) for partition in self._partitions]
-        return _Traffic(dict(list(texts.items())[-size:]), stretches)
+        return _Traffic(
+            dict(list(texts.items())[-size:]), stretches, self._unchanged_since(messages, previous)
+        )
+
+    def _unchanged_since(self, messages: list[Message], previous: Subjects) -> str | None:
+        """Return the last run's id if it read all of these messages, and its clusters can be kept."""
+        run = previous.run
+        if run is None or run.settings != self._shape or len(run.window) != len(self._partitions):
+            return None
+        all_listed = all(len(one.members) == one.cluster.size for one in previous.newest)
+        # A join topic that is made again starts its offsets anew, so the times are compared too.
+        all_read = all(
+            one.offset < run.window[one.partition][1] and one.timestamp <= run.time for one in messages
+        )
+        return run.id if all_listed and all_read else None
 
     def _refreshed(self) -> Subjects:
         return self.subjects.refreshed(self._transport, self._topic)

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import msgspec
 import numpy as np
-from numpy.typing import NDArray
 from xxhash import xxh32_intdigest
 
-from streamclf.discovery.records import MAX_CHARS, Cluster, Found, Run
+from streamclf.discovery.records import MAX_CHARS, Cluster, Found, Run, Subject
 from streamclf.ids import id_hashes
 from streamclf.labels.recent_messages import Message, OffsetRanges, read_messages
 from streamclf.training.edits import Edits
@@ -25,16 +24,9 @@ _NO_CLUSTER = -1
 _MAX_MEMBERS = 50_000
 _RECORDS_READ_BACK = 20_000
 _IDS_REMEMBERED = 5000
+_MEMBERS_REMEMBERED = 2_000_000
 
 _decode = msgspec.json.Decoder(Cluster).decode
-
-
-class Subject(NamedTuple):
-    cluster: Cluster
-    run: Run
-    # The hashes of the members' ids, most typical first, and the digests of their texts.
-    members: NDArray[np.uint64]
-    digests: NDArray[np.uint32]
 
 
 class Subjects(NamedTuple):
@@ -45,13 +37,13 @@ class Subjects(NamedTuple):
     run: Run | None = None
     newest: tuple[Subject, ...] = ()
     # The last record of each cluster id, oldest first.
-    known: tuple[Cluster, ...] = ()
+    known: tuple[Subject, ...] = ()
 
     def refreshed(self, transport: Transport, topic: str) -> "Subjects":
         partition = TopicPartition(topic, 0)
         first, end = transport.watermarks([partition])[partition]
         start = position = max(first, self.position, end - _RECORDS_READ_BACK)
-        run, newest, known = self.run, self.newest, {cluster.id: cluster for cluster in self.known}
+        run, newest, known = self.run, self.newest, {one.cluster.id: one for one in self.known}
         runs: dict[str, dict[int, Subject]] = {}
         for record in chain.from_iterable(scan(transport, {partition: OffsetRange(start, end)})):
             if (subject := _subject(record)) is None:
@@ -62,10 +54,27 @@ class Subjects(NamedTuple):
             if len(so_far) == subject.run.clusters:
                 run, position = subject.run, record.offset + 1
                 newest = tuple(runs.pop(run.id).values())
-                for cluster, *_ in newest:
-                    known.pop(cluster.id, None)
-                    known[cluster.id] = cluster
-        return Subjects(position, run, newest, tuple(known.values())[-_IDS_REMEMBERED:])
+                for one in newest:
+                    known.pop(one.cluster.id, None)
+                    known[one.cluster.id] = one
+                known = _bounded(known)
+        return Subjects(position, run, newest, tuple(known.values()))
+
+    def run_of(self, cluster_id: str) -> list[Subject]:
+        """Return the cluster's last record, and those of the same run that no later run has replaced."""
+        run = next((one.run for one in self.known if str(one.cluster.id) == cluster_id), None)
+        return [one for one in self.known if one.run == run]
+
+
+def _bounded(known: dict[int, Subject]) -> dict[int, Subject]:
+    """Drop the oldest ids, and the members of the older ones, so that memory stays bounded."""
+    kept, members = [], 0
+    for id_, one in islice(reversed(known.items()), _IDS_REMEMBERED):
+        members += len(one.members)
+        if members > _MEMBERS_REMEMBERED and len(one.members):
+            one = one._replace(members=np.empty(0, np.uint64), digests=np.empty(0, np.uint32))
+        kept.append((id_, one))
+    return dict(reversed(kept))
 
 
 def publish(sender: Sender, topic: str, run: Run, found: list[Found], window: Mapping[str, str]) -> None:

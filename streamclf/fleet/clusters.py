@@ -45,13 +45,12 @@ def list_clusters(context: Context) -> Clusters:
 def plan_promote(context: Context, cluster_id: int | str, label: str) -> PromotionPlan:
     label, upload = clean_name(label), Upload(context, "promote")
     transport, join_topic, edits = context.transport, context.topics.join, upload.replica.state.edits
-    newest = Subjects().refreshed(transport, context.topics.clusters).newest
-    newest = without_erased(transport, join_topic, newest, edits)
-    subject = next((subject for subject in newest if str(subject.cluster.id) == str(cluster_id)), None)
+    # A run may have ended since the cluster was listed, and its last record is the one that was shown.
+    run = Subjects().refreshed(transport, context.topics.clusters).run_of(str(cluster_id))
+    shown = without_erased(transport, join_topic, run, edits)
+    subject = next((subject for subject in shown if str(subject.cluster.id) == str(cluster_id)), None)
     if subject is None:
-        raise StreamclfError(
-            f"the newest run has no cluster {cluster_id}; `streamclf clusters list` shows those it has"
-        )
+        raise StreamclfError(f"there is no cluster {cluster_id}; `streamclf clusters list` shows the newest")
     texts = member_texts(transport, join_topic, subject, edits)
     if not texts:
         raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")

@@ -107,3 +107,30 @@ def test_an_export_goes_through_a_link_or_a_named_pipe(run, fleet, tmp_path):
     with os.fdopen(os.open(pipe, os.O_RDONLY | os.O_NONBLOCK)) as reader:
         run(fleet, "model", "export", pipe)
         assert reader.read() == export
+
+
+@pytest.mark.parametrize("traffic", [0, 300])
+def test_a_list_can_be_promoted_to_its_end_across_a_discovery_run(run, traffic):
+    fleet = MemoryFleet(discovery__period=5, discovery__window=300)
+    worker = fleet.start()
+    fleet.send("messages", *({"text": text} for text in tickets(300)[0]))
+    fleet.run(8)
+    listed = {one["id"]: one["size"] for one in json.loads(run(fleet, "clusters", "list", "--json"))}
+
+    def promote(id_):
+        return json.loads(run(fleet, "clusters", "promote", id_, f"class {id_}", "--yes", "--json"))["sent"]
+
+    first, second, *rest = listed
+    sent = {first: promote(first), second: promote(second)}
+    fleet.stop(worker)
+    fleet.start()
+    fleet.send("messages", *({"text": "zebra crossing outage"} for _ in range(traffic)))
+    fleet.run(8)
+    after = json.loads(run(fleet, "clusters", "list", "--json"))
+    if traffic:
+        assert not listed.keys() & {one["id"] for one in after}
+    else:
+        assert {one["id"]: one["size"] for one in after} == listed
+        assert not any(one["new"] for one in after)
+        assert not {first, second} & {one["id"] for one in after if one["novel"]}
+    assert sent | {id_: promote(id_) for id_ in rest} == listed

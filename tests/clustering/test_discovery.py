@@ -1,6 +1,8 @@
+import itertools
 import pickle
 import random
 import string
+from collections import defaultdict
 
 import msgspec
 import numpy as np
@@ -9,7 +11,8 @@ import pytest
 from streamclf.classifier import Classifier
 from streamclf.discovery import grouping, novelty
 from streamclf.discovery.discovery import discover
-from streamclf.discovery.records import Cluster, Window
+from streamclf.discovery.records import Cluster, Run, Subject, Window
+from streamclf.ids import id_hashes
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, tickets
 from tests.clustering.texts import TWO_SUBJECTS, threads
@@ -23,6 +26,7 @@ class Runs:
 
     def __init__(self, examples=600):
         self.classifier, self.learned, self.topic = Classifier(), [], {}
+        self.numbers = itertools.count()
         self.teach(*tickets(examples, seed=9))
 
     def teach(self, texts, labels):
@@ -31,15 +35,21 @@ class Runs:
 
     def window(self, texts):
         said = self.classifier.predict(texts)
-        ids = [f"m{i}" for i in range(len(texts))]
+        copies = defaultdict(itertools.count)
+        # A message keeps its id in every slice of the traffic, and an equal text elsewhere has another.
+        ids = [f"{id(text)} {next(copies[id(text)])}" for text in texts]
         return Window(ids, texts, said.labels, said.guesses, said.confidences, said.familiarity, self.learned)
 
     def run(self, texts, **changes):
-        previous = [msgspec.json.decode(record, type=Cluster) for record in self.topic.values()]
-        found = discover(self.window(texts)._replace(**changes), previous, DiscoverySettings())
-        for cluster, _ in found:
+        previous = [
+            Subject(msgspec.json.decode(record, type=Cluster), run, members, members[:0])
+            for record, run, members in self.topic.values()
+        ]
+        window, run = self.window(texts)._replace(**changes), Run(str(next(self.numbers)), 0, 0, [])
+        found = discover(window, previous, DiscoverySettings())
+        for cluster, members in found:
             self.topic.pop(cluster.id, None)
-            self.topic[cluster.id] = msgspec.json.encode(cluster)
+            self.topic[cluster.id] = msgspec.json.encode(cluster), run, id_hashes(window.ids)[members]
         return found
 
 
@@ -82,6 +92,17 @@ def test_a_promoted_subject_keeps_its_id_and_is_no_longer_novel():
     after = runs.run(TRAFFIC + SCAMS[200:])
     assert not any(one.novel for one, _ in after)
     assert ids_by_label(after)["scams"] == cluster.id
+
+
+def test_an_id_does_not_pass_to_a_cluster_that_has_many_other_messages_of_the_same_window():
+    runs = Runs(examples=0)
+    whole = runs.run(TRAFFIC[:1200])[0].cluster
+    _, run, members = runs.topic[whole.id]
+    runs.topic[whole.id] = msgspec.json.encode(msgspec.structs.replace(whole, size=20)), run, members[:20]
+    after = runs.run(TRAFFIC[:1200])
+    assert after[0].cluster.size == whole.size
+    assert after[0].cluster.id not in range(1, len(after) + 1)
+    assert sorted(cluster.id for cluster, _ in after[1:]) == list(range(2, len(after) + 1))
 
 
 def test_to_an_untrained_model_every_subject_is_new():

@@ -71,7 +71,11 @@ def test_a_run_that_finds_nothing_replaces_the_one_before_and_keeps_its_ids(taug
         fleet.send("messages", *({"text": ""} for _ in range(100)))
     fleet.run(15)
     after = Subjects().refreshed(fleet.transport, "streamclf.clusters")
-    assert (len(before.newest) > 1, after.newest, after.known) == (True, (), before.known)
+    assert (len(before.newest) > 1, after.newest, [one.cluster for one in after.known]) == (
+        True,
+        (),
+        [one.cluster for one in before.known],
+    )
     assert gauge(fleet.services[0], catalogue.CLUSTERS) == 0
     assert [(row["id"], row["size"]) for row in fleet.rows("clusters")[len(before.newest) :]] == [(-1, 0)]
 

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamclf.discovery.records import Cluster
-from streamclf.discovery.topic import Subject, Subjects
+from streamclf.discovery.records import Cluster, Subject
+from streamclf.discovery.topic import Subjects
 from streamclf.errors import StreamclfError
 from streamclf.fleet import Fleet
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
