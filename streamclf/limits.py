@@ -21,5 +21,7 @@ MAX_PASSTHROUGH_BYTES, MAX_PASSTHROUGH_GROWTH = 32 * 1024, 16
 MAX_ROW_CHARS = 8 * MAX_RECORD_BYTES
 # Unpacked. A sheet is held whole, since its cells point into one table of strings.
 MAX_WORKBOOK_BYTES = 1 << 30
+# A JSON object that holds all of the rows is decoded whole.
+MAX_WRAPPED_JSON_CHARS = 128 * 1024 * 1024
 MAX_CLUSTERED_ROWS = 2_000_000
 MAX_CLUSTERS = 10_000

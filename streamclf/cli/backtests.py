@@ -41,7 +41,7 @@ def run_over(
     for rows in rows_of(path, columns, labelled=True, action=action, order_matters=order_matters):
         for backtest in list(backtests):
             try:
-                step(backtest, LabelledRows(rows.items, rows.labels, rows.numbers, rows.guessed))
+                step(backtest, LabelledRows(rows.items, rows.labels, rows.numbers, rows.guessed, rows.ids))
             except UnlearnableRow as refusal:
                 if backtest is backtests[0]:
                     raise BadInput(f"{name_of(path)}, {refusal}") from None

@@ -10,6 +10,7 @@ from streamclf.cli.label_stats import LabelStats
 from streamclf.cli.terminal import note, notes
 from streamclf.errors import BadInput
 from streamclf.formats.files import ReadOptions, Rows, read_rows
+from streamclf.formats.files.writing import is_table_name
 from streamclf.wording import counted
 
 # This path stands for standard input or output.
@@ -20,17 +21,25 @@ def name_of(path: Path) -> str:
     return "standard input" if path == PIPE else path.name
 
 
-def check_files(*inputs: Path | None, report: Path | None = None) -> None:
+def check_files(*inputs: Path | None, report: Path | None = None, errors: Path | None = None) -> None:
     """Refuse now what would otherwise fail after all the work."""
     if inputs.count(PIPE) > 1:
         raise BadInput("only one of the files can be standard input")
-    if report and not report.parent.is_dir():
-        raise BadInput(f"cannot write the report: there is no folder {report.parent}")
-    for path in filter(None, inputs):
-        if path != PIPE and not path.exists():
+    files = [path for path in inputs if path and path != PIPE]
+    for path in files:
+        if not path.exists():
             raise BadInput(f"there is no file {path}")
-        if report and report.resolve() == path.resolve():
-            raise BadInput(f"the report would overwrite {report}, which is being read")
+    if report and errors and report.resolve() == errors.resolve():
+        raise BadInput("the report and the errors need a file each")
+    for what, output in {"the report": report, "the errors": errors}.items():
+        if output and not output.parent.is_dir():
+            raise BadInput(f"cannot write {what}: there is no folder {output.parent}")
+        if output and output.exists() and any(map(output.samefile, files)):
+            raise BadInput(f"{what} would overwrite {output}, which is being read")
+    if errors == PIPE:
+        raise BadInput("the scores go to standard output, so --errors needs a file's name")
+    if errors:
+        is_table_name(errors)
 
 
 def rows_of(
@@ -62,19 +71,15 @@ def rows_of(
         for rows in read_rows(path, columns, labelled=labelled, on_progress=advance, on_remark=note):
             unlabelled += rows.unlabelled
             count += len(rows.items)
-            stats.add(rows.labels)
+            stats.add(rows)
             if rows.items:
                 yield rows
     if unlabelled:
         note(f"{name_of(path)}: skipped {counted(unlabelled, 'row')} with no label")
     if labelled and not count:
         raise BadInput(f"{name_of(path)} has no labelled rows")
-    if joined := stats.joined_label():
-        label, separator = joined
-        note(
-            f"{name_of(path)}: {label!r} is read as one class; "
-            f"to read it as several, pass --label-separator '{separator}'"
-        )
+    for remark in stats.remarks():
+        note(f"{name_of(path)}: {remark}")
     if order_matters and stats.is_grouped():
         note(
             f"{name_of(path)}: its rows are grouped by label, which skews these scores; "

@@ -51,12 +51,19 @@ FLEET = ("bootstrap", "name", "client", "input", "model")
 _COLUMNS = {
     "id_column": _Flag("id", str, "NAME", "The rows' ids. By default id, if there is one."),
     "text_column": _Flag("text", list[str], "NAME", "The text. By default text. Repeat it to join several."),
-    "label_column": _Flag("label", str, "NAME", "The true label. By default label, or labels for several."),
+    "label_column": _Flag(
+        "label", list[str], "NAME", "The true label. By default label or labels. Repeatable."
+    ),
     "label_separator": _Flag("label_separator", str, "TEXT", "Splits a cell into several labels."),
+    "literal_labels": _Flag(
+        "literal_labels", bool, None, "Take each label as it is written, even NA or a#b."
+    ),
     "features": _Flag(
         "features", bool, None, "Read all columns but the id and label as structured features."
     ),
-    "sheet": _Flag("sheet", str, "NAME", "The sheet of a workbook."),
+    "sheet": _Flag("sheet", str, "NAME", "The sheet of a workbook, or the list within a JSON object."),
+    "no_header": _Flag("no_header", bool, None, "The first row is data. Columns go by position, from 1."),
+    "skip_bad_rows": _Flag("skip_bad_rows", bool, None, "Skip and count the rows that cannot be read."),
     "encoding": _Flag("encoding", str, "NAME", "Such as cp1252 or utf-16. By default utf-8."),
 }
 
@@ -80,8 +87,19 @@ def with_fleet(command: Command) -> Command:
 
 
 def with_columns(command: Command) -> Command:
-    """Give a command the flags that describe a file. Its parameter `columns` gets the result."""
-    return _with_flags(command, "columns", _columns, _COLUMNS)
+    """Give a command the flags that describe a file. Its parameter `columns` gets the result.
+
+    The command must also take `settings` or `fleet`, whose field mapping applies where no flag does.
+    """
+
+    @functools.wraps(command)
+    def with_mapping(columns: "ReadOptions", **given: Any) -> None:
+        from streamclf.formats.files import ConfiguredFields
+
+        settings = given["settings"] if "settings" in given else given["fleet"].settings
+        command(columns=columns._replace(configured=ConfiguredFields.of(settings)), **given)
+
+    return _with_flags(with_mapping, "columns", _columns, _COLUMNS)
 
 
 def with_selection(command: Command) -> Command:
@@ -116,6 +134,8 @@ def _columns(given: dict[str, Any]) -> "ReadOptions":
 
     if given["features"] and given["text"]:
         raise typer.BadParameter("pass either --features or --text-column")
+    if given["literal_labels"] and given["label_separator"]:
+        raise typer.BadParameter("pass either --literal-labels or --label-separator")
     return ReadOptions(**{field: value for field, value in given.items() if value})
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from streamclf.classifier import Classifier, Predictions
 from streamclf.errors import BadInput
+from streamclf.evaluation.mistakes import Mistakes
 from streamclf.evaluation.scorecard import Scorecard, Scores
 from streamclf.examples import Item, Label
 
@@ -25,6 +26,7 @@ class LabelledRows(NamedTuple):
     """These row numbers go into error messages."""
     guessed: Sequence[bool] | None = None
     """This flags the labels that are guesses, which are learned but not scored. None flags no label."""
+    ids: Sequence[str | None] | None = None
 
 
 class UnlearnableRow(BadInput):
@@ -41,10 +43,12 @@ class Backtest:
         """This scores the rows that were predicted before they were learned."""
         self.held_out = Scorecard()
         """This scores the rows that were never learned."""
+        self.mistakes: Mistakes | None = None
+        """While this is set, it gets each scored row whose best guess is wrong."""
         self.learned = 0
         self.seconds = 0.0
         self._delay = delay
-        self._waiting: deque[tuple[Item, Label, int, bool]] = deque()
+        self._waiting: deque[tuple[Item, Label, int, bool, str | None]] = deque()
 
     @property
     def scorecard(self) -> Scorecard:
@@ -67,13 +71,14 @@ class Backtest:
             return
         with self._learning(rows):
             predictions = self.classifier.test_then_learn(
-                rows.items, rows.labels, top_k=_ranked(rows.labels), guessed=rows.guessed
+                rows.items, rows.labels, top_k=self._ranked(rows.labels), guessed=rows.guessed
             )
-        _score(rows, predictions, self.progressive)
+        self._score(rows, predictions, self.progressive)
 
     def _test_then_wait(self, rows: LabelledRows) -> None:
         group = max(1, self._delay // GROUPS_PER_DELAY)
         columns: list[Sequence[Any]] = [*rows[:3], rows.guessed or [False] * len(rows.items)]
+        columns.append(rows.ids or [None] * len(rows.items))
         start = 0
         while start < len(rows.items):
             end = start + self._delay + group - len(self._waiting)
@@ -86,9 +91,9 @@ class Backtest:
 
     def _predict(self, rows: LabelledRows, scorecard: Scorecard) -> None:
         started = time.process_time()
-        predictions = self.classifier.predict(rows.items, top_k=_ranked(rows.labels))
+        predictions = self.classifier.predict(rows.items, top_k=self._ranked(rows.labels))
         self.seconds += time.process_time() - started
-        _score(rows, predictions, scorecard)
+        self._score(rows, predictions, scorecard)
 
     @contextmanager
     def _learning(self, rows: LabelledRows) -> Iterator[None]:
@@ -104,14 +109,32 @@ class Backtest:
         self.seconds += time.process_time() - started
         self.learned += len(rows.items)
 
+    def _score(self, rows: LabelledRows, predictions: Predictions, scorecard: Scorecard) -> None:
+        """Score the rows whose labels people gave."""
+        if rows.guessed and any(rows.guessed):
+            scored = [i for i, guessed in enumerate(rows.guessed) if not guessed]
+            if not scored:
+                return
+            rows = LabelledRows._make(column and [column[i] for i in scored] for column in rows)
+            predictions = predictions.take(scored)
+        right = scorecard.add(rows.labels, predictions)
+        if self.mistakes is not None:
+            for index in (index for index, is_right in enumerate(right) if not is_right):
+                self.mistakes.add(_mistake(rows, predictions, index))
 
-def _score(rows: LabelledRows, predictions: Predictions, scorecard: Scorecard) -> None:
-    """Score the rows whose labels people gave."""
-    if not rows.guessed:
-        scorecard.add(rows.labels, predictions)
-    elif scored := [i for i, guessed in enumerate(rows.guessed) if not guessed]:
-        scorecard.add([rows.labels[i] for i in scored], predictions.take(scored))
+    def _ranked(self, labels: Sequence[Label]) -> int:
+        multi_label = self.classifier.multi_label or (labels and isinstance(labels[0], list))
+        return RANKED_CLASSES_IF_MULTI_LABEL if multi_label else RANKED_CLASSES
 
 
-def _ranked(labels: Sequence[Label]) -> int:
-    return RANKED_CLASSES_IF_MULTI_LABEL if labels and isinstance(labels[0], list) else RANKED_CLASSES
+def _mistake(rows: LabelledRows, predictions: Predictions, index: int) -> dict[str, Any]:
+    item, confidence = rows.items[index], predictions.confidences[index]
+    return {
+        "row": rows.numbers[index],
+        "id": rows.ids[index] if rows.ids else None,
+        "text" if isinstance(item, str) else "features": item,
+        "label": rows.labels[index],
+        "guess": predictions.guesses[index],
+        "confidence": round(min(confidence, default=0.0) if isinstance(confidence, list) else confidence, 4),
+        "abstained": predictions.reasons[index],
+    }

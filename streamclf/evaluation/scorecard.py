@@ -87,8 +87,11 @@ class Scorecard:
         self._groups: dict[str, int] = {}
         self._class_names: dict[str, str] = {}
 
-    def add(self, labels: Sequence[Label], predictions: "Predictions") -> None:
-        """Score a batch. Without `predictions.top`, break-even points rank only the best guesses."""
+    def add(self, labels: Sequence[Label], predictions: "Predictions") -> list[bool]:
+        """Score a batch, and return whether each best guess is right.
+
+        Without `predictions.top`, break-even points rank only the best guesses.
+        """
         self._multi_label |= any(isinstance(guess, list) for guess in predictions.guesses)
         actual, guessed = _hashable(labels), _hashable(predictions.guesses)
         outcomes = Counter(zip(actual, guessed, _hashable(predictions.labels), strict=True))
@@ -110,6 +113,7 @@ class Scorecard:
         # Classes with no chance fill up a short ranking, even those that the model has yet to learn.
         ranked = [[scored for scored in row if scored[1] > 0] for row in predictions.top or best]
         self._by_class.add(*self._flattened(ranked, expected))
+        return right
 
     def _count_confusions(self, truth: _HashableLabel, guess: _HashableLabel, count: int) -> None:
         for name in (*names_of(truth), *names_of(guess)):

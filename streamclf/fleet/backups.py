@@ -4,26 +4,34 @@ import gzip
 import io
 import tempfile
 import zlib
+from codecs import BOM_UTF8
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import chain
 from os import PathLike
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
+
+import msgspec
 
 from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput, StreamclfError
+from streamclf.examples import names_of
 from streamclf.fleet.context import Context, Plan
 from streamclf.fleet.teaching import Sent, Upload
+from streamclf.formats.files.rows import LABELLED, PROMOTED, SOURCE_COLUMN
+from streamclf.formats.files.writing import is_table_name, write_rows, writing
 from streamclf.limits import MAX_ROW_CHARS
-from streamclf.training.export import read_export, write_export
-from streamclf.training.records import Example, Forget
+from streamclf.training.export import final_examples, read_export, write_export
+from streamclf.training.records import Example, Forget, Rank
 from streamclf.training.writer import Refused
 
 File = str | PathLike[str] | IO[bytes]
 
 _GZIP_FIRST_BYTE = b"\x1f"
+_TABLE_STARTS = (b"PAR1", SOURCE_COLUMN.encode())
 
 
 @dataclass(frozen=True)
@@ -44,8 +52,39 @@ class ImportPlan(Plan):
 
 
 def export(context: Context, file: File) -> int:
-    with _writing(Path(file)) if isinstance(file, str | PathLike) else nullcontext(file) as output:
+    """Write the whole log as JSON Lines, or one row an example if the file's name is a table's."""
+    path = Path(file) if isinstance(file, str | PathLike) else None
+    if path and is_table_name(path):
+        return _export_table(context, path)
+    with writing(path) if path else nullcontext(cast("IO[bytes]", file)) as output:
         return write_export(context.log, context.settings, output)
+
+
+def _export_table(context: Context, path: Path) -> int:
+    # The columns depend on all of the examples, so the rows wait in a file.
+    with tempfile.TemporaryFile() as spool:
+        has_features = has_lists = False
+        for example in final_examples(context.log, context.settings):
+            has_features |= example.features is not None
+            has_lists |= isinstance(example.label, list)
+            spool.write(msgspec.json.encode(_table_row(example)) + b"\n")
+        types: dict[str, type] = {SOURCE_COLUMN: str, "id": str, "text": str}
+        types |= {"features": dict} if has_features else {}
+        types |= {"labels": list} if has_lists else {"label": str}
+        spool.seek(0)
+        return write_rows(path, types, map(msgspec.json.decode, spool))
+
+
+def _table_row(example: Example) -> dict[str, Any]:
+    """Return an example's cells. A table takes either `label` or `labels` from them."""
+    return {
+        SOURCE_COLUMN: PROMOTED if example.stamp.rank == Rank.GUESSED else LABELLED,
+        "id": example.id,
+        "text": example.text,
+        "features": example.features,
+        "label": example.label,
+        "labels": names_of(example.label),
+    }
 
 
 def plan_import(context: Context, lines: Iterable[bytes]) -> ImportPlan:
@@ -75,36 +114,17 @@ def reading(file: File) -> Iterator[Iterable[bytes]]:
                 gzipped = buffered.peek(1).startswith(_GZIP_FIRST_BYTE)
                 stream = gzip.GzipFile(fileobj=buffered) if gzipped else buffered
                 # No export has a longer line, so the piece of one that is read is refused as damaged.
-                yield iter(partial(stream.readline, MAX_ROW_CHARS), b"")
+                lines = iter(partial(stream.readline, MAX_ROW_CHARS), b"")
+                first = next(lines, b"")
+                if first.removeprefix(BOM_UTF8).lstrip(b'"').startswith(_TABLE_STARTS):
+                    raise BadInput(
+                        "import needs the JSON Lines form, from `model export FILE.jsonl`; this is a table, "
+                        "which has no history, so send it with `teach`"
+                    )
+                yield chain([first], lines)
             finally:
                 buffered.detach()
     except (OSError, EOFError, zlib.error) as error:
         raise StreamclfError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
     except BadInput as fault:
         raise BadInput(f"{fault}; nothing was sent") from None
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[IO[bytes]]:
-    # A named pipe or a device has to stay what it is.
-    in_place = path.exists() and not path.is_file()
-    try:
-        with nullcontext(path) if in_place else _replacing(path) as target, _create(target) as file:
-            yield file
-    except OSError as error:
-        raise StreamclfError(f"cannot write {path}: {error.strerror}") from None
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Give a path that replaces this one once it is written whole. A link stays a link."""
-    real = path.resolve()
-    with tempfile.TemporaryDirectory(dir=real.parent, prefix=".export-") as folder:
-        draft = Path(folder) / path.name
-        draft.touch(mode=0o600)
-        yield draft
-        draft.replace(real)
-
-
-def _create(path: Path) -> IO[bytes]:
-    return cast("IO[bytes]", gzip.open(path, "wb", 6) if path.suffix.lower() == ".gz" else path.open("wb"))

@@ -163,7 +163,10 @@ class Fleet:
         return edits.plan_prune(self._context(), before)
 
     def export(self, file: backups.File) -> int:
-        """Back up the training log to a path or a binary file. Return how many examples have a label."""
+        """Back up the training log to a path or a binary file. Return how many examples have a label.
+
+        A path that ends in .csv, .tsv or .parquet gets one row an example, which is not a backup.
+        """
         return backups.export(self._context(), file)
 
     def import_(self, file: backups.File) -> teaching.Sent:

@@ -105,7 +105,7 @@ def _all_text(cells: Column) -> bool:
     return True
 
 
-def _as_integer(cell: object) -> object:
+def as_integer(cell: object) -> object:
     """Turn 7.0 into 7, as databases and data frames mean it. Past 2**53, a float has lost digits."""
     if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
         return int(cell)
@@ -115,7 +115,7 @@ def _as_integer(cell: object) -> object:
 
 
 def _id(cell: object) -> str | None:
-    cell = _as_integer(cell)
+    cell = as_integer(cell)
     if type(cell) not in (str, int):
         raise BadInput(f"an id must be text or an integer, not {describe_type(cell)}")
     text = str(cell)
@@ -139,7 +139,7 @@ def _check_size(text: str) -> None:
 def _label(cell: object) -> Label | None:
     if cell != cell or (isinstance(cell, str) and not cell.strip()):
         return None
-    return clean_label(_as_integer(cell))
+    return clean_label(as_integer(cell))
 
 
 def _features(cell: object) -> Features:

@@ -59,6 +59,13 @@ def write_export(log: TrainingLog, settings: Settings, file: IO[bytes]) -> int:
     return labelled
 
 
+def final_examples(log: TrainingLog, settings: Settings) -> Iterator[Example]:
+    """Yield each example that has a label once, with its last label."""
+    for row in _rows(log, settings):
+        if (row.label is not None or row.labels is not None) and isinstance(one := _stored(row), Example):
+            yield one
+
+
 def read_export(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]]:
     """Yield each row with its number. Only the end shows that the file is whole, so act on none before."""
     whole = False
@@ -70,7 +77,7 @@ def read_export(lines: Iterable[bytes]) -> Iterator[tuple[int, Example | Forget]
             except (ValueError, RecursionError) as fault:
                 raise BadInput(
                     f"row {number} is damaged, or not from `model export` ({fault}); "
-                    "for other files use `teach`"
+                    "import needs the JSON Lines form, so for other files use `teach`"
                 ) from None
             whole = row.streamclf.last
     if not whole:

@@ -33,9 +33,9 @@ def workbook(**sheets):
     return content.getvalue()
 
 
-def parquet(rows, **options):
+def parquet(rows, schema=None, **options):
     content = io.BytesIO()
-    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows), content, **options)
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(rows, schema), content, **options)
     return content.getvalue()
 
 

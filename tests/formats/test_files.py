@@ -110,18 +110,31 @@ def test_a_table_of_attributes_is_read_as_features_with_a_remark(read, suffix):
     assert "read as features: 'outlook', 'degrees', 'windy'" in remarks[0]
 
 
+@every_format
 @pytest.mark.parametrize(
-    "texts",
-    [["my card is late", "refund"], ["信用卡丢了", "退款"], [f"product{number}" for number in range(30)]],
-    ids=["phrases", "unspaced", "words"],
+    "texts", [["my card is late", "refund"], ["信用卡丢了", "我想申请退款"]], ids=["phrases", "unspaced"]
 )
-def test_a_misnamed_text_column_is_not_taken_for_a_feature(read, texts):
-    content = WRITERS["csv"]([{"message": text, "channel": "web", "label": "a"} for text in texts])
+def test_the_only_column_of_prose_is_the_text(read, suffix, texts):
+    content = WRITERS[suffix]([{"message": text, "channel": "web", "label": "a"} for text in texts])
+    remarks = []
+    assert read(content, f"rows.{suffix}", on_remark=remarks.append).items == texts
+    assert "'message' is read as the text" in remarks[0]
+    assert read(content, f"rows.{suffix}", features=True).items[0] == {"message": texts[0], "channel": "web"}
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"message": f"product{number}", "channel": "web", "label": "a"} for number in range(30)],
+        [{"message": "my card is late", "reply": "we have sent another", "label": "a"}],
+    ],
+    ids=["words", "two of prose"],
+)
+def test_a_doubtful_text_column_is_not_guessed(read, rows):
     with pytest.raises(
         BadInput, match=r"no column 'text', only 'message'.*--text-column, or pass --features"
     ):
-        read(content)
-    assert read(content, features=True).items[0] == {"message": texts[0], "channel": "web"}
+        read(WRITERS["csv"](rows))
 
 
 @pytest.mark.parametrize("suffix", ["jsonl", "json", "parquet"])
@@ -172,7 +185,6 @@ def test_json_as_it_is_really_written(read, name, content):
         ("rows.json", b'[{"text": "a", "label": "x"}, "b"]', "row 2: expected a JSON object, not text"),
         ("rows.jsonl", json_lines({f"n{n}": 1, "label": 1} for n in range(5000)), "share too few columns"),
         ("rows.json", b"[" * 100_000, "nested more than 64"),
-        ("rows.json", b'{"data": [{"text": "a", "label": "x"}]}', "no column 'label', only 'data'"),
         ("rows.csv.gz", gzip.compress(b"text,label\na,b\n")[:-9], "gzip data is damaged or cut short"),
         ("rows.parquet", b"PAR1 and no more", "Parquet file cannot be read"),
         ("rows.xlsx", b"PK\x03\x04 and no more", "cannot be read as a workbook"),

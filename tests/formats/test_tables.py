@@ -78,7 +78,7 @@ def test_another_encoding_is_refused_until_it_is_named(read, encoding):
     [
         ('"a, b"', ["a", "b"]),
         ("a;b|A", ["a", "b"]),
-        ("a", ["a"]),
+        ("a", "a"),
         ('"[""a, b"", ""\\u00e9""]"', ["a, b", "é"]),
         ("\"['a', 'b']\"", ["a", "b"]),
         ("[1 2]", ["1", "2"]),

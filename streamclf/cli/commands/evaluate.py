@@ -1,5 +1,6 @@
 """`streamclf evaluate`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,6 +9,7 @@ import typer
 from streamclf.cli.app import app
 from streamclf.cli.options import Json, with_columns, with_settings
 from streamclf.errors import BadInput
+from streamclf.wording import counted
 
 if TYPE_CHECKING:
     from streamclf.formats.files import ReadOptions
@@ -16,6 +18,10 @@ if TYPE_CHECKING:
 File = Annotated[Path, typer.Argument(metavar="FILE", help="Labelled rows, or - for standard input.")]
 Test = Annotated[Path | None, typer.Option(metavar="FILE", help="Learn the first file, and score this one.")]
 Report = Annotated[Path | None, typer.Option(metavar="X.html", help="Also write a page with charts.")]
+Errors = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Write the wrongly predicted rows: .csv, .jsonl or .parquet."),
+]
 Compare = Annotated[bool, typer.Option("--compare", help="Also run every other model that suits the file.")]
 Delay = Annotated[int, typer.Option(metavar="ROWS", min=0, help="Learn each label this many rows late.")]
 Rules = Annotated[bool, typer.Option("--rules", help="Print the rules of --model tree.")]
@@ -34,6 +40,7 @@ def evaluate(
     test: Test = None,
     json: Json = False,
     report: Report = None,
+    errors: Errors = None,
     compare: Compare = False,
     delay: Delay = 0,
     rules: Rules = False,
@@ -50,27 +57,42 @@ def evaluate(
     from streamclf.cli.backtests import backtests_for, run_over
     from streamclf.cli.files import check_files, name_of
     from streamclf.cli.reports.evaluation import EvaluationReport
+    from streamclf.cli.reports.mistakes import write_mistakes
+    from streamclf.cli.terminal import note
     from streamclf.evaluation.backtest import Backtest
+    from streamclf.evaluation.mistakes import Mistakes
 
-    check_files(file, test, report=report)
+    check_files(file, test, report=report, errors=errors)
     backtests = backtests_for(settings, compare=compare, delay=delay)
     main = backtests[0]
-    if test is None:
-        run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating", order_matters=True)
-        late = f" {delay:,} rows later" if delay else ""
-        method = f"predicted each of {main.scorecard.confusion.total:,} rows, and learned it{late or ' next'}"
-    else:
-        # The page's learning curve comes from predicting the rows on the way. The model is the same.
-        run_over(file, columns, backtests, Backtest.test_then_learn if report else Backtest.learn, "Learning")
-        run_over(test, columns, backtests, Backtest.test, "Scoring")
-        method = f"learned {main.learned:,} rows, and was scored on {main.scorecard.confusion.total:,} others"
+    with Mistakes() if errors else nullcontext() as mistakes:
+        if test is None:
+            main.mistakes = mistakes
+            run_over(file, columns, backtests, Backtest.test_then_learn, "Evaluating", order_matters=True)
+            late = f"{delay:,} rows later" if delay else "next"
+            method = f"predicted each of {main.scorecard.confusion.total:,} rows, and learned it {late}"
+        else:
+            # The page's learning curve comes from predicting the rows on the way. The model is the same.
+            run_over(
+                file, columns, backtests, Backtest.test_then_learn if report else Backtest.learn, "Learning"
+            )
+            main.mistakes = mistakes
+            columns = columns._replace(known_classes=list(main.classifier.classes))
+            run_over(test, columns, backtests, Backtest.test, "Scoring")
+            method = (
+                f"learned {main.learned:,} rows, and was scored on {main.scorecard.confusion.total:,} others"
+            )
 
-    if not main.scorecard.confusion.total:
-        raise BadInput(f"every row of {name_of(test or file)} was promoted; only a person's label is scored")
-    tree_rules = main.classifier.rules() if rules else None
-    evaluation = EvaluationReport(backtests, f"The model {main.name} {method}.", beta, tree_rules)
-    if report:
-        evaluation.write_page(report, name_of(test or file), settings.model.target_precision)
+        if not main.scorecard.confusion.total:
+            raise BadInput(
+                f"every row of {name_of(test or file)} was promoted; only a person's label is scored"
+            )
+        tree_rules = main.classifier.rules() if rules else None
+        evaluation = EvaluationReport(backtests, f"The model {main.name} {method}.", beta, tree_rules)
+        if errors and mistakes is not None:
+            note(f"Wrote {counted(write_mistakes(errors, mistakes), 'wrongly predicted row')} to {errors}.")
+        if report:
+            evaluation.write_page(report, name_of(test or file), settings.model.target_precision)
     if json:
         evaluation.print_json()
     else:

@@ -41,10 +41,13 @@ def export(
     fleet: "Fleet",
     file: Annotated[
         Path,
-        typer.Argument(metavar="FILE", help="JSON Lines; gzipped if it ends in .gz; - for standard output."),
+        typer.Argument(
+            metavar="FILE",
+            help="JSON Lines, or .csv or .parquet; gzipped if it ends in .gz; - for standard output.",
+        ),
     ],
 ) -> None:
-    """Back up the training log. `evaluate` and `teach` read the file too."""
+    """Back up the training log, or write its examples as a table. `evaluate` and `teach` read either."""
     from streamclf.cli.files import PIPE
     from streamclf.cli.terminal import notes
 
@@ -58,7 +61,7 @@ def export(
 def import_(
     fleet: "Fleet",
     file: Annotated[
-        Path, typer.Argument(metavar="FILE", help="A file from `model export`, or - for standard input.")
+        Path, typer.Argument(metavar="FILE", help="JSON Lines from `model export`, or - for standard input.")
     ],
     yes: Yes = False,
     json: Json = False,

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -10,12 +10,18 @@ from streamclf.cli import terminal
 from streamclf.cli.reports.charts import Chart, count_axis, percent_axis
 from streamclf.cli.reports.figures import percent
 from streamclf.evaluation.backtest import Backtest
-from streamclf.evaluation.scorecard import Scores
+from streamclf.evaluation.scorecard import Confusion, Scores
+from streamclf.wording import shortened
 
 CLASSES_IN_TERMINAL = 25
 CLASSES_IN_PAGE = 1000
 PAIRS_IN_TERMINAL = 5
+PAIRS_IN_PAGE = 8
+EXAMPLES_OF_A_PAIR = 3
+EXAMPLE_CHARS = 300
 USUAL_TARGET_PRECISION = 0.95
+# The precision chart gives the threshold for these, and for the target.
+OTHER_PRECISIONS = (0.9, 0.95, 0.99)
 
 
 class _ScoreTable(NamedTuple):
@@ -26,6 +32,13 @@ class _ScoreTable(NamedTuple):
     headings: list[str]
     rows: list[tuple[float, list[str]]]
     """Each row is its value of that measure, and its cells."""
+
+
+def _shown(row: dict[str, Any]) -> dict[str, Any]:
+    """Return a mistake with its text and features as one short line."""
+    features = [f"{name} = {value}" for name, value in row.get("features", {}).items()]
+    text = " · ".join(filter(None, [row.get("text"), *features]))
+    return row | {"text": shortened(" ".join(text.split()), EXAMPLE_CHARS)}
 
 
 class EvaluationReport:
@@ -100,8 +113,21 @@ class EvaluationReport:
             tradeoff=[(0, cut.precision) for cut in cuts[:1]]
             + [(cut.coverage, cut.precision) for cut in cuts],
             target_precision=target_precision,
-            target=next((cut for cut in reversed(cuts) if cut.precision >= target_precision), None),
+            thresholds={
+                precision: next((cut for cut in reversed(cuts) if cut.precision >= precision), None)
+                for precision in sorted({target_precision, *OTHER_PRECISIONS})
+            },
+            pairs=self._scores.most_confused[:PAIRS_IN_PAGE],
+            examples=self._examples(),
         )
+
+    def _examples(self) -> list[tuple[Confusion, list[dict[str, Any]]]]:
+        """Return each common confusion with a few of its rows, if the user asked for the mistakes."""
+        mistakes, pairs = self._backtest.mistakes, self._scores.most_confused[:PAIRS_IN_PAGE]
+        if mistakes is None:
+            return []
+        found = mistakes.examples([(pair.actual, pair.guess) for pair in pairs], EXAMPLES_OF_A_PAIR)
+        return [(pair, list(map(_shown, rows))) for pair, rows in zip(pairs, found, strict=True)]
 
     def _tables(self, most_classes: int, class_measures: dict[str, str]) -> list[_ScoreTable]:
         models = [self._models()] if len(self._all) > 1 else []

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from streamclf.cli.reports.figures import percent
+from streamclf.cli.reports.figures import percent, threshold
 from streamclf.errors import StreamclfError
 
 _templates = Environment(
@@ -14,7 +14,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.filters |= {"percent": percent, "thousands": "{:,}".format}
+_templates.filters |= {"percent": percent, "threshold": threshold, "thousands": "{:,}".format}
 
 
 def write_page(path: Path, template: str, **values: object) -> None:

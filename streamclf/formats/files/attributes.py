@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Mapping
 
+from streamclf.cells import NULL_SPELLINGS, is_missing
 from streamclf.errors import BadInput
 from streamclf.formats.columns import RowErrors, clean_each
 from streamclf.formats.paths import Column
@@ -12,16 +13,13 @@ _NUMBER = re.compile(r"[+-]?(\d++(\.\d*)?|\.\d+)(e[+-]?\d+)?|[+-]?inf(inity)?", 
 _DECIMAL_COMMA = re.compile(r"[+-]?\d+,\d+")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}(([,' ]\d{3})+([.,]\d+)?|(\.\d{3})+,\d+|(\.\d{3}){2,})")
 _WORD = re.compile(r"[!-~]{1,24}")
-_MISSING_VALUE = re.compile(r"|NA|(?i:nan|n/a|null)|\\N|#(N/A|DIV/0!|VALUE!|REF!|NUM!|NAME\?)")
 # From this many rows on, the values of an attribute repeat.
 _ENOUGH_ROWS = 20
 
 
 def are_attributes(columns: Mapping[str, Column]) -> bool:
     """Return whether the columns are plainly features. A numeric name suggests a missing header."""
-    return (
-        len(columns) > 1 and not any(map(_is_number, columns)) and all(map(_is_attribute, columns.values()))
-    )
+    return len(columns) > 1 and not any(map(is_number, columns)) and all(map(_is_attribute, columns.values()))
 
 
 def _is_attribute(cells: Column) -> bool:
@@ -33,9 +31,7 @@ def _is_attribute(cells: Column) -> bool:
     if any(isinstance(cell, dict | list | bytes) for cell in cells):
         return False
     words = [
-        cell
-        for cell in cells
-        if isinstance(cell, str) and not _MISSING_VALUE.fullmatch(cell) and not _is_number(cell)
+        cell for cell in cells if isinstance(cell, str) and cell not in NULL_SPELLINGS and not is_number(cell)
     ]
     distinct = set(words)
     if len(cells) < _ENOUGH_ROWS and all(map(_WORD.fullmatch, distinct)):
@@ -50,8 +46,7 @@ def features_of(columns: Mapping[str, Column], parse: bool, errors: RowErrors) -
         columns = {name: _parsed(cells, f"column {name!r}", errors) for name, cells in columns.items()}
     columns = dict(sorted(columns.items()))
     return [
-        # NaN, which differs from itself, is a data frame's gap.
-        {name: cell for name, cell in zip(columns, row, strict=True) if cell == cell and cell != ""}
+        {name: cell for name, cell in zip(columns, row, strict=True) if cell != "" and not is_missing(cell)}
         for row in zip(*columns.values(), strict=True)
     ]
 
@@ -72,7 +67,7 @@ def _is_measurement(cells: Column, words: int) -> bool:
     return 5 * words <= len(cells) and len(set(cells)) - words >= min(max(len(cells) / 2, 6), 50)
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     plain = unicodedata.normalize("NFKC", cell)
     return any(form.fullmatch(plain) for form in (_NUMBER, _DECIMAL_COMMA, _THOUSANDS))
 
@@ -88,4 +83,4 @@ def _value(cell: str) -> float | str | None:
     if plain.lower() in ("true", "false"):
         # Spreadsheets write TRUE and FALSE in capitals.
         return plain.lower()
-    return None if _MISSING_VALUE.fullmatch(cell) else cell
+    return None if cell in NULL_SPELLINGS else cell

@@ -1,19 +1,16 @@
-"""How ids, labels and objects are spelled in the text of a table's cell."""
+"""How ids, objects and formulas are spelled in the text of a table's cell."""
 
 import json
 import re
-from functools import lru_cache
 
+from streamclf.cells import NULL_SPELLINGS
 from streamclf.errors import BadInput
 
-# Databases, data frames and spreadsheets write an empty cell in these ways.
-_NULL_VALUES = frozenset({"", "NULL", "\\N", "#N/A", "NaN", "nan"})
 # A data frame writes a column of integers this way once it has a gap.
 _INTEGER_AS_FLOAT = re.compile(r"-?\d+\.0")
 _ROUNDED = re.compile(r"\d([.,]\d+)?[eE]\+\d+")
-_ELEMENT = r"""'[^'\\]*'|"[^"\\]*"|\d++"""
-# This matches a list as JSON, Python and NumPy print it.
-_LIST = re.compile(rf"\[\s*+(?:(?:{_ELEMENT})\s*+,?\s*+)*+\]")
+# A spreadsheet runs a cell that starts with one of these signs, even after white space.
+_FORMULA = re.compile(r"'*[\s=+\-@＝＋－＠]")
 
 
 def parse_id(cell: str) -> str | None:
@@ -23,28 +20,20 @@ def parse_id(cell: str) -> str | None:
     """
     if _ROUNDED.fullmatch(cell):
         raise BadInput(f"a spreadsheet has rounded the id to {cell[:30]}; export the column as text")
-    return None if cell in _NULL_VALUES else _without_point(cell)
+    return None if cell in NULL_SPELLINGS else without_point(cell)
 
 
-@lru_cache(maxsize=4096)
-def parse_label(cell: str, separator: str) -> str | tuple[str, ...] | None:
-    """Return a cell's label or labels. `separator` is a regular expression, or empty for none.
+def escape_cell(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would run as a formula.
 
-    >>> parse_label("['a', 'b']", ""), parse_label("a; b", ";"), parse_label("a; b", "")
-    (('a', 'b'), ('a', ' b'), 'a; b')
+    >>> escape_cell("=1+1"), unescape_cell(escape_cell("'=1+1")), escape_cell("'tis")
+    ("'=1+1", "'=1+1", "'tis")
     """
-    if cell in _NULL_VALUES:
-        return None
-    if _LIST.fullmatch(cell):
-        return tuple(name if name.isdigit() else name[1:-1] for name in re.findall(_ELEMENT, cell))
-    if cell.startswith(('["', "['")):
-        try:
-            return tuple(json.loads(cell))
-        except (ValueError, RecursionError):
-            raise BadInput('write a list of labels as JSON, such as ["a", "b"]') from None
-    if separator:
-        return tuple(_without_point(name) for name in re.split(separator, cell) if name.strip())
-    return _without_point(cell)
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unescape_cell(cell: str) -> str:
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def parse_object(cell: str) -> object:
@@ -54,5 +43,5 @@ def parse_object(cell: str) -> object:
         raise BadInput("expected a JSON object") from None
 
 
-def _without_point(cell: str) -> str:
+def without_point(cell: str) -> str:
     return cell[:-2] if _INTEGER_AS_FLOAT.fullmatch(cell) else cell

@@ -1,15 +1,16 @@
 """Parquet, a batch of rows at a time. Only the columns that are used become Python objects."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import IO, Any
 
+import msgspec
 import pyarrow
 import pyarrow.parquet
 
 from streamclf.batching import batched_by_size
 from streamclf.errors import BadInput
 from streamclf.formats.files.documents import raw_rows
-from streamclf.formats.files.rows import BATCH_ROWS, RawRows, column_key
+from streamclf.formats.files.rows import BATCH_ROWS, ROW_COLUMN, SOURCE_COLUMN, RawRows, column_key
 from streamclf.formats.paths import Column, parse_path
 
 _ROWS_A_PIECE = 50
@@ -32,6 +33,22 @@ def read_parquet(stream: IO[bytes]) -> Iterator[tuple[RawRows, float]]:
         raise BadInput(f"the Parquet file cannot be read after row {read}: {_first_line(error)}") from None
 
 
+def write_parquet(file: IO[bytes], types: Mapping[str, type], rows: Iterable[Mapping[str, Any]]) -> None:
+    """Write the rows. Features are written as JSON, since their names and types differ from row to row."""
+    kinds = {int: pyarrow.int64(), float: pyarrow.float64(), list: pyarrow.list_(pyarrow.string())}
+    schema = pyarrow.schema({name: kinds.get(kind, pyarrow.string()) for name, kind in types.items()})
+    flat = (
+        {
+            name: msgspec.json.encode(cell).decode() if type(cell) is dict else cell
+            for name, cell in row.items()
+        }
+        for row in rows
+    )
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+        for batch in batched_by_size(flat, lambda row: sum(map(len, map(str, row.values()))), 50_000):
+            writer.write_table(pyarrow.Table.from_pylist(batch, schema))
+
+
 def _size_of(piece: Any) -> int:
     """Estimate the bytes that these rows take as Python objects."""
     return int(piece.get_total_buffer_size() + 32 * piece.num_rows * piece.num_columns)
@@ -50,21 +67,39 @@ def _raw_rows(numbers: range, batch: Any) -> RawRows:
         documents = [{first: cell} for cell in _cells(batch, positions[column_key(first)])]
         return raw_rows(numbers, documents).column(name)
 
-    return RawRows(numbers, names, column, is_table=False)
+    return RawRows(
+        numbers, names, column, is_table=False, is_verbatim=names[:1] in ([SOURCE_COLUMN], [ROW_COLUMN])
+    )
 
 
 def _cells(batch: Any, position: int) -> Column:
     array = batch.column(position)
     try:
-        # Some writers do not mark their strings as such.
-        if pyarrow.types.is_binary(array.type) or pyarrow.types.is_temporal(array.type):
-            array = array.cast(pyarrow.string())
+        if (plain := _plain_type(array.type)) != array.type:
+            array = array.cast(plain)
         cells: Column = array.to_pylist(maps_as_pydicts="strict")
     except (pyarrow.ArrowException, ValueError, KeyError, OverflowError) as error:
         raise BadInput(f"column {batch.schema.names[position]!r}: {_first_line(error)}") from None
     if isinstance(array.type, pyarrow.UuidType):
         cells = [cell and str(cell) for cell in cells]
     return ["" if cell is None else cell for cell in cells] if array.null_count else cells
+
+
+def _plain_type(kind: Any) -> Any:
+    """Return the type with text in place of bytes and times, at any depth.
+
+    Some writers do not mark their strings as such, and Python's times cannot hold nanoseconds.
+    """
+    types = pyarrow.types
+    if types.is_dictionary(kind):
+        return _plain_type(kind.value_type)
+    if types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_plain_type(field.type)) for field in kind])
+    if types.is_list(kind) or types.is_large_list(kind):
+        values = _plain_type(kind.value_type)
+        return kind if values == kind.value_type else pyarrow.large_list(values)
+    checks = types.is_binary, types.is_large_binary, types.is_binary_view, types.is_fixed_size_binary
+    return pyarrow.large_string() if any(check(kind) for check in (*checks, types.is_temporal)) else kind
 
 
 def _first_line(error: Exception) -> str:

@@ -3,14 +3,42 @@
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import lru_cache
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from streamclf.batching import BATCH_BYTES
+from streamclf.errors import BadInput
 from streamclf.examples import Item, Label
 from streamclf.formats.paths import Column
+from streamclf.settings import Settings
 
 BATCH_ROWS = 2000
+# A table that streamclf wrote starts with one of these columns: an export's, or that of `evaluate --errors`.
+SOURCE_COLUMN, ROW_COLUMN = "streamclf-source", "streamclf-row"
+# An export's source column has one of these values.
+LABELLED, PROMOTED = "labelled", "promoted"
+
+
+class ConfiguredFields(NamedTuple):
+    """Holds the field paths from the settings, best first. Each applies only to a file that has it."""
+
+    ids: Sequence[str] = ()
+    # The fields of one entry are joined.
+    texts: Sequence[Sequence[str]] = ()
+    labels: Sequence[str] = ()
+    features: Sequence[str] = ()
+
+    @classmethod
+    def of(cls, settings: Settings) -> Self:
+        """Return the paths of messages and then of feedback. An id from a key or a header is in no file."""
+        sections = settings.input, settings.feedback
+        return cls(
+            [one.id_field for one in sections if one.id_field != "id" and not one.id_field.startswith("@")],
+            [one.text_field for one in sections if one.text_field != ("text",)],
+            [one.label_field for one in sections if one.label_field],
+            [one.features_field for one in sections if one.features_field],
+        )
 
 
 class ReadOptions(NamedTuple):
@@ -18,13 +46,23 @@ class ReadOptions(NamedTuple):
 
     id: str | None = None
     text: Sequence[str] = ()
-    label: str | None = None
+    # Several columns hold a label each, or a 0 or 1 for the class that they name.
+    label: str | Sequence[str] | None = None
     encoding: str = "utf-8"
     # Read every column but the id and the label as a structured feature.
     features: bool = False
     # This text stands between several labels in one cell.
     label_separator: str | None = None
+    # This names a workbook's sheet, or a list within a JSON object.
     sheet: str | None = None
+    # The first row is data, and the columns are named 1, 2 and so on.
+    no_header: bool = False
+    # Each cell of the label column is one class, whatever it looks like.
+    literal_labels: bool = False
+    skip_bad_rows: bool = False
+    configured: ConfiguredFields = ConfiguredFields()
+    # These classes are known from elsewhere, such as the file that was learned before this one.
+    known_classes: Sequence[str] = ()
 
     @property
     def id_name(self) -> str:
@@ -36,7 +74,18 @@ class ReadOptions(NamedTuple):
 
     @property
     def label_names(self) -> Sequence[str]:
-        return (self.label,) if self.label else ("label", "labels")
+        return (self.label,) if isinstance(self.label, str) else self.label or ("label", "labels")
+
+    @property
+    def wanted_texts(self) -> Sequence[str]:
+        """Return every name that the text may have, the likeliest first."""
+        return self.text or ("text", *(name for names in self.configured.texts for name in names))
+
+    @property
+    def wanted_names(self) -> Sequence[str]:
+        """Return every name that the id, the text or the label may have."""
+        configured = self.configured
+        return (self.id_name, *configured.ids, *self.wanted_texts, *self.label_names, *configured.labels)
 
 
 class Rows(NamedTuple):
@@ -68,6 +117,18 @@ class RawRows(NamedTuple):
     column: Callable[[str], Column | None]
     # In a table all rows have the same columns, and every cell is text, even a number or a list.
     is_table: bool
+    # This returns all of a table's columns under one name.
+    repeated: Callable[[str], list[Column]] | None = None
+    # streamclf wrote this table, so each cell means just what it says.
+    is_verbatim: bool = False
+
+    def readable_columns(self, names: Sequence[str]) -> dict[str, Column]:
+        """Return these columns, without any that cannot be read, for a search among them."""
+        found = {}
+        for name in names:
+            with suppress(BadInput):
+                found[name] = self.column(name) or []
+        return found
 
 
 @lru_cache(maxsize=65_536)

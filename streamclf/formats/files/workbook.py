@@ -2,16 +2,31 @@
 
 import datetime
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import chain, islice
 from typing import IO
 
-from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+from python_calamine import (
+    CalamineError,
+    CalamineSheet,
+    CalamineWorkbook,
+    CellError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
 
+from streamclf.cells import spell_boolean
 from streamclf.errors import BadInput
 from streamclf.formats.files.rows import RawRows, ReadOptions, batch_rows, column_key
-from streamclf.formats.files.table import HEAD_ROWS, Row, TableHeader, likely_header, named_header
+from streamclf.formats.files.table import (
+    HEAD_ROWS,
+    Row,
+    TableHeader,
+    likely_header,
+    named_header,
+    numbered_header,
+)
 from streamclf.limits import MAX_WORKBOOK_BYTES
 
 
@@ -26,11 +41,13 @@ def read_workbook(stream: IO[bytes], options: ReadOptions) -> Iterator[tuple[Raw
         return
     rows = _rows(sheet)
     head = list(islice(rows, HEAD_ROWS))
-    start = named_header(head, options)
-    start = likely_header(head) if start is None else start
-    table = TableHeader(head[start])
-    rows = chain(head[start + 1 :], rows)
-    read = start + 1
+    start = None if options.no_header else named_header(head, options)
+    if start is None and (names := numbered_header(head, options)):
+        table, read = TableHeader(names, numbered=True), 0
+    else:
+        start = likely_header(head) if start is None else start
+        table, read = TableHeader(head[start]), start + 1
+    rows = chain(head[read:], rows)
     while batch := list(islice(rows, batch_rows(32 * sheet.width))):
         numbers = range(read + 1, read + 1 + len(batch))
         read += len(batch)
@@ -78,7 +95,8 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
             starting.setdefault(top, []).append((column - left, bottom))
     merged: list[tuple[int, int]] = []
     above: Row = []
-    for number, cells in enumerate(sheet.iter_rows()):
+    rows: Iterator[Sequence[object]] = sheet.iter_rows(preserve_errors=True)
+    for number, cells in enumerate(rows):
         row = [cell if type(cell) is str else _as_text(cell) for cell in cells]
         for position, _ in merged:
             row[position] = row[position] or above[position]
@@ -89,8 +107,8 @@ def _rows(sheet: CalamineSheet) -> Iterator[Row]:
 
 def _as_text(cell: object) -> str:
     """Return the cell as it would be in CSV. A spreadsheet keeps each number as a 15-digit float."""
-    if isinstance(cell, bool):
-        return str(cell).lower()
+    if isinstance(cell, CellError):
+        return cell.value
     if isinstance(cell, float) and cell.is_integer():
         return str(int(cell)) if abs(cell) < 1e15 else f"{cell:.14E}"
-    return cell.isoformat() if isinstance(cell, datetime.date) else str(cell)
+    return cell.isoformat() if isinstance(cell, datetime.date) else str(spell_boolean(cell))
