@@ -36,7 +36,9 @@ def finish(pipeline, worker, expected):
 
     def copied():
         worker.turn(timeout=0.1).try_commit(5)
-        return b"two" in (found := values_in(pipeline.transport, pipeline.target)) and found
+        # The broker of the output has only just started, so a look-up may time out.
+        with suppress(RetriableError):
+            return b"two" in (found := values_in(pipeline.transport, pipeline.target)) and found
 
     assert until(copied, f"the output of {pipeline.name}") == expected
 
