@@ -35,16 +35,20 @@ class Mistakes:
         return map(msgspec.json.decode, self._spool)
 
     def examples(self, pairs: Iterable[tuple[str, str]], most: int) -> list[list[dict[str, Any]]]:
-        """Return the surest mistakes for each pair of a label and the class that it was taken for."""
+        """Return the surest distinct mistakes for each pair of a label and the class it was taken for."""
         found: dict[tuple[str, str], list[dict[str, Any]]] = {
             (class_key(a), class_key(b)): [] for a, b in pairs
         }
         for row in self:
             actual, guessed = _keys(row["label"]), _keys(row["guess"])
             for (label, guess), rows in found.items():
-                if label in actual - guessed and guess in guessed - actual:
+                if label in actual - guessed and guess in guessed - actual and not _repeats(row, rows):
                     rows[:] = sorted([*rows, row], key=lambda one: -one["confidence"])[:most]
         return list(found.values())
+
+
+def _repeats(row: dict[str, Any], rows: list[dict[str, Any]]) -> bool:
+    return any(all(row.get(part) == other.get(part) for part in ("text", "features")) for other in rows)
 
 
 def _keys(label: str | Sequence[str] | None) -> set[str]:

@@ -86,14 +86,20 @@ def clean_features(cells: Column, location: str, errors: RowErrors) -> list[Feat
 
 def clean_labels(cells: Column, location: str, errors: RowErrors) -> list[Label | None]:
     """Return the cleaned labels. A blank label becomes None, and so does a data frame's NaN."""
+    return clean_distinct(_label, cells, location, errors)
+
+
+def clean_distinct(
+    clean: Callable[[Any], T], cells: Column, location: str, errors: RowErrors
+) -> list[T | None]:
+    """Do as `clean_each` does, but clean each text once. This suits labels, since a batch has few."""
     if _all_text(cells):
-        # A batch has few distinct labels, so clean each once.
         distinct = list(set(cells))
         refused: RowErrors = {}
-        cleaned = dict(zip(distinct, clean_each(_label, distinct, location, refused), strict=True))
+        cleaned = dict(zip(distinct, clean_each(clean, distinct, location, refused), strict=True))
         if not refused:
             return list(map(cleaned.get, cells))
-    return clean_each(_label, cells, location, errors)
+    return clean_each(clean, cells, location, errors)
 
 
 def _all_text(cells: Column) -> bool:

@@ -56,6 +56,12 @@ def test_the_report_holds_text_only_with_errors_and_never_as_markup(run, files, 
     assert "<script" not in report.read_text()
 
 
+def test_the_report_shows_a_repeated_mistake_once(run, files, write, tmp_path):
+    test, report = write("repeats.jsonl", ["the fee"] * 5, ["post"] * 5), tmp_path / "report.html"
+    run("evaluate", files[0], "--test", test, "--report", report, "--errors", tmp_path / "errors.csv")
+    assert report.read_text().count("<bdi>the fee</bdi>") == 1
+
+
 def test_the_reports_threshold_gives_its_coverage(run, write, tmp_path):
     texts, labels = tickets(400)[:2]
     train, test = write("train.jsonl", texts[:25], labels[:25]), write("test.jsonl", texts[25:], labels[25:])

@@ -26,6 +26,15 @@ def test_a_table_with_no_header(read, content):
     assert read(content, no_header=True)[1:3] == EXPECTED
 
 
+def test_a_separator_at_the_end_of_every_row_is_no_column(read):
+    assert read("".join(f"{a};{b};\n" for a, b in CELLS), no_header=True)[1:3] == EXPECTED
+
+
+def test_a_lone_column_of_keys_is_not_the_text(read):
+    with pytest.raises(BadInput, match="no column 'text', only 'Issue key'"):
+        read("Issue key,label\nSUP-1,card\nSUP-2,fees\n")
+
+
 def test_positions_do_not_turn_a_header_into_an_example(read):
     with pytest.raises(BadInput, match="by position only in a file with no header"):
         read("v1,v2\nham,see you at six\n", text=["2"], label="1")

@@ -2,11 +2,10 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 
 from streamclf.cells import NULL_SPELLINGS
 from streamclf.errors import BadInput
-from streamclf.formats.columns import RowErrors, clean_each
+from streamclf.formats.columns import RowErrors, clean_distinct, clean_each
 from streamclf.formats.files.cell_parsing import without_point
 from streamclf.formats.files.label_forms import RawLabel, parse_list, raw_label
 from streamclf.formats.files.remarks import Remarks
@@ -69,7 +68,7 @@ class LabelColumns:
     def _parsed(self, raw: RawRows, name: str, cells: Column, errors: RowErrors) -> Column:
         location = f"column {name!r}"
         if raw.is_verbatim:
-            return clean_each(
+            return clean_distinct(
                 _parse_value if column_key(name) == "labels" else raw_label, cells, location, errors
             )
         if not raw.is_table:
@@ -77,7 +76,7 @@ class LabelColumns:
                 # A task that nobody has annotated has no label, which differs from having none of them.
                 cells = [cell or None for cell in cells]
             parse = raw_label if self._options.literal_labels else _parse_value
-            return clean_each(parse, cells, location, errors)
+            return clean_distinct(parse, cells, location, errors)
         if self._options.literal_labels:
             return [cell or None for cell in cells]
         for null in sorted(NULL_SPELLINGS.intersection(cells) - {""}):
@@ -85,7 +84,7 @@ class LabelColumns:
                 f"{null!r} is read as no label in {{rows}}; if it is a class, pass --literal-labels",
                 [number for number, cell in zip(raw.numbers, cells, strict=True) if cell == null],
             )
-        return clean_each(_parse_cell, cells, location, errors)
+        return clean_distinct(_parse_cell, cells, location, errors)
 
     def _hold_flags(self, columns: list[Column]) -> bool:
         if self._are_flags is None and any(map(any, columns)):
@@ -128,7 +127,6 @@ def _holds_lists(raw: RawRows, name: str) -> bool:
     return any(isinstance(cell, list | dict) for cell in cells or ())
 
 
-@lru_cache(maxsize=4096)
 def _parse_cell(cell: str) -> RawLabel:
     return None if cell in NULL_SPELLINGS else parse_list(without_point(cell))
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import lru_cache
 
 from streamclf.cells import count_words
@@ -16,8 +16,8 @@ from streamclf.wording import counted
 
 _Cell = str | tuple[str, ...]
 
-# Past this many distinct cells, new ones do not change how the file is read.
-_MAX_DISTINCT = 100_000
+# Past this many distinct cells, or characters in them, new ones do not change how the file is read.
+_MAX_DISTINCT, _MAX_CHARS = 100_000, 20_000_000
 _USUAL_SEPARATORS = re.compile("[,;|]")
 # A # or a + that ends a name belongs to it, as in C# and C++.
 _SEPARATORS = {
@@ -49,6 +49,7 @@ class LabelScheme:
         self._options = options
         self._remarks = remarks
         self._counts: Counter[_Cell] = Counter()
+        self._chars = 0
         self._separator = re.compile(re.escape(options.label_separator)) if options.label_separator else None
         # This maps each cell that is made of other labels to them.
         self._joined: dict[str, tuple[str, ...]] = {}
@@ -58,10 +59,15 @@ class LabelScheme:
         self._multi_label = bool(options.label_separator)
         self.label = lru_cache(_MAX_DISTINCT)(self._label)
 
-    def add(self, cells: Iterable[_Cell], *, is_export: bool) -> None:
+    def add(self, cells: Sequence[_Cell], *, is_export: bool) -> None:
         self._is_export |= is_export
-        if len(self._counts) < _MAX_DISTINCT:
+        if not self._is_full:
+            self._chars += sum(len("".join(cell)) for cell in set(cells).difference(self._counts))
             self._counts.update(cells)
+
+    @property
+    def _is_full(self) -> bool:
+        return len(self._counts) >= _MAX_DISTINCT or self._chars >= _MAX_CHARS
 
     def decide(self, columns: Sequence[str]) -> None:
         """Choose how the cells of these columns are read. Raise BadInput where that would be a guess."""
@@ -93,7 +99,7 @@ class LabelScheme:
                 f"it is read as multi-label because of only {counted(rows, 'row')}, "
                 f"with labels such as {listed(self._names(several[0]))}"
             )
-        is_unfinished = len(self._counts) >= _MAX_DISTINCT > n_texts
+        is_unfinished = self._is_full and len(self._counts) > n_texts
         return is_unfinished or any(length != 1 for length in lengths.values())
 
     def _label(self, cell: _Cell) -> Label:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import cast
 
 from streamclf.errors import BadInput
-from streamclf.formats.columns import RowErrors, clean_each
+from streamclf.formats.columns import RowErrors, clean_distinct
 from streamclf.formats.extras import needs_extra
 from streamclf.formats.files.delimited import read_delimited
 from streamclf.formats.files.documents import read_json
@@ -102,7 +102,9 @@ def _labelled(
         for read in accumulate(sizes):
             rows = pickle.load(spool)
             errors: RowErrors = {}
-            labels: Column = clean_each(scheme.label, rows.labels, f"column {listed(columns[:1])}", errors)
+            labels: Column = clean_distinct(
+                scheme.label, rows.labels, f"column {listed(columns[:1])}", errors
+            )
             yield without_bad_rows(rows._replace(labels=labels), errors, remarks)
             report(read, read / max(total, 1))
 

@@ -122,11 +122,7 @@ class ColumnSelector:
             found |= raw.readable_columns([f"{container}.{name}" for name in sorted(inner)[:_MAX_SEARCHED]])
         name = next((name for name in found if name in ("data.text", "_source.text")), None)
         name = name or text_column(found)
-        if (
-            name is None
-            and len(found) == 1
-            and any(count_words(c) for c in found[names[0]] if type(c) is str)
-        ):
+        if name is None and len(found) == 1 and any(map(_is_words, found[names[0]])):
             name = names[0]
         if name is None:
             return
@@ -162,11 +158,9 @@ class ColumnSelector:
         if self._labelled and "" in items:
             empty = [number for number, item in zip(numbers, items, strict=True) if item == ""]
             self._remarks.count("the text is empty in {rows}", empty)
-        lost = [
-            i
-            for i, item in enumerate(items)
-            if type(item) is str and item[:1] == "#" and item in SPREADSHEET_ERRORS
-        ]
+        # The length is checked first, since hashing a long text takes time.
+        short = [index for index, item in enumerate(items) if type(item) is str and len(item) < 10]
+        lost = [index for index in short if items[index] in SPREADSHEET_ERRORS]
         self._remarks.count(
             "the text is a spreadsheet's error, such as #NAME?, in {rows}; "
             "a text that starts with =, + or - was taken for a formula",
@@ -196,8 +190,9 @@ class ColumnSelector:
             if not self._options.label or self._label_columns.has(raw, name):
                 self._unseen.pop(name, None)
         labels = self._label_columns.read(raw, errors)
-        texts = ["".join(label) if type(label) is tuple else label for label in labels]
-        self._check_encoding(texts, f"column {listed(self.label_names[:1])}", errors)
+        if _has_surrogates("".join(map("".join, set(labels) - {None}))):
+            texts = [label and "".join(label) for label in labels]
+            self._check_encoding(texts, f"column {listed(self.label_names[:1])}", errors)
         return labels
 
     def _texts(self, raw: RawRows) -> dict[str, Column]:
@@ -308,6 +303,10 @@ def _guessed(raw: RawRows, rows: Sequence[int]) -> list[bool] | None:
 
 def _take(rows: Sequence[int], cells: Column) -> Column:
     return cells if len(rows) == len(cells) else [cells[index] for index in rows]
+
+
+def _is_words(cell: object) -> bool:
+    return isinstance(cell, str) and (cell.isalpha() or count_words(cell) > 1)
 
 
 def _has_surrogates(text: str) -> bool:

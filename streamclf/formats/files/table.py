@@ -60,7 +60,9 @@ def numbered_header(rows: Sequence[Row], options: ReadOptions) -> Row | None:
     given = [*options.text, *(options.label_names if options.label else ()), *filter(None, [options.id])]
     by_position = given and all(map(str.isdigit, given)) and not set(given) <= set(map(str.strip, first))
     if options.no_header or (by_position and looks_like_data(first, rows)):
-        return [str(position) for position in range(1, len(first) + 1)]
+        # A separator at the end of every row starts no column.
+        width = min(len(first), max(map(used_width, rows)))
+        return [str(position) for position in range(1, width + 1)]
     if by_position:
         raise BadInput(
             "columns go by position only in a file with no header; pass --no-header, or their names"
