@@ -66,9 +66,8 @@ def compile_discovery():
         answers.familiarity,
         learned=list(zip(known, labels, strict=True)),
     )
-    previous = []
     for linkage in get_args(Linkage):
-        previous = [found.cluster for found in discover(window, previous, DiscoverySettings(linkage=linkage))]
+        discover(window, [], DiscoverySettings(linkage=linkage))
 
 
 if __name__ == "__main__":
