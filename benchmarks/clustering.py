@@ -17,10 +17,10 @@ OTHER_SETS = ["thucnews_titles", "ag_news", "20news_bydate", "zh_shopping"]
 
 
 def ours(texts, count=None):
-    from streamclf.discovery.grouping import group
+    from streamclf.discovery.clustering import cluster_texts
     from streamclf.settings.discovery import DiscoverySettings
 
-    return group(texts, DiscoverySettings(), count=count).assignments
+    return cluster_texts(texts, DiscoverySettings(), count=count).assignments
 
 
 def tf_idf(texts, **options):
@@ -112,9 +112,9 @@ def own_linkage(data):
     from scipy.cluster import hierarchy
 
     from streamclf.discovery.linkage import linkage
-    from streamclf.discovery.space import lay_out
+    from streamclf.discovery.space import embed_texts
 
-    points = lay_out(load(data, "banking77", "train").items, ROWS).points
+    points = embed_texts(load(data, "banking77", "train").items, ROWS).points
     for method, metric in (("average", "cosine"), ("ward", "euclidean")):
         start = time.perf_counter()
         linkage(points, method)

@@ -15,7 +15,7 @@ from benchmarks.rig import new_fleet
 from streamclf.classifier import Classifier
 from streamclf.discovery.discovery import discover
 from streamclf.discovery.records import Window
-from streamclf.discovery.topic import Subjects, member_texts
+from streamclf.discovery.topic import ClusterHistory, member_texts
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.training.edits import Edits
@@ -107,7 +107,7 @@ def on_kafka(trial, bootstrap):
                 subject.cluster.id: list(
                     map(int, member_texts(transport, fleet.topic("join"), subject, Edits()))
                 )
-                for subject in Subjects().refreshed(transport, fleet.topic("clusters")).newest
+                for subject in ClusterHistory().refreshed(transport, fleet.topic("clusters")).newest
                 if subject.cluster.id in new
             }
         finds, false_alarms = trial.judge(flagged)

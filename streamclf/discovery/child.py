@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 
-from streamclf.discovery.records import Found, Subject, Window
+from streamclf.discovery.records import FoundCluster, PublishedCluster, Window
 from streamclf.settings.discovery import DiscoverySettings
 
 _TIMEOUT_SECONDS = 900
@@ -28,15 +28,15 @@ class ChildProcess:
         self._killed = False
 
     def discover(
-        self, window: Window, previous: Sequence[Subject], settings: DiscoverySettings
-    ) -> list[Found]:
+        self, window: Window, previous: Sequence[PublishedCluster], settings: DiscoverySettings
+    ) -> list[FoundCluster]:
         """Start the child and wait for its clusters."""
         try:
             with self._start() as pipe:
                 pipe.send((window, previous, settings))
                 if not pipe.poll(_TIMEOUT_SECONDS):
                     raise RunFailed(f"it took over {_TIMEOUT_SECONDS} s; lower discovery.window")
-                answer: list[Found] | str = pipe.recv()
+                answer: list[FoundCluster] | str = pipe.recv()
         except (EOFError, OSError) as error:
             raise RunFailed(
                 f"its process died ({type(error).__name__}); if of memory, lower discovery.window"
@@ -79,7 +79,7 @@ def _serve(parent: Connection) -> None:
     from streamclf.discovery.discovery import discover
 
     try:
-        answer: list[Found] | str = discover(*arguments)
+        answer: list[FoundCluster] | str = discover(*arguments)
     except Exception as bug:  # noqa: BLE001
         # The name alone: a traceback could put message text in the worker's log.
         answer = type(bug).__name__

@@ -8,11 +8,11 @@ from scipy.sparse import csr_array
 from streamclf.kernels.jit import Array
 
 # What the automatic cut charges for each nat that it takes to name a text's cluster.
-PRICE_OF_DETAIL = 0.17
-LEAST_CLARITY = 0.02
+ENTROPY_PENALTY = 0.17
+MIN_CLARITY = 0.02
 # Among this many texts or fewer, neighbours mostly share a phrasing, which flatters fine cuts.
 SMALL_TREE = 250
-MOST_PRICE = 0.5
+MAX_PENALTY = 0.5
 _CANDIDATES = 32
 
 
@@ -80,10 +80,10 @@ def automatic(tree: Tree, graph: csr_array, min_size: int) -> Array:
     surprise, entropy = np.transpose([_surprise(cut[edges.row], cut[edges.col], edges.data) for cut in cuts])
     # Where subjects are faint no cut would be worth the full price, and where there are none, none is.
     clarity = (surprise / (entropy + 1e-3)).max()
-    price = min(PRICE_OF_DETAIL, clarity / 2) if clarity > LEAST_CLARITY else 1
+    penalty = min(ENTROPY_PENALTY, clarity / 2) if clarity > MIN_CLARITY else 1
     # A small tree pays more for detail, the clearer its best cut is.
-    price = max(price, min(MOST_PRICE, clarity**2) * min(1, SMALL_TREE / graph.shape[0]) ** 3)
-    return cuts[int((surprise - price * entropy).argmax())]
+    penalty = max(penalty, min(MAX_PENALTY, clarity**2) * min(1, SMALL_TREE / graph.shape[0]) ** 3)
+    return cuts[int((surprise - penalty * entropy).argmax())]
 
 
 def among(tree: Tree, chosen: Array, min_size: int) -> Array:

@@ -6,10 +6,10 @@ from itertools import compress
 
 import numpy as np
 
-from streamclf.discovery.fusion import fused
-from streamclf.discovery.grouping import group
-from streamclf.discovery.novelty import Assessment, assess
-from streamclf.discovery.records import Cluster, Found, Subject, Window
+from streamclf.discovery.clustering import cluster_texts
+from streamclf.discovery.merge import merge_clusters
+from streamclf.discovery.novelty import NoveltyScores, score_novelty
+from streamclf.discovery.records import Cluster, FoundCluster, PublishedCluster, Window
 from streamclf.discovery.summaries import summarise
 from streamclf.discovery.tracking import track
 from streamclf.examples import names_of
@@ -20,14 +20,16 @@ from streamclf.settings.discovery import DiscoverySettings
 LABELS_IN_MIX = 5
 
 
-def discover(window: Window, previous: Sequence[Subject], settings: DiscoverySettings) -> list[Found]:
+def discover(
+    window: Window, previous: Sequence[PublishedCluster], settings: DiscoverySettings
+) -> list[FoundCluster]:
     """Return the window's clusters: the novel ones, then the rest, each largest first.
 
     `previous` is the newest record of each id that earlier runs gave, oldest first.
     """
     if not window.texts:
         return []
-    assessed = assess(window)
+    scored = score_novelty(window)
     row_of = {hashed_id: row for row, hashed_id in enumerate(id_hashes(window.ids).tolist())}
     rows = [np.array([row_of[id_] for id_ in one.members.tolist() if id_ in row_of], int) for one in previous]
     if window.unchanged_since:
@@ -37,52 +39,54 @@ def discover(window: Window, previous: Sequence[Subject], settings: DiscoverySet
             if one.run.id == window.unchanged_since and len(its_rows) >= settings.min_size
         ]
         members = [its_rows for _, its_rows in kept]
-        clusters = _reassessed(window, assessed, [cluster for cluster, _ in kept], members)
+        clusters = _reassessed(window, scored, [cluster for cluster, _ in kept], members)
     else:
-        clusters, members = _clustered_anew(window, assessed, settings)
+        clusters, members = _clustered_anew(window, scored, settings)
         track(clusters, members, previous, rows)
     for cluster, some in zip(clusters, members, strict=True):
-        cluster.novelty = round(float(assessed.novelty[some].mean()), 3)
+        cluster.novelty = round(float(scored.novelty[some].mean()), 3)
         cluster.label_mix = _label_mix(window, some)
         cluster.new = cluster.novel and not cluster.announced
         cluster.announced |= cluster.new
-    return sorted(map(Found, clusters, members), key=lambda one: (not one.cluster.novel, -one.cluster.size))
+    return sorted(
+        map(FoundCluster, clusters, members), key=lambda one: (not one.cluster.novel, -one.cluster.size)
+    )
 
 
 def _clustered_anew(
-    window: Window, assessed: Assessment, settings: DiscoverySettings
+    window: Window, scored: NoveltyScores, settings: DiscoverySettings
 ) -> tuple[list[Cluster], list[Array]]:
     # Suspects are clustered apart, so that a new subject is not lost in an old one next to it.
-    suspects, suspects_method = _clustered(window, assessed.suspects(), settings)
-    novel = fused(list(compress(suspects, assessed.uncovered(suspects))), assessed)
+    candidates, novel_method = _clustered(window, scored.candidates(), settings)
+    novel = merge_clusters(list(compress(candidates, scored.uncovered(candidates))), scored)
     remaining = np.ones(len(window.texts), bool)
     for some in novel:
         remaining[some] = False
     others, method = _clustered(window, remaining, settings)
     clusters = summarise(window.ids, window.texts, novel + others, method)
     for cluster in clusters[: len(novel)]:
-        cluster.novel, cluster.method = True, suspects_method
+        cluster.novel, cluster.method = True, novel_method
     return clusters, novel + others
 
 
 def _reassessed(
-    window: Window, assessed: Assessment, earlier: list[Cluster], members: list[Array]
+    window: Window, scored: NoveltyScores, earlier: list[Cluster], members: list[Array]
 ) -> list[Cluster]:
     """Describe the last run's clusters anew from their remaining members, and judge them by today's model."""
     clusters = summarise(window.ids, window.texts, members, method="")
     for cluster, before in zip(clusters, earlier, strict=True):
         cluster.id, cluster.announced, cluster.method = before.id, before.announced, before.method
-    suspects = assessed.suspects()
-    candidates = [number for number, some in enumerate(members) if suspects[some].mean() > 0.5]
-    for number in compress(candidates, assessed.uncovered([members[number] for number in candidates])):
+    candidates = scored.candidates()
+    eligible = [number for number, some in enumerate(members) if candidates[some].mean() > 0.5]
+    for number in compress(eligible, scored.uncovered([members[number] for number in eligible])):
         clusters[number].novel = True
     return clusters
 
 
 def _clustered(window: Window, chosen: Array, settings: DiscoverySettings) -> tuple[list[Array], str]:
     rows = np.flatnonzero(chosen)
-    grouping = group([window.texts[i] for i in rows], settings)
-    return [rows[some] for some in grouping.members], grouping.method
+    clustering = cluster_texts([window.texts[i] for i in rows], settings)
+    return [rows[some] for some in clustering.members], clustering.method
 
 
 def _label_mix(window: Window, members: Array) -> dict[str, float]:

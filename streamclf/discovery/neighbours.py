@@ -26,7 +26,7 @@ def nearest(queries: csr_array, vectors: csr_array, count: int) -> csr_array:
     return graph
 
 
-def shares(graph: csr_array) -> csr_array:
+def normalise_rows(graph: csr_array) -> csr_array:
     """The graph with each row scaled to sum to 1."""
     scaled = graph.copy()
     scaled.data /= np.repeat(graph.sum(axis=1), np.diff(graph.indptr))

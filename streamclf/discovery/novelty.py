@@ -17,11 +17,11 @@ from scipy.sparse import csr_array, diags_array, vstack
 from scipy.special import ndtr
 from scipy.stats import false_discovery_control
 
-from streamclf.discovery.neighbours import nearest, shares
+from streamclf.discovery.neighbours import nearest, normalise_rows
 from streamclf.discovery.quotes import without_repeated_lines
 from streamclf.discovery.records import MAX_CHARS, Window
-from streamclf.discovery.smoothing import SHARPNESS, walk
-from streamclf.discovery.space import BATCH, NEIGHBOURS, drawn, folded
+from streamclf.discovery.smoothing import SHARPNESS, transition_matrix
+from streamclf.discovery.space import BATCH, NEIGHBOURS, deduplicate, weighted_sample
 from streamclf.discovery.vectors import fit
 from streamclf.examples import Label, class_key, names_of
 from streamclf.kernels.jit import Array
@@ -31,7 +31,7 @@ DOUBT_SHARE = 0.3
 # A lone odd message is no subject, so novelty is averaged this many times with the neighbours'.
 ROUNDS = 3
 # Messages this novel are suspects.
-SUSPECT = 0.4
+CANDIDATE = 0.4
 # Of the clusters called novel, about this share may owe it to chance.
 FALSE_DISCOVERY_RATE = 0.07
 # Among only a few clusters that rate asks for little, so each also needs a p-value under this.
@@ -43,18 +43,18 @@ CERTAIN = 0.95
 # unless the p-value is overwhelming.
 CONFIDENCE_ALLOWED, OVERWHELMING = 0.38, 1e-4
 # As evidence, the model's belief in a message is worth this much of an example.
-BELIEF_WEIGHT = 0.2
-MOST_MESSAGES = MOST_EXAMPLES = 20_000
+CERTAINTY_WEIGHT = 0.2
+MAX_MESSAGES = MAX_EXAMPLES = 20_000
 # With more examples than this for each message, a small subject's neighbours would all be examples.
 EXAMPLES_PER_MESSAGE = 4
 # Where traffic is like the examples, a message has about this share of the learned neighbours expected.
 USUAL_COVERAGE = 0.9
 # The expectation falls no lower than this, in case most of what the model believes in is a new subject.
-LEAST_LIKENESS = 0.3
+MIN_LIKENESS = 0.3
 _ALWAYS_KEPT = 50
 
 
-class Visits(NamedTuple):
+class InDegrees(NamedTuple):
     """By sampled message: how much of other texts' neighbourhoods it makes up."""
 
     by_messages: Array
@@ -62,28 +62,28 @@ class Visits(NamedTuple):
     expected: Array  # by examples, if the classes covered it
 
 
-class Assessment(NamedTuple):
+class NoveltyScores(NamedTuple):
     novelty: Array  # by message, 0 to 1
     confidence: Array  # by message, 0 to 1
-    belief: Array  # by message, 0 to 1
+    certainty: Array  # by message, 0 to 1
     neighbours: csr_array  # by message: the share of each sampled message among its neighbours
     sample: Array
-    visits: Visits
+    in_degrees: InDegrees
     outward: Array  # by message: how much of its neighbourhood is other texts, and not itself
 
-    def suspects(self) -> Array:
-        return self.novelty >= SUSPECT
+    def candidates(self) -> Array:
+        return self.novelty >= CANDIDATE
 
     def uncovered(self, clusters: list[Array]) -> Array:
         """Say which clusters the classes do not cover. They are tested together, by Benjamini-Hochberg."""
         p_values = self.p_values(clusters)
-        belief, confidence, outward = (
+        certainty, confidence, outward = (
             np.array([column[members].mean() for members in clusters])
-            for column in (self.belief, self.confidence, self.outward)
+            for column in (self.certainty, self.confidence, self.outward)
         )
         doubted = (confidence < outward + CONFIDENCE_ALLOWED) | (p_values < OVERWHELMING)
         significant = (false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE) & (p_values < SIGNIFICANCE)
-        return np.asarray(significant & doubted & (belief < CERTAIN))
+        return np.asarray(significant & doubted & (certainty < CERTAIN))
 
     def p_values(self, clusters: list[Array]) -> Array:
         """For each cluster, the chance of so few examples and so little belief if the classes covered it.
@@ -91,89 +91,89 @@ class Assessment(NamedTuple):
         This compares two Poisson counts by their square roots. It counts the examples that choose the
         cluster as a neighbour, since suspects were picked for choosing no example themselves.
         """
-        covered = self.belief[~self.suspects()]
-        usual_belief = covered.mean() if len(covered) else 1
+        covered = self.certainty[~self.candidates()]
+        usual_certainty = covered.mean() if len(covered) else 1
         scores = []
         for members in clusters:
             sampled = np.isin(self.sample, members)
-            messages, seen, expected = (column[sampled].sum() for column in self.visits)
+            messages, seen, expected = (column[sampled].sum() for column in self.in_degrees)
             variance = (1 + expected / max(messages, 1)) / 4
-            seen += BELIEF_WEIGHT * self.belief[members].sum()
-            expected += BELIEF_WEIGHT * usual_belief * len(members)
+            seen += CERTAINTY_WEIGHT * self.certainty[members].sum()
+            expected += CERTAINTY_WEIGHT * usual_certainty * len(members)
             scores.append((np.sqrt(seen) - np.sqrt(expected)) / np.sqrt(variance))
         return np.asarray(ndtr(scores))
 
 
-def assess(window: Window) -> Assessment:
-    texts, text_of = folded(window.texts)
+def score_novelty(window: Window) -> NoveltyScores:
+    texts, text_of = deduplicate(window.texts)
     copies, first = np.bincount(text_of), np.unique(text_of, return_index=True)[1]
     guessed = np.array([guess is not None for guess in window.guesses])
     confidence = guessed * np.asarray(window.confidences)
-    belief = np.clip(confidence * window.familiarity, 0, 1)
+    certainty = np.clip(confidence * window.familiarity, 0, 1)
 
-    sample, unsampled = drawn(copies, MOST_MESSAGES)
+    sample, unsampled = weighted_sample(copies, MAX_MESSAGES)
     classes = [_class_of(window.guesses[i]) for i in first[sample]]
     examples = _examples(window, Counter(classes))
     # The posts of a thread would be each other's only neighbours for what they quote.
     own = without_repeated_lines([text[:MAX_CHARS] for text in (*texts, *examples)])
-    lexicon, vectors = fit(
+    vectorizer, vectors = fit(
         [*(own[i] for i in sample), *own[len(texts) :]],
         np.concatenate([copies[sample], np.ones(len(examples))]),
     )
     # Its rows and columns are the sampled texts, and then the examples.
     cosines = nearest(vectors, vectors, NEIGHBOURS)
-    graph = walk(cosines)
+    graph = transition_matrix(cosines)
     closeness = np.ones(len(texts))
     closeness[sample] = cosines.power(SHARPNESS).sum(axis=1)[: len(sample)]
     outward = closeness / (closeness + 1)
-    rates, visits = _examples_around(graph, classes, list(examples.values()))
+    rates, in_degrees = _examples_around(graph, classes, list(examples.values()))
     parts = [graph[: len(sample)]]
     for start in range(0, len(unsampled), BATCH):
-        batch = lexicon.vectors([own[i] for i in unsampled[start : start + BATCH]])
-        parts.append(shares(nearest(batch, vectors, NEIGHBOURS).power(SHARPNESS)))
+        batch = vectorizer.vectors([own[i] for i in unsampled[start : start + BATCH]])
+        parts.append(normalise_rows(nearest(batch, vectors, NEIGHBOURS).power(SHARPNESS)))
     near = vstack(parts, format="csr")[np.argsort(np.concatenate([sample, unsampled]))]
     near_traffic, near_examples = near[:, : len(sample)], near[:, len(sample) :]
 
     seen, expected = NEIGHBOURS * near_examples.sum(axis=1), NEIGHBOURS * (near_traffic @ rates)
-    likeness = _likeness(seen, expected, belief[first])
-    expected, visits = likeness * expected, visits._replace(expected=likeness * visits.expected)
-    coverage = np.minimum((seen + belief[first]) / (expected + 1), 1)
-    novelty = 1 - (1 - DOUBT_SHARE) * coverage - DOUBT_SHARE * belief[first]
-    neighbours = shares(near_traffic)
+    likeness = _likeness(seen, expected, certainty[first])
+    expected, in_degrees = likeness * expected, in_degrees._replace(expected=likeness * in_degrees.expected)
+    coverage = np.minimum((seen + certainty[first]) / (expected + 1), 1)
+    novelty = 1 - (1 - DOUBT_SHARE) * coverage - DOUBT_SHARE * certainty[first]
+    neighbours = normalise_rows(near_traffic)
     for _ in range(ROUNDS):
         novelty = np.where(np.diff(neighbours.indptr), (novelty + neighbours @ novelty[sample]) / 2, novelty)
     learned = {text for text, _ in window.learned}
     novelty[[text in learned for text in texts]] = 0
-    return Assessment(
+    return NoveltyScores(
         np.clip(novelty, 0, 1)[text_of],
         confidence,
-        belief,
+        certainty,
         neighbours[text_of],
         first[sample],
-        visits,
+        in_degrees,
         outward[text_of],
     )
 
 
-def _likeness(seen: Array, expected: Array, belief: Array) -> float:
+def _likeness(seen: Array, expected: Array, certainty: Array) -> float:
     """Return how near to the examples the messages come that the model believes in, where 1 is as usual.
 
     It is low for new threads on old subjects, and for examples that are written unlike the traffic.
     """
-    believed = (belief >= max(np.median(belief), 0.5)) & (expected > 0)
-    if not believed.any():
+    certain = (certainty >= max(np.median(certainty), 0.5)) & (expected > 0)
+    if not certain.any():
         return 1
-    return float(np.clip(np.median(seen[believed] / expected[believed]) / USUAL_COVERAGE, LEAST_LIKENESS, 1))
+    return float(np.clip(np.median(seen[certain] / expected[certain]) / USUAL_COVERAGE, MIN_LIKENESS, 1))
 
 
-def _examples_around(graph: csr_array, guessed: list[str], taught: list[str]) -> tuple[Array, Visits]:
+def _examples_around(graph: csr_array, guessed: list[str], taught: list[str]) -> tuple[Array, InDegrees]:
     """For each sampled message, the examples to a message that are usual in its class, and its visits.
 
     The rate is taken around the class's examples. A new subject mistaken for the class would dilute
     one taken over its traffic.
     """
     count = len(guessed)
-    others = shares(graph - diags_array(graph.diagonal()))
+    others = normalise_rows(graph - diags_array(graph.diagonal()))
     messages, examples = others[:count, :count], others[count:]
     names, classes = np.unique(guessed + taught, return_inverse=True)
     to_messages, to_examples = (
@@ -181,12 +181,12 @@ def _examples_around(graph: csr_array, guessed: list[str], taught: list[str]) ->
         for part in (examples[:, :count], examples[:, count:])
     )
     rates = (to_examples / (to_messages + 1))[classes[:count]]
-    return rates, Visits(messages.sum(axis=0), examples[:, :count].sum(axis=0), rates @ messages)
+    return rates, InDegrees(messages.sum(axis=0), examples[:, :count].sum(axis=0), rates @ messages)
 
 
 def _examples(window: Window, traffic: Counter[str]) -> dict[str, str]:
     """The newest distinct examples of each class, in proportion to its traffic, and their classes."""
-    per_message = min(EXAMPLES_PER_MESSAGE, MOST_EXAMPLES / traffic.total())
+    per_message = min(EXAMPLES_PER_MESSAGE, MAX_EXAMPLES / traffic.total())
     examples, supply = {}, Counter[str]()
     for text, label in dict(reversed(window.learned)).items():
         name = _class_of(label)

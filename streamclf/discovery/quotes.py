@@ -4,7 +4,7 @@ import re
 from collections import Counter
 
 # A text with less of its own than this is a filled-in template, whose subject is in the repeated lines.
-_LEAST_OWN_CHARS = 100
+_MIN_OWN_CHARS = 100
 _QUOTE_MARKS = re.compile(r"^\W+")
 
 
@@ -18,4 +18,4 @@ def without_repeated_lines(texts: list[str]) -> list[str]:
     lines = [[_QUOTE_MARKS.sub("", line).rstrip() for line in text.splitlines()] for text in texts]
     counts = Counter(line for of_text in lines for line in set(of_text))
     own = ("\n".join(line for line in of_text if counts[line] == 1) for of_text in lines)
-    return [rest if len(rest) > _LEAST_OWN_CHARS else text for text, rest in zip(texts, own, strict=True)]
+    return [rest if len(rest) > _MIN_OWN_CHARS else text for text, rest in zip(texts, own, strict=True)]

@@ -72,7 +72,7 @@ class Cluster(msgspec.Struct, kw_only=True):
     run: Run | None = None
 
 
-class Subject(NamedTuple):
+class PublishedCluster(NamedTuple):
     """A cluster as it was read back from the clusters topic."""
 
     cluster: Cluster
@@ -82,7 +82,7 @@ class Subject(NamedTuple):
     digests: "np.ndarray"
 
 
-class Found(NamedTuple):
+class FoundCluster(NamedTuple):
     """`members` index the window, most typical first."""
 
     cluster: Cluster

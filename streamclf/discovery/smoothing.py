@@ -7,7 +7,7 @@ reduced to its principal components. The smoothed matrix is never formed: it is 
 import numpy as np
 from scipy.sparse import csr_array, eye_array
 
-from streamclf.discovery.neighbours import shares
+from streamclf.discovery.neighbours import normalise_rows
 from streamclf.discovery.vectors import unit_rows
 from streamclf.kernels.jit import Array
 
@@ -20,10 +20,10 @@ EMPHASIS = 1.2
 STEPS = 5
 
 
-def walk(graph: csr_array) -> csr_array:
+def transition_matrix(graph: csr_array) -> csr_array:
     """One step of averaging over a graph of cosines, in which being chosen as a neighbour counts too."""
-    chosen = shares(graph.power(SHARPNESS))
-    return shares(
+    chosen = normalise_rows(graph.power(SHARPNESS))
+    return normalise_rows(
         chosen + chosen.T + 2 * OWN_SHARE * eye_array(graph.shape[0], dtype=np.float32, format="csr")
     )
 

@@ -6,26 +6,26 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamclf.discovery.neighbours import nearest, shares
-from streamclf.discovery.smoothing import SHARPNESS, embed, walk
-from streamclf.discovery.vectors import Lexicon, fit, has_words, unit_rows
+from streamclf.discovery.neighbours import nearest, normalise_rows
+from streamclf.discovery.smoothing import SHARPNESS, embed, transition_matrix
+from streamclf.discovery.vectors import Vectorizer, fit, has_words, unit_rows
 from streamclf.kernels.jit import Array
 
 # A text with no neighbour this close is about something of its own.
-LEAST_COSINE = 0.1
+MIN_COSINE = 0.1
 NEIGHBOURS = 15
 BATCH = 10_000
 _WIDE_LEAVES = 3000
 _SAME_PHRASING = 0.4
 
 
-class Space(NamedTuple):
+class EmbeddedTexts(NamedTuple):
     """The leaves are the distinct texts that go into the tree. The fields after them have a row for each."""
 
     texts: list[str]  # distinct
     text_of: Array  # by message
     unsampled: Array  # indices into `texts`
-    lexicon: Lexicon
+    vectorizer: Vectorizer
     leaves: Array  # indices into `texts`
     copies: Array
     vectors: csr_array
@@ -44,49 +44,51 @@ class Space(NamedTuple):
             others = edges.row != edges.col * stride
             ends = (edges.row[others], edges.col[others] * stride)
             graph = csr_array((edges.data[others], ends), shape=(count, count))
-        return shares(graph)
+        return normalise_rows(graph)
 
     def placed(self) -> Iterator[tuple[Array, csr_array, Array]]:
         """Batches of the texts outside the sample, with their vectors, and points amid their neighbours'."""
         for start in range(0, len(self.unsampled) if len(self.leaves) else 0, BATCH):
             batch = self.unsampled[start : start + BATCH]
-            vectors = self.lexicon.vectors([self.texts[i] for i in batch])
+            vectors = self.vectorizer.vectors([self.texts[i] for i in batch])
             graph = nearest(vectors, self.vectors, NEIGHBOURS)
             near = _has_neighbour(graph)
             yield batch[near], vectors[near], unit_rows(graph[near].power(SHARPNESS) @ self.points)
 
 
-def lay_out(messages: list[str], most: int, at_least: int = 0) -> Space:
+def embed_texts(messages: list[str], most: int, at_least: int = 0) -> EmbeddedTexts:
     """At most `most` distinct texts become leaves. Lone texts do only if `at_least` cannot be met without."""
-    texts, text_of = folded(messages)
+    texts, text_of = deduplicate(messages)
     copies = np.bincount(text_of)
-    sample, unsampled = drawn(copies, most)
-    lexicon, vectors = fit([texts[i] for i in sample], copies[sample])
+    sample, unsampled = weighted_sample(copies, most)
+    vectorizer, vectors = fit([texts[i] for i in sample], copies[sample])
     graph = nearest(vectors, vectors, neighbours_among(len(sample)))
     kept = _has_neighbour(graph) | ((copies[sample] > 1) & (np.diff(vectors.indptr) > 0))
     if kept.sum() < at_least:
         kept = has_words([texts[i] for i in sample])
     leaves, vectors, graph = sample[kept], vectors[kept], graph[kept][:, kept]
-    points = embed(vectors, walk(graph)) if len(leaves) else np.empty((0, 1), np.float32)
-    return Space(texts, text_of, unsampled, lexicon, leaves, copies[leaves], vectors, graph, points)
+    points = embed(vectors, transition_matrix(graph)) if len(leaves) else np.empty((0, 1), np.float32)
+    return EmbeddedTexts(
+        texts, text_of, unsampled, vectorizer, leaves, copies[leaves], vectors, graph, points
+    )
 
 
 def neighbours_among(count: int) -> int:
     return int(np.clip(np.sqrt(count) / 3.5, 3, NEIGHBOURS))
 
 
-def folded(messages: list[str]) -> tuple[list[str], Array]:
+def deduplicate(messages: list[str]) -> tuple[list[str], Array]:
     """The distinct texts, and which of them each message is."""
     numbers: dict[str, int] = {}
     text_of = np.array([numbers.setdefault(text, len(numbers)) for text in messages], int)
     return list(numbers), text_of
 
 
-def drawn(copies: Array, most: int) -> tuple[Array, Array]:
+def weighted_sample(copies: Array, most: int) -> tuple[Array, Array]:
     """A seeded sample, and the rest. It is drawn by message, so a text that came often is sure of a place."""
     order = np.argsort(np.random.default_rng(0).exponential(size=len(copies)) / copies)
     return np.sort(order[:most]), np.sort(order[most:])
 
 
 def _has_neighbour(graph: csr_array) -> Array:
-    return np.asarray((graph >= LEAST_COSINE).sum(axis=1) > 0)
+    return np.asarray((graph >= MIN_COSINE).sum(axis=1) > 0)

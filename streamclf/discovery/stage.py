@@ -10,8 +10,8 @@ import numpy as np
 from streamclf.classifier import Predictions
 from streamclf.classifier.predictions import best_confidences
 from streamclf.discovery.child import ChildProcess, RunFailed
-from streamclf.discovery.records import FORMAT, MAX_CHARS, Found, Run, Window
-from streamclf.discovery.topic import Subjects, publish
+from streamclf.discovery.records import FORMAT, MAX_CHARS, FoundCluster, Run, Window
+from streamclf.discovery.topic import ClusterHistory, publish
 from streamclf.errors import BadInput, RetriableError
 from streamclf.labels.recent_messages import Message, newest_messages
 from streamclf.monitoring import catalogue
@@ -27,12 +27,12 @@ logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
-_PREDICTED_EACH_TURN = 500
+_PREDICTED_EACH_STEP = 500
 
 
 class _Traffic(NamedTuple):
     texts: dict[str, str]
-    stretches: list[tuple[int, int]]
+    offset_ranges: list[tuple[int, int]]
     # The id of the last run, if no message has come since.
     unchanged_since: str | None
 
@@ -44,7 +44,7 @@ class Discovery:
         settings, log, runtime = context.settings, context.log, context.runtime
         names = TopicNames.of(settings)
         self._context = context
-        self.subjects = Subjects()
+        self.history = ClusterHistory()
         self._settings = settings
         self._shape = settings.discovery.model_dump_json(exclude={"period"})
         self._topic = names.clusters
@@ -56,7 +56,7 @@ class Discovery:
         self._log = log
         self._metrics = context.metrics
         self._runtime = runtime
-        self._refreshing = Job[Subjects](runtime)
+        self._refreshing = Job[ClusterHistory](runtime)
         self._refreshed_to = 0
         self._run: Generator[None, None, None] | None = None
         # The offset of the last edit that the run in flight knows of.
@@ -96,7 +96,7 @@ class Discovery:
 
     def _due(self) -> bool:
         """Counted from the fleet's last run, so that restarts and rebalances do not put it off."""
-        period, run = self._settings.discovery.period * 1000, self.subjects.run
+        period, run = self._settings.discovery.period * 1000, self.history.run
         last = max(self._tried_at, run.time if run else self._started_at)
         return period > 0 and self._runtime.now_ms() - last >= period
 
@@ -111,7 +111,7 @@ class Discovery:
         if (yield from self._in_background(lambda: self._overtaken(replica, previous))):
             return
         run = Run(
-            uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.stretches, FORMAT, self._shape
+            uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.offset_ranges, FORMAT, self._shape
         )
         if found or previous.newest:
             publish(self._sender, self._topic, run, found, traffic.texts)
@@ -120,17 +120,17 @@ class Discovery:
             self._count(found, len(traffic.texts))
 
     def _cluster(
-        self, traffic: _Traffic, replica: Replica, previous: Subjects
-    ) -> Generator[None, None, list[Found]]:
+        self, traffic: _Traffic, replica: Replica, previous: ClusterHistory
+    ) -> Generator[None, None, list[FoundCluster]]:
         # By the model of today, since a subject that has been learned since is no longer new.
         texts, parts = list(traffic.texts.values()), []
-        for start in range(0, len(texts), _PREDICTED_EACH_TURN):
-            parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_TURN]))
+        for start in range(0, len(texts), _PREDICTED_EACH_STEP):
+            parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_STEP]))
             yield
 
         child = ChildProcess()
 
-        def discover() -> list[Found]:
+        def discover() -> list[FoundCluster]:
             window = _window(traffic.texts, parts)._replace(
                 learned=recent_texts(self._log, replica, MAX_CHARS), unchanged_since=traffic.unchanged_since
             )
@@ -141,12 +141,12 @@ class Discovery:
         finally:
             child.kill()
 
-    def _overtaken(self, replica: Replica, previous: Subjects) -> bool:
+    def _overtaken(self, replica: Replica, previous: ClusterHistory) -> bool:
         """Say whether the log has an edit that the replica has not reached, or another run has published."""
         edits = self._log.edits(self._log.end(), start=replica.state.position)
         return edits.last_offset > self._last_edit or self._refreshed().run != previous.run
 
-    def _count(self, found: list[Found], messages: int) -> None:
+    def _count(self, found: list[FoundCluster], messages: int) -> None:
         announced = [one.cluster.id for one in found if one.cluster.new]
         self._metrics.count(catalogue.DISCOVERY_RUNS, "published")
         self._metrics.count(catalogue.NEW_SUBJECTS, amount=len(announced))
@@ -161,7 +161,7 @@ class Discovery:
             yield
         return ended.result()
 
-    def _read(self, replica: Replica, previous: Subjects) -> _Traffic:
+    def _read(self, replica: Replica, previous: ClusterHistory) -> _Traffic:
         size = self._settings.discovery.window
         messages, read = newest_messages(self._transport, self._partitions, size, MAX_CHARS)
         oldest = self._runtime.now_ms() - self._settings.join.max_age * 1000
@@ -171,12 +171,12 @@ class Discovery:
             for one in messages
             if one.timestamp >= oldest and not one.erased_by(replica.state.edits)
         }
-        stretches = [(read[partition].start, read[partition].end) for partition in self._partitions]
+        offset_ranges = [(read[partition].start, read[partition].end) for partition in self._partitions]
         return _Traffic(
-            dict(list(texts.items())[-size:]), stretches, self._unchanged_since(messages, previous)
+            dict(list(texts.items())[-size:]), offset_ranges, self._unchanged_since(messages, previous)
         )
 
-    def _unchanged_since(self, messages: list[Message], previous: Subjects) -> str | None:
+    def _unchanged_since(self, messages: list[Message], previous: ClusterHistory) -> str | None:
         """Return the last run's id if it read all of these messages, and its clusters can be kept."""
         run = previous.run
         if run is None or run.settings != self._shape or len(run.window) != len(self._partitions):
@@ -188,13 +188,13 @@ class Discovery:
         )
         return run.id if all_listed and all_read else None
 
-    def _refreshed(self) -> Subjects:
-        return self.subjects.refreshed(self._transport, self._topic)
+    def _refreshed(self) -> ClusterHistory:
+        return self.history.refreshed(self._transport, self._topic)
 
     def _follow_topic(self) -> None:
         if ended := self._refreshing.take():
             try:
-                self.subjects = ended.result()
+                self.history = ended.result()
             except RetriableError:
                 self._refreshed_to = 0
         _, end = self._context.offsets.latest.watermarks.get(TopicPartition(self._topic, 0), (0, 0))
@@ -203,10 +203,10 @@ class Discovery:
             self._refreshing.start(self._refreshed)
 
     def readings(self) -> Iterator[Reading]:
-        subjects = self.subjects
-        yield Reading(catalogue.CLUSTERS, len(subjects.newest))
-        yield Reading(catalogue.NOVEL_CLUSTERS, sum(subject.cluster.novel for subject in subjects.newest))
-        yield Reading(catalogue.DISCOVERY_TIME, subjects.run.time / 1000 if subjects.run else None)
+        history = self.history
+        yield Reading(catalogue.CLUSTERS, len(history.newest))
+        yield Reading(catalogue.NOVEL_CLUSTERS, sum(published.cluster.novel for published in history.newest))
+        yield Reading(catalogue.DISCOVERY_TIME, history.run.time / 1000 if history.run else None)
 
 
 def _window(messages: dict[str, str], parts: list[Predictions]) -> Window:

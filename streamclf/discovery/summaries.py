@@ -19,7 +19,7 @@ EXAMPLE_CHARS, TERM_CHARS = 240, 40
 _SAMPLED, _SAMPLED_CHARS = 150, 1000
 _CANDIDATES = 100
 _RARE = 0.01
-_DULL = frozenset(stemmed(FUNCTION_WORDS).split())
+_STOP_WORDS = frozenset(stemmed(FUNCTION_WORDS).split())
 
 
 def summarise(ids: Sequence[str], texts: Sequence[str], members: list[Array], method: str) -> list[Cluster]:
@@ -70,7 +70,7 @@ def _terms(stems: list[str], text: str) -> list[str]:
     """Each stem as it is most often written. Function words and single letters are a last resort."""
     bags, spellings = spelled(text)
     by_use = [spellings[i] for i in np.argsort(-bags.data, kind="stable")]
-    telling = [stem for stem in stems if stem not in _DULL and (len(stem) > 1 or not stem.isalnum())]
+    telling = [stem for stem in stems if stem not in _STOP_WORDS and (len(stem) > 1 or not stem.isalnum())]
     terms: list[str] = []
     for stem in telling or stems:
         if stem.isascii() or len(words(stem)) == 1:

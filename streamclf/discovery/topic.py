@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 from xxhash import xxh32_intdigest
 
-from streamclf.discovery.records import MAX_CHARS, Cluster, Found, Run, Subject
+from streamclf.discovery.records import MAX_CHARS, Cluster, FoundCluster, PublishedCluster, Run
 from streamclf.ids import id_hashes
 from streamclf.labels.recent_messages import Message, OffsetRanges, read_messages
 from streamclf.training.edits import Edits
@@ -29,44 +29,44 @@ _MEMBERS_REMEMBERED = 2_000_000
 _decode = msgspec.json.Decoder(Cluster).decode
 
 
-class Subjects(NamedTuple):
+class ClusterHistory(NamedTuple):
     """Only finished runs count. A refresh gives a new one, so threads can share it."""
 
     position: int = 0
     # The newest run, and its clusters.
     run: Run | None = None
-    newest: tuple[Subject, ...] = ()
+    newest: tuple[PublishedCluster, ...] = ()
     # The last record of each cluster id, oldest first.
-    known: tuple[Subject, ...] = ()
+    known: tuple[PublishedCluster, ...] = ()
 
-    def refreshed(self, transport: Transport, topic: str) -> "Subjects":
+    def refreshed(self, transport: Transport, topic: str) -> "ClusterHistory":
         partition = TopicPartition(topic, 0)
         first, end = transport.watermarks([partition])[partition]
         start = position = max(first, self.position, end - _RECORDS_READ_BACK)
         run, newest, known = self.run, self.newest, {one.cluster.id: one for one in self.known}
-        runs: dict[str, dict[int, Subject]] = {}
+        runs: dict[str, dict[int, PublishedCluster]] = {}
         for record in chain.from_iterable(scan(transport, {partition: OffsetRange(start, end)})):
-            if (subject := _subject(record)) is None:
+            if (published := _decode_record(record)) is None:
                 continue
-            so_far = runs.setdefault(subject.run.id, {})
-            if subject.cluster.id != _NO_CLUSTER:
-                so_far[subject.cluster.id] = subject
-            if len(so_far) == subject.run.clusters:
-                run, position = subject.run, record.offset + 1
+            so_far = runs.setdefault(published.run.id, {})
+            if published.cluster.id != _NO_CLUSTER:
+                so_far[published.cluster.id] = published
+            if len(so_far) == published.run.clusters:
+                run, position = published.run, record.offset + 1
                 newest = tuple(runs.pop(run.id).values())
                 for one in newest:
                     known.pop(one.cluster.id, None)
                     known[one.cluster.id] = one
                 known = _bounded(known)
-        return Subjects(position, run, newest, tuple(known.values()))
+        return ClusterHistory(position, run, newest, tuple(known.values()))
 
-    def run_of(self, cluster_id: str) -> list[Subject]:
+    def run_of(self, cluster_id: str) -> list[PublishedCluster]:
         """Return the cluster's last record, and those of the same run that no later run has replaced."""
         run = next((one.run for one in self.known if str(one.cluster.id) == cluster_id), None)
         return [one for one in self.known if one.run == run]
 
 
-def _bounded(known: dict[int, Subject]) -> dict[int, Subject]:
+def _bounded(known: dict[int, PublishedCluster]) -> dict[int, PublishedCluster]:
     """Drop the oldest ids, and the members of the older ones, so that memory stays bounded."""
     kept, members = [], 0
     for id_, one in islice(reversed(known.items()), _IDS_REMEMBERED):
@@ -77,13 +77,15 @@ def _bounded(known: dict[int, Subject]) -> dict[int, Subject]:
     return dict(reversed(kept))
 
 
-def publish(sender: Sender, topic: str, run: Run, found: list[Found], window: Mapping[str, str]) -> None:
+def publish(
+    sender: Sender, topic: str, run: Run, found: list[FoundCluster], window: Mapping[str, str]
+) -> None:
     """Send a run's clusters, given its texts by id. A run that found none sends one empty cluster."""
     columns = {
         _MEMBERS: id_hashes(list(window)).astype("<u8"),
         _DIGESTS: np.array([_digest(text) for text in window.values()], "<u4"),
     }
-    found = found or [Found(Cluster(id=_NO_CLUSTER, size=0, novelty=0), np.empty(0, int))]
+    found = found or [FoundCluster(Cluster(id=_NO_CLUSTER, size=0, novelty=0), np.empty(0, int))]
     clusters = [msgspec.structs.replace(one.cluster, run=run) for one in found]
     headers: list[Headers | None] = [
         [
@@ -96,30 +98,32 @@ def publish(sender: Sender, topic: str, run: Run, found: list[Found], window: Ma
     sender.send(topic, keys, list(map(msgspec.json.encode, clusters)), headers=headers, partition=0)
 
 
-def member_texts(transport: Transport, join_topic: str, subject: Subject, edits: Edits) -> dict[str, str]:
+def member_texts(
+    transport: Transport, join_topic: str, published: PublishedCluster, edits: Edits
+) -> dict[str, str]:
     """Return the members' texts by id, most typical first, and cut as they were for clustering."""
-    return _texts_by_id(subject, _openings(_read_members(transport, join_topic, [subject], edits)))
+    return _texts_by_id(published, _openings(_read_members(transport, join_topic, [published], edits)))
 
 
 def member_batches(
-    transport: Transport, join_topic: str, subject: Subject, edits: Edits
+    transport: Transport, join_topic: str, published: PublishedCluster, edits: Edits
 ) -> Iterator[dict[str, str]]:
     """Yield the members' whole texts by id, a few at a time, since each can take a megabyte."""
-    members = _read_members(transport, join_topic, [subject], edits)
+    members = _read_members(transport, join_topic, [published], edits)
     while batch := {message.id: message.text for message in islice(members, SMALL_BATCH)}:
         yield batch
 
 
 def _read_members(
-    transport: Transport, join_topic: str, subjects: Sequence[Subject], edits: Edits
+    transport: Transport, join_topic: str, clusters: Sequence[PublishedCluster], edits: Edits
 ) -> Iterator[Message]:
     """Yield each member of one run's clusters once, with its whole text, unless it is erased or aged out."""
-    ranges = _window(join_topic, subjects[0].run)
-    if subjects[0].run.format == 1:
-        wanted = _unambiguous(read_messages(transport, ranges), subjects)
+    ranges = _window(join_topic, clusters[0].run)
+    if clusters[0].run.format == 1:
+        wanted = _unambiguous(read_messages(transport, ranges), clusters)
     else:
         wanted = {
-            pair for one in subjects for pair in zip(one.members.tolist(), one.digests.tolist(), strict=True)
+            pair for one in clusters for pair in zip(one.members.tolist(), one.digests.tolist(), strict=True)
         }
     for message in read_messages(transport, ranges):
         if (pair := (message.hashed_id, _digest(message.text))) in wanted and not message.erased_by(edits):
@@ -128,19 +132,19 @@ def _read_members(
 
 
 def without_erased(
-    transport: Transport, join_topic: str, subjects: Sequence[Subject], edits: Edits
-) -> tuple[Subject, ...]:
+    transport: Transport, join_topic: str, clusters: Sequence[PublishedCluster], edits: Edits
+) -> tuple[PublishedCluster, ...]:
     """Return one run's clusters as they may be shown, without the forgotten and pruned messages.
 
     A cluster that has lost members is described anew from the rest, and is dropped if none is left.
     """
-    if not subjects or not edits.any_erasure:
-        return tuple(subjects)
+    if not clusters or not edits.any_erasure:
+        return tuple(clusters)
     # Workers import this module, and have no other need of SciPy.
     from streamclf.discovery.summaries import summarise
 
-    openings = _openings(_read_members(transport, join_topic, subjects, edits))
-    remaining = [(one, texts) for one in subjects if (texts := _texts_by_id(one, openings))]
+    openings = _openings(_read_members(transport, join_topic, clusters, edits))
+    remaining = [(one, texts) for one in clusters if (texts := _texts_by_id(one, openings))]
     ends = np.cumsum([len(texts) for _, texts in remaining], dtype=int)
     summaries = summarise(
         [id_ for _, texts in remaining for id_ in texts],
@@ -149,25 +153,25 @@ def without_erased(
         method="",
     )
     shown = []
-    for (subject, texts), summary in zip(remaining, summaries, strict=True):
-        cluster = subject.cluster
+    for (published, texts), summary in zip(remaining, summaries, strict=True):
+        cluster = published.cluster
         # A cluster too large to list all its members may have lost one of the others.
         if len(texts) < cluster.size:
             cluster = msgspec.structs.replace(
                 cluster,
-                size=cluster.size - len(subject.members) + len(texts),
+                size=cluster.size - len(published.members) + len(texts),
                 terms=summary.terms,
                 examples=summary.examples,
                 signature=summary.signature,
             )
-        shown.append(subject._replace(cluster=cluster))
+        shown.append(published._replace(cluster=cluster))
     return tuple(shown)
 
 
-def _unambiguous(messages: Iterable[Message], subjects: Sequence[Subject]) -> set[tuple[int, int]]:
+def _unambiguous(messages: Iterable[Message], clusters: Sequence[PublishedCluster]) -> set[tuple[int, int]]:
     """Work out the digests that format 1 lacks. An id with two texts in the window is left out."""
     digests: dict[int, set[int]] = {
-        hashed_id: set() for one in subjects for hashed_id in one.members.tolist()
+        hashed_id: set() for one in clusters for hashed_id in one.members.tolist()
     }
     for message in messages:
         if message.hashed_id in digests:
@@ -179,8 +183,8 @@ def _openings(messages: Iterable[Message]) -> dict[int, tuple[str, str]]:
     return {message.hashed_id: (message.id, message.text[:MAX_CHARS]) for message in messages}
 
 
-def _texts_by_id(subject: Subject, openings: dict[int, tuple[str, str]]) -> dict[str, str]:
-    return dict(openings[hashed_id] for hashed_id in subject.members.tolist() if hashed_id in openings)
+def _texts_by_id(published: PublishedCluster, openings: dict[int, tuple[str, str]]) -> dict[str, str]:
+    return dict(openings[hashed_id] for hashed_id in published.members.tolist() if hashed_id in openings)
 
 
 def _window(join_topic: str, run: Run) -> OffsetRanges:
@@ -191,7 +195,7 @@ def _digest(text: str) -> int:
     return xxh32_intdigest(text[:MAX_CHARS].encode())
 
 
-def _subject(record: Record) -> Subject | None:
+def _decode_record(record: Record) -> PublishedCluster | None:
     headers = dict(record.headers)
     try:
         cluster = _decode(record.value or b"")
@@ -199,4 +203,4 @@ def _subject(record: Record) -> Subject | None:
         digests = np.frombuffer(base64.b64decode(headers.get(_DIGESTS) or b""), "<u4")
     except (ValueError, RecursionError):
         return None
-    return Subject(cluster, cluster.run, members, digests) if cluster.run else None
+    return PublishedCluster(cluster, cluster.run, members, digests) if cluster.run else None

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy.sparse import csr_array
 
-from streamclf.discovery.records import Cluster, Subject
+from streamclf.discovery.records import Cluster, PublishedCluster
 from streamclf.kernels.jit import Array
 
 # Signatures with this cosine are of one subject.
@@ -19,7 +19,7 @@ _RECENCY_BONUS = 0.2
 
 
 def track(
-    clusters: list[Cluster], members: list[Array], previous: Sequence[Subject], rows: list[Array]
+    clusters: list[Cluster], members: list[Array], previous: Sequence[PublishedCluster], rows: list[Array]
 ) -> None:
     """Give each cluster the id of the earlier one most like it, or a fresh id.
 

@@ -14,7 +14,7 @@ from streamclf.kernels.jit import Array
 # Below 1, since rare words say less about a short text's subject than idf credits them with.
 IDF_POWER = 0.65
 # Common words of long texts weigh less than this. They would cost the most in the search for neighbours.
-LEAST_WEIGHT = 0.03
+MIN_WEIGHT = 0.03
 # These carry phrasing, such as "how do I", which would otherwise draw texts together as a subject does.
 FUNCTION_WEIGHT = 0.6
 FUNCTION_WORDS = """
@@ -31,29 +31,29 @@ _ENDINGS = re.compile(r"(?<=[A-Za-zÀ-ɏͰ-ԯ]{5})[A-Za-zÀ-ɏͰ-ԯ]+")
 _NUMBERS = re.compile(r"\b[A-Za-z]{0,5}[0-9]+\b")
 
 
-class Lexicon(NamedTuple):
+class Vectorizer(NamedTuple):
     """A column for each word that two messages share, in order of hash."""
 
     hashes: Array
     idf: Array
     # Any other word counts in a vector's length as a typical one. By its own idf, an id would drown the rest.
-    lone_idf: float
+    default_idf: float
 
     def vectors(self, texts: list[str]) -> csr_array:
         """Unit vectors, less the words that have no column."""
         bags = _bags(texts)
-        return self._weighed(bags, *np.unique(bags.indices, return_inverse=True))
+        return self._weighted(bags, *np.unique(bags.indices, return_inverse=True))
 
-    def _weighed(self, bags: Bags, hashes: Array, entries: Array) -> csr_array:
+    def _weighted(self, bags: Bags, hashes: Array, entries: Array) -> csr_array:
         count = len(bags.indptr) - 1
         rows = np.repeat(np.arange(count, dtype=np.int32), np.diff(bags.indptr))
         known = np.isin(hashes, self.hashes, assume_unique=True)
         columns = np.searchsorted(self.hashes, hashes).astype(np.int32)
-        idf = np.where(hashes & KIND_BITS == WORD, self.lone_idf, 0)
+        idf = np.where(hashes & KIND_BITS == WORD, self.default_idf, 0)
         idf[known] = self.idf[columns[known]]
         weights = (1 + np.log(bags.data)) * idf[entries]
         weights /= np.sqrt(np.bincount(rows, weights**2, count))[rows] + 1e-12
-        kept = known[entries] & (weights >= LEAST_WEIGHT)
+        kept = known[entries] & (weights >= MIN_WEIGHT)
         bounds = np.concatenate([[0], np.cumsum(kept)])[bags.indptr].astype(np.int32)
         return csr_array(
             (weights[kept].astype(np.float32), columns[entries[kept]], bounds),
@@ -61,7 +61,7 @@ class Lexicon(NamedTuple):
         )
 
 
-def fit(texts: list[str], copies: Array) -> tuple[Lexicon, csr_array]:
+def fit(texts: list[str], copies: Array) -> tuple[Vectorizer, csr_array]:
     """The lexicon of distinct texts, each of which came `copies` times, and their vectors."""
     bags = _bags(texts)
     hashes, entries, documents = np.unique(bags.indices, return_inverse=True, return_counts=True)
@@ -75,8 +75,8 @@ def fit(texts: list[str], copies: Array) -> tuple[Lexicon, csr_array]:
         # Unrelated texts share a serial number by chance, and its idf would outweigh their other words.
         idf[is_number] = FUNCTION_WEIGHT * idf.min()
     typical_idf = np.average(idf, weights=documents[shared]) if len(idf) else 1
-    lexicon = Lexicon(hashes[shared], idf, typical_idf)
-    return lexicon, lexicon._weighed(bags, hashes, entries)
+    vectorizer = Vectorizer(hashes[shared], idf, typical_idf)
+    return vectorizer, vectorizer._weighted(bags, hashes, entries)
 
 
 def is_function_word(hashes: Array) -> Array:

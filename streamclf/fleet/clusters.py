@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from streamclf.discovery.records import Cluster
-from streamclf.discovery.topic import Subjects, member_batches, member_texts, without_erased
+from streamclf.discovery.topic import ClusterHistory, member_batches, member_texts, without_erased
 from streamclf.errors import StreamclfError
 from streamclf.examples import clean_name
 from streamclf.fleet.context import Context, Plan
@@ -35,26 +35,26 @@ class PromotionPlan(Plan):
 
 
 def list_clusters(context: Context) -> Clusters:
-    subjects = Subjects().refreshed(context.transport, context.topics.clusters)
+    history = ClusterHistory().refreshed(context.transport, context.topics.clusters)
     edits = context.log.edits(context.log.end())
-    shown = without_erased(context.transport, context.topics.join, subjects.newest, edits)
+    shown = without_erased(context.transport, context.topics.join, history.newest, edits)
     clusters = sorted((one.cluster for one in shown), key=lambda one: (not one.novel, -one.size))
-    return Clusters(iso_time(subjects.run.time) if subjects.run else None, clusters)
+    return Clusters(iso_time(history.run.time) if history.run else None, clusters)
 
 
 def plan_promote(context: Context, cluster_id: int | str, label: str) -> PromotionPlan:
     label, upload = clean_name(label), Upload(context, "promote")
     transport, join_topic, edits = context.transport, context.topics.join, upload.replica.state.edits
     # A run may have ended since the cluster was listed, and its last record is the one that was shown.
-    run = Subjects().refreshed(transport, context.topics.clusters).run_of(str(cluster_id))
+    run = ClusterHistory().refreshed(transport, context.topics.clusters).run_of(str(cluster_id))
     shown = without_erased(transport, join_topic, run, edits)
-    subject = next((subject for subject in shown if str(subject.cluster.id) == str(cluster_id)), None)
-    if subject is None:
+    published = next((published for published in shown if str(published.cluster.id) == str(cluster_id)), None)
+    if published is None:
         raise StreamclfError(f"there is no cluster {cluster_id}; `streamclf clusters list` shows the newest")
-    texts = member_texts(transport, join_topic, subject, edits)
+    texts = member_texts(transport, join_topic, published, edits)
     if not texts:
         raise StreamclfError(f"the messages of cluster {cluster_id} have aged out of the join log")
-    for batch in member_batches(transport, join_topic, subject, edits):
+    for batch in member_batches(transport, join_topic, published, edits):
         upload.writer.add_class(label, batch)
     end, accepted = upload.replica.state.position, upload.writer.accepted
-    return PromotionPlan(context, end, upload, subject.cluster, label, list(texts.values()), accepted)
+    return PromotionPlan(context, end, upload, published.cluster, label, list(texts.values()), accepted)

@@ -7,7 +7,7 @@ import tracemalloc
 import pytest
 
 from streamclf.background import in_background
-from streamclf.discovery.topic import Subjects, member_batches, member_texts, without_erased
+from streamclf.discovery.topic import ClusterHistory, member_batches, member_texts, without_erased
 from streamclf.ids import id_hash
 from streamclf.labels.recent_messages import newest_messages
 from streamclf.monitoring import catalogue
@@ -48,14 +48,12 @@ def test_a_run_covers_the_newest_of_the_whole_fleet_but_no_forgotten_id_and_is_n
     send_tickets(fleet, 301, "new")
     fleet.run(70, step=1)
     assert fleet.count(catalogue.DISCOVERY_RUNS) == {"published": 1}
-    subjects = Subjects().refreshed(fleet.transport, "streamclf.clusters")
-    assert [gauge(worker, catalogue.CLUSTERS) for worker in fleet.services] == [len(subjects.newest)] * 2
+    history = ClusterHistory().refreshed(fleet.transport, "streamclf.clusters")
+    assert [gauge(worker, catalogue.CLUSTERS) for worker in fleet.services] == [len(history.newest)] * 2
     members = [
-        id_
-        for one in subjects.newest
-        for id_ in member_texts(fleet.transport, "streamclf.join", one, Edits())
+        id_ for one in history.newest for id_ in member_texts(fleet.transport, "streamclf.join", one, Edits())
     ]
-    assert len(members) == sum(one.cluster.size for one in subjects.newest) > 250
+    assert len(members) == sum(one.cluster.size for one in history.newest) > 250
     assert set(members) <= {f"new{number}" for number in range(1, 301)}
 
 
@@ -64,13 +62,13 @@ def test_a_run_that_finds_nothing_replaces_the_one_before_and_keeps_its_ids(taug
     fleet = taught(discovery__period=5, discovery__window=100)
     send_tickets(fleet, 100, "first")
     fleet.run(10)
-    before = Subjects().refreshed(fleet.transport, "streamclf.clusters")
+    before = ClusterHistory().refreshed(fleet.transport, "streamclf.clusters")
     if cause == "all forgotten":
         fleet.log.append(Forget.of([id_hash(f"first{number}") for number in range(100)]))
     else:
         fleet.send("messages", *({"text": ""} for _ in range(100)))
     fleet.run(15)
-    after = Subjects().refreshed(fleet.transport, "streamclf.clusters")
+    after = ClusterHistory().refreshed(fleet.transport, "streamclf.clusters")
     assert (len(before.newest) > 1, after.newest, [one.cluster for one in after.known]) == (
         True,
         (),
@@ -92,7 +90,7 @@ def test_the_window_reaches_back_far_enough_through_blocks_of_one(taught, count)
 
 
 def newest(fleet):
-    return Subjects().refreshed(fleet.transport, "streamclf.clusters").newest
+    return ClusterHistory().refreshed(fleet.transport, "streamclf.clusters").newest
 
 
 def shown(fleet):
@@ -199,8 +197,8 @@ def test_members_are_the_texts_that_were_clustered_though_their_ids_had_others_b
     fleet.run(70, step=1)
     send_parcels(fleet)
     fleet.run(40, step=1)
-    (subject,) = newest(fleet)
-    texts = member_texts(fleet.transport, "streamclf.join", subject, Edits())
+    (published,) = newest(fleet)
+    texts = member_texts(fleet.transport, "streamclf.join", published, Edits())
     assert (len(texts), set(texts.values())) == (13, {"parcel lost", "parcel lost Zebulon"})
 
 
@@ -212,8 +210,8 @@ def test_long_texts_are_cut_as_they_are_read_and_promoted_whole():
     tracemalloc.start()
     try:
         fleet.run(30, step=1)
-        (subject,) = newest(fleet)
-        batches = member_batches(fleet.transport, "streamclf.join", subject, Edits())
+        (published,) = newest(fleet)
+        batches = member_batches(fleet.transport, "streamclf.join", published, Edits())
         whole = sum(one == text for batch in batches for one in batch.values())
         peak = tracemalloc.get_traced_memory()[1]
     finally:

@@ -46,17 +46,17 @@ def find(
     from streamclf.cli.files import check_files, name_of
     from streamclf.cli.reports.clusters import ClusterReport
     from streamclf.cli.terminal import note
-    from streamclf.discovery.grouping import group
+    from streamclf.discovery.clustering import cluster_texts
 
     check_files(file, report=report)
     ids, texts = _read(file, columns)
     discovery = settings.discovery
     if "min_size" not in discovery.model_fields_set:
         discovery = discovery.model_copy(update={"min_size": min(discovery.min_size, 2 + len(texts) // 30)})
-    grouping = group(texts, discovery, count=count, height=height)
-    if count and len(grouping.members) < count:
-        note(f"there are enough distinct texts with words for only {len(grouping.members)} clusters")
-    result = ClusterReport(ids, texts, grouping)
+    clustering = cluster_texts(texts, discovery, count=count, height=height)
+    if count and len(clustering.members) < count:
+        note(f"there are enough distinct texts with words for only {len(clustering.members)} clusters")
+    result = ClusterReport(ids, texts, clustering)
     if report:
         result.write_page(report, name_of(file))
     if json:

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from streamclf.discovery.records import Cluster, Subject
-from streamclf.discovery.topic import Subjects
+from streamclf.discovery.records import Cluster, PublishedCluster
+from streamclf.discovery.topic import ClusterHistory
 from streamclf.errors import StreamclfError
 from streamclf.fleet import Fleet
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, ticket, tickets
@@ -49,7 +49,7 @@ class Scenario:
         self.events: list[tuple[float, str]] = []
         self.outcomes: deque[Outcome] = deque(maxlen=_RECENT)
         self.counts: Counter[str] = Counter()
-        self.subjects = Subjects()
+        self.subjects = ClusterHistory()
         self._fleet = fleet
         self._names = TopicNames.of(fleet.settings)
         transport = fleet.transport
@@ -149,7 +149,7 @@ class Scenario:
             if subject.cluster.novel and self._is_about_new_subject(subject):
                 self._promote(subject.cluster)
 
-    def _is_about_new_subject(self, subject: Subject) -> bool:
+    def _is_about_new_subject(self, subject: PublishedCluster) -> bool:
         """Judge a cluster by its typical messages, as an operator would."""
         seen = [self._sent.get(example.id, ("", ""))[1] for example in subject.cluster.examples]
         return seen.count(NEW_SUBJECT) * 2 > len(seen)

@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 
 from streamclf.classifier import Classifier
-from streamclf.discovery import grouping, novelty
+from streamclf.discovery import clustering, novelty
 from streamclf.discovery.discovery import discover
-from streamclf.discovery.records import Cluster, Run, Subject, Window
+from streamclf.discovery.records import Cluster, PublishedCluster, Run, Window
 from streamclf.ids import id_hashes
 from streamclf.settings.discovery import DiscoverySettings
 from streamclf.tickets import NEW_SUBJECT, SUBJECTS, tickets
-from tests.clustering.texts import TWO_SUBJECTS, threads
+from tests.discovery.texts import TWO_SUBJECTS, threads
 
 TRAFFIC = tickets(2000, seed=1)[0]
 SCAMS = tickets(400, seed=2, subjects=[NEW_SUBJECT])[0]
@@ -42,7 +42,7 @@ class Runs:
 
     def run(self, texts, **changes):
         previous = [
-            Subject(msgspec.json.decode(record, type=Cluster), run, members, members[:0])
+            PublishedCluster(msgspec.json.decode(record, type=Cluster), run, members, members[:0])
             for record, run, members in self.topic.values()
         ]
         window, run = self.window(texts)._replace(**changes), Run(str(next(self.numbers)), 0, 0, [])
@@ -159,8 +159,8 @@ def test_new_threads_on_known_subjects_are_not_new_but_those_on_another_subject_
 
 
 def test_a_small_subject_is_found_in_a_window_that_must_be_sampled(monkeypatch):
-    monkeypatch.setattr(novelty, "MOST_MESSAGES", 500)
-    monkeypatch.setitem(grouping.MOST_LEAVES, "average", 500)
+    monkeypatch.setattr(novelty, "MAX_MESSAGES", 500)
+    monkeypatch.setitem(clustering.MAX_LEAVES, "average", 500)
     found = Runs().run(TRAFFIC + SCAMS[:40])
     assert news(found) == [found[0].cluster]
     assert (found[0].members >= len(TRAFFIC)).sum() >= 35
@@ -206,5 +206,5 @@ def test_chance_gaps_among_the_examples_are_not_new():
     runs = Runs(examples=0)
     runs.teach(*drawn(1000))
     window = runs.window(drawn(3000)[0])
-    assert novelty.assess(window).suspects().sum() > 100
+    assert novelty.score_novelty(window).candidates().sum() > 100
     assert news(runs.run(window.texts)) == []

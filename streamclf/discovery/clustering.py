@@ -9,37 +9,37 @@ from scipy.sparse.csgraph import connected_components
 from streamclf.discovery import cuts
 from streamclf.discovery.bisecting import bisect
 from streamclf.discovery.linkage import linkage
-from streamclf.discovery.settling import Centres, settled
-from streamclf.discovery.space import Space, lay_out
+from streamclf.discovery.refine import Centroids, refine_labels
+from streamclf.discovery.space import EmbeddedTexts, embed_texts
 from streamclf.discovery.vectors import is_function_word
 from streamclf.kernels.jit import Array
 from streamclf.settings.discovery import DiscoverySettings
 
 # The most distinct texts in a tree. Single and complete linkage hold every pair's distance.
-MOST_LEAVES = {"average": 20_000, "ward": 20_000, "bisecting": 20_000, "single": 10_000, "complete": 10_000}
+MAX_LEAVES = {"average": 20_000, "ward": 20_000, "bisecting": 20_000, "single": 10_000, "complete": 10_000}
 
 
-class Grouping(NamedTuple):
+class Clustering(NamedTuple):
     """Clusters are numbered from 0, largest first."""
 
     assignments: Array  # by message; -1 for a leftover
     members: list[Array]  # by cluster: its messages, most typical first
     method: str
-    space: Space
+    space: EmbeddedTexts
     tree: cuts.Tree
     branches: Array  # by leaf: its cluster as the tree was cut, before any leaf moved
 
 
-def group(
+def cluster_texts(
     texts: list[str], settings: DiscoverySettings, *, count: int | None = None, height: float | None = None
-) -> Grouping:
+) -> Clustering:
     """Cut into `count` clusters, or at `height`, or else where the texts suggest.
 
     >>> texts = ["card not here", "where is my card", "refund please", "", "no refund yet"]
-    >>> group(texts, DiscoverySettings(), count=2).assignments.tolist()
+    >>> cluster_texts(texts, DiscoverySettings(), count=2).assignments.tolist()
     [0, 0, 1, -1, 1]
     """
-    space = lay_out(texts, MOST_LEAVES[settings.linkage], at_least=count or 0)
+    space = embed_texts(texts, MAX_LEAVES[settings.linkage], at_least=count or 0)
     points = space.points
     merges = bisect(points) if settings.linkage == "bisecting" else linkage(points, settings.linkage)
     tree = cuts.Tree.over(merges, space.copies)
@@ -54,23 +54,23 @@ def group(
     assignments = rank[assignments]
     ranked = np.lexsort((-typicality, assignments))
     members = np.split(ranked, np.searchsorted(assignments[ranked], np.arange(len(order))))[1:]
-    return Grouping(assignments, members, _method(space, settings), space, tree, rank[branches])
+    return Clustering(assignments, members, _method(space, settings), space, tree, rank[branches])
 
 
 def _cut(
-    space: Space, tree: cuts.Tree, min_size: int, count: int | None, height: float | None
+    space: EmbeddedTexts, tree: cuts.Tree, min_size: int, count: int | None, height: float | None
 ) -> tuple[Array, Array]:
     """Each leaf's cluster as the tree is cut, and once it has settled."""
     if not len(space.leaves):
         return np.empty(0, int), np.empty(0, int)
     if count is not None:
         branches = cuts.by_count(tree, count, min_size)
-        return branches, settled(space.vectors, space.points, branches)
+        return branches, refine_labels(space.vectors, space.points, branches)
     if height is not None:
         branches = cuts.by_height(tree, height, min_size)
         return branches, branches
     branches = cuts.automatic(tree, space.wide_graph(), min_size)
-    labels = settled(space.vectors, space.points, branches)
+    labels = refine_labels(space.vectors, space.points, branches)
     # A small subject weighs too little to move the cut, and shows as a whole branch of leftovers.
     missed = cuts.among(tree, labels < 0, min_size)
     found, extra = missed >= 0, labels.max() + 1 + missed
@@ -82,9 +82,9 @@ def _cut(
     return np.where(split == labels, branches, split), split
 
 
-def _split_unrelated(space: Space, labels: Array, min_size: int, first_label: int) -> Array:
+def _split_unrelated(space: EmbeddedTexts, labels: Array, min_size: int, first_label: int) -> Array:
     """Give a label of its own to each part of a cluster that shares only function words with the rest."""
-    entries = space.vectors[:, ~is_function_word(space.lexicon.hashes)].tocoo()
+    entries = space.vectors[:, ~is_function_word(space.vectorizer.hashes)].tocoo()
     # The graph links each leaf to its words, and each cluster has its own node for a word.
     words = np.unique(labels[entries.row] * entries.shape[1] + entries.col, return_inverse=True)[1]
     nodes = len(labels) + len(words)
@@ -101,18 +101,18 @@ def _split_unrelated(space: Space, labels: Array, min_size: int, first_label: in
     return split
 
 
-def _with_the_unsampled(space: Space, labels: Array) -> tuple[Array, Array]:
+def _with_the_unsampled(space: EmbeddedTexts, labels: Array) -> tuple[Array, Array]:
     """For every distinct text, its label and how typical of its cluster it is."""
     by_text, typicality = np.full(len(space.texts), -1), np.zeros(len(space.texts))
-    centres = Centres.of(space.vectors, space.points, labels)
+    centroids = Centroids.of(space.vectors, space.points, labels)
     by_text[space.leaves] = labels
-    typicality[space.leaves] = centres.closest(space.vectors, space.points)[1]
+    typicality[space.leaves] = centroids.closest(space.vectors, space.points)[1]
     for batch, vectors, points in space.placed():
-        by_text[batch], typicality[batch] = centres.closest(vectors, points)
+        by_text[batch], typicality[batch] = centroids.closest(vectors, points)
     return by_text, typicality
 
 
-def _method(space: Space, settings: DiscoverySettings) -> str:
+def _method(space: EmbeddedTexts, settings: DiscoverySettings) -> str:
     name = "bisecting k-means" if settings.linkage == "bisecting" else f"{settings.linkage} linkage"
     distinct = len(space.texts)
     if not len(space.unsampled):

@@ -13,19 +13,19 @@ from streamclf.kernels.jit import Array
 
 SMOOTHED_WEIGHT = 0.3
 # A text is a leftover if it fits its best cluster less than this share as well as the members do.
-LEAST_FIT = 0.3
+MIN_FIT = 0.3
 ROUNDS = 8
 _BLOCK = 128
 
 
-class Centres(NamedTuple):
+class Centroids(NamedTuple):
     """Each cluster's mean tf-idf vector and mean smoothed vector."""
 
     words: csr_array
     points: Array
 
     @classmethod
-    def of(cls, vectors: csr_array, points: Array, labels: Array) -> "Centres":
+    def of(cls, vectors: csr_array, points: Array, labels: Array) -> "Centroids":
         means = membership(labels)
         return cls(means @ vectors, means @ points)
 
@@ -45,13 +45,13 @@ class Centres(NamedTuple):
             score = block[np.arange(len(best)), best]
             labels, scores = np.where(score > scores, start + best, labels), np.maximum(score, scores)
         fit = scores / usual[labels]
-        return np.where(fit >= LEAST_FIT, labels, -1), fit
+        return np.where(fit >= MIN_FIT, labels, -1), fit
 
 
-def settled(vectors: csr_array, points: Array, labels: Array) -> Array:
+def refine_labels(vectors: csr_array, points: Array, labels: Array) -> Array:
     clusters = np.arange(labels.max(initial=-1) + 1)
     for _ in range(ROUNDS):
-        moved = Centres.of(vectors, points, labels).closest(vectors, points)[0]
+        moved = Centroids.of(vectors, points, labels).closest(vectors, points)[0]
         # A cluster that would be left empty keeps its members, so that the count holds.
         while len(emptied := np.setdiff1d(clusters, moved)):
             moved = np.where(np.isin(labels, emptied), labels, moved)

@@ -7,45 +7,43 @@ Here the pieces are compared again, by their neighbours among all the traffic.
 import numpy as np
 from scipy.sparse import diags_array
 
-from streamclf.discovery.novelty import Assessment
+from streamclf.discovery.novelty import NoveltyScores
 from streamclf.discovery.vectors import membership
 from streamclf.kernels.jit import Array
 
 # Pieces are one subject if they have this many neighbours in each other for each in themselves.
-NEXT_DOOR = 0.07
+MERGE_THRESHOLD = 0.07
 # Pieces that fill the window have no other neighbours to choose, so they need up to this many more.
 CROWDING = 0.1
 # A piece under this size joins its nearest by its own neighbours alone, as it is few of the other's.
 SMALL = 20
 # A stray has less than this share as many of its neighbours in its cluster as the median member has.
-STRAY = 0.5
+OUTLIER = 0.5
 
 
-def fused(pieces: list[Array], assessed: Assessment) -> list[Array]:
+def merge_clusters(pieces: list[Array], scored: NoveltyScores) -> list[Array]:
     """Lists of members, most typical first. The largest list is first. Strays are in none."""
     if len(pieces) > 1:
-        pieces = _joined(pieces, _by_neighbours(pieces, assessed))
-    return sorted((_without_strays(members, assessed) for members in pieces), key=len, reverse=True)
+        pieces = _joined(pieces, _by_neighbours(pieces, scored))
+    return sorted((_without_outliers(members, scored) for members in pieces), key=len, reverse=True)
 
 
-def _without_strays(members: Array, assessed: Assessment) -> Array:
+def _without_outliers(members: Array, scored: NoveltyScores) -> Array:
     """Promotion would teach them under the wrong label."""
-    inside = assessed.neighbours[members] @ np.isin(assessed.sample, members)
-    kept: Array = members[inside >= STRAY * np.median(inside)]
+    inside = scored.neighbours[members] @ np.isin(scored.sample, members)
+    kept: Array = members[inside >= OUTLIER * np.median(inside)]
     return kept
 
 
-def _by_neighbours(pieces: list[Array], assessed: Assessment) -> Array:
-    labels = np.full(len(assessed.novelty), -1)
+def _by_neighbours(pieces: list[Array], scored: NoveltyScores) -> Array:
+    labels = np.full(len(scored.novelty), -1)
     for label, members in enumerate(pieces):
         labels[members] = label
     indicator = membership(labels).sign()
     # Row i, column j counts the neighbours that piece i has in piece j. A text is its own neighbour too,
     # which makes faint likenesses count for little.
-    outward = indicator @ diags_array(assessed.outward) @ assessed.neighbours
-    links = (outward @ indicator[:, assessed.sample].T).toarray() + np.diag(
-        indicator @ (1 - assessed.outward)
-    )
+    outward = indicator @ diags_array(scored.outward) @ scored.neighbours
+    links = (outward @ indicator[:, scored.sample].T).toarray() + np.diag(indicator @ (1 - scored.outward))
     sizes, subjects = indicator.sum(axis=1), np.arange(len(pieces))
     # The closest two merge first, and are then judged as one, so that no chain of pieces joins two subjects.
     while True:
@@ -53,7 +51,7 @@ def _by_neighbours(pieces: list[Array], assessed: Assessment) -> Array:
         closeness = np.where(sizes[:, None] < SMALL, leaning, np.sqrt(leaning * leaning.T))
         closeness -= CROWDING * np.add.outer(sizes, sizes) / len(labels)
         np.fill_diagonal(closeness, 0)
-        if closeness.max() <= NEXT_DOOR:
+        if closeness.max() <= MERGE_THRESHOLD:
             return subjects
         absorbed, kept = np.unravel_index(closeness.argmax(), closeness.shape)
         subjects[subjects == absorbed] = kept

@@ -9,14 +9,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import normalized_mutual_info_score as nmi
 
-from streamclf.discovery import grouping
-from streamclf.discovery.grouping import group
+from streamclf.discovery import clustering
+from streamclf.discovery.clustering import cluster_texts
 from streamclf.discovery.neighbours import nearest
 from streamclf.discovery.summaries import EXAMPLE_CHARS, summarise
 from streamclf.discovery.vectors import fit
 from streamclf.settings.discovery import DiscoverySettings, Linkage
 from streamclf.tickets import SUBJECTS, tickets
-from tests.clustering.texts import TWO_SUBJECTS
+from tests.discovery.texts import TWO_SUBJECTS
 
 DEFAULTS = DiscoverySettings()
 
@@ -26,7 +26,7 @@ def gibberish(rng, count):
 
 
 def summaries(texts, **cut):
-    found = group(texts, DEFAULTS, **cut)
+    found = cluster_texts(texts, DEFAULTS, **cut)
     return summarise([f"m{i}" for i in range(len(texts))], texts, found.members, found.method)
 
 
@@ -43,7 +43,7 @@ def test_neighbours_are_those_of_brute_force():
 @pytest.mark.parametrize("linkage", get_args(Linkage))
 def test_each_linkage_finds_the_subjects(linkage):
     texts, labels = tickets(600)
-    found = group(texts, DiscoverySettings(linkage=linkage), count=len(SUBJECTS))
+    found = cluster_texts(texts, DiscoverySettings(linkage=linkage), count=len(SUBJECTS))
     assert len(found.members) == len(SUBJECTS)
     assert nmi(labels, found.assignments) > 0.7
     assert linkage in found.method
@@ -52,7 +52,7 @@ def test_each_linkage_finds_the_subjects(linkage):
 @pytest.mark.parametrize("size", [200, 3000])
 def test_the_automatic_cut_finds_subjects_and_not_phrasings(size):
     texts, labels = tickets(size)
-    found = group(texts, DEFAULTS)
+    found = cluster_texts(texts, DEFAULTS)
     assert len(found.members) == len(SUBJECTS)
     assert nmi(labels, found.assignments) > 0.7
     for number, members in enumerate(found.members):
@@ -61,13 +61,13 @@ def test_the_automatic_cut_finds_subjects_and_not_phrasings(size):
 
 @pytest.mark.parametrize("texts", TWO_SUBJECTS.values(), ids=TWO_SUBJECTS)
 def test_two_unrelated_subjects_in_a_small_file_are_two_clusters(texts):
-    assignments = group(texts, DEFAULTS).assignments.tolist()
+    assignments = cluster_texts(texts, DEFAULTS).assignments.tolist()
     assert assignments == [assignments[0]] * 100 + [1 - assignments[0]] * 100
 
 
 def test_a_lower_cut_gives_more_clusters():
     texts = tickets(600)[0]
-    counts = [len(group(texts, DEFAULTS, height=height).members) for height in (0.1, 0.7, 2)]
+    counts = [len(cluster_texts(texts, DEFAULTS, height=height).members) for height in (0.1, 0.7, 2)]
     assert counts[0] > counts[1] > counts[2] == 1
 
 
@@ -77,27 +77,27 @@ def test_titles_full_of_rare_words_do_not_fall_into_one_cluster():
     frames = ["how do I", "what is the way to", "why does my", "can I", ""]
     labels = rng.choices(keywords, k=2000)
     texts = [" ".join([rng.choice(frames), *rng.choices(rare, k=3), "in", label]) for label in labels]
-    assert nmi(labels, group(texts, DEFAULTS, count=12).assignments) > 0.8
+    assert nmi(labels, cluster_texts(texts, DEFAULTS, count=12).assignments) > 0.8
 
 
 @pytest.mark.parametrize("cut", [{}, {"count": 6}, {"height": 0.7}])
 def test_strays_and_empty_texts_stay_unclustered(cut):
     rng = random.Random(0)
     strays = [" ".join(gibberish(rng, 6)) for _ in range(20)] + ["", "  ", "!!!"] * 10
-    assignments = group(tickets(400)[0] + strays, DEFAULTS, **cut).assignments
+    assignments = cluster_texts(tickets(400)[0] + strays, DEFAULTS, **cut).assignments
     assert (assignments[400:] == -1).all()
     assert (assignments[:400] >= 0).mean() > 0.95
 
 
 def test_500_duplicates_are_one_leaf_and_a_cluster_of_their_own():
-    found = group(tickets(400)[0] + ["zebra crossing outage"] * 500, DEFAULTS)
+    found = cluster_texts(tickets(400)[0] + ["zebra crossing outage"] * 500, DEFAULTS)
     assert len(found.tree.merges) <= 400
     assert sorted(found.members[0]) == list(range(400, 900))
     assert len(found.members) == len(SUBJECTS) + 1
 
 
 def test_a_small_subject_beside_large_ones_is_a_cluster():
-    found = group(tickets(3000)[0] + tickets(25, subjects=["phishing"])[0], DEFAULTS)
+    found = cluster_texts(tickets(3000)[0] + tickets(25, subjects=["phishing"])[0], DEFAULTS)
     assert len(found.members) == len(SUBJECTS) + 1
     assert (found.members[-1] >= 3000).sum() >= 22
 
@@ -106,7 +106,7 @@ def test_a_small_subject_beside_large_ones_is_a_cluster():
 def test_unrelated_pairs_do_not_add_up_to_a_cluster(second):
     pairs = [gibberish(random.Random(seed), 2) for seed in range(12)]
     texts = [form.format(*pair) for pair in pairs for form in ("{0} {1}", second)]
-    assert group(texts, DEFAULTS).members == []
+    assert cluster_texts(texts, DEFAULTS).members == []
 
 
 @given(
@@ -118,7 +118,7 @@ def test_unrelated_pairs_do_not_add_up_to_a_cluster(second):
     cut=st.sampled_from([{}, {}, {"count": 1}, {"count": 3}, {"height": 0.5}]),
 )
 def test_any_texts_give_a_consistent_answer(texts, linkage, min_size, cut):
-    found = group(texts, DiscoverySettings(linkage=linkage, min_size=min_size), **cut)
+    found = cluster_texts(texts, DiscoverySettings(linkage=linkage, min_size=min_size), **cut)
     sizes = [cluster.size for cluster in summarise(texts, texts, found.members, found.method)]
     assert sizes == sorted(sizes, reverse=True) == np.bincount(found.assignments + 1)[1:].tolist()
     assert all(size >= (1 if "count" in cut else min_size) for size in sizes)
@@ -126,7 +126,7 @@ def test_any_texts_give_a_consistent_answer(texts, linkage, min_size, cut):
 
 
 def test_one_template_with_many_ids_is_one_cluster():
-    found = group([f"order {number} failed" for number in range(1000)], DEFAULTS)
+    found = cluster_texts([f"order {number} failed" for number in range(1000)], DEFAULTS)
     assert [len(members) for members in found.members] == [1000]
 
 
@@ -148,14 +148,14 @@ def test_one_template_with_many_ids_is_one_cluster():
 )
 def test_hardly_any_messages(linkage, texts, count, expected):
     settings = DiscoverySettings(linkage=linkage, min_size=2)
-    assert group(texts, settings, count=count).assignments.tolist() == expected
+    assert cluster_texts(texts, settings, count=count).assignments.tolist() == expected
 
 
 def test_texts_outside_the_sample_are_assigned_as_well_and_the_method_says_so(monkeypatch):
     texts, labels = tickets(3000)
-    whole = group(texts, DEFAULTS)
-    monkeypatch.setitem(grouping.MOST_LEAVES, "average", 500)
-    sampled = group([*texts, "qqq zzz"], DEFAULTS)
+    whole = cluster_texts(texts, DEFAULTS)
+    monkeypatch.setitem(clustering.MAX_LEAVES, "average", 500)
+    sampled = cluster_texts([*texts, "qqq zzz"], DEFAULTS)
     assert "over all" in whole.method
     assert "a sample of 500 of" in sampled.method
     assert sampled.assignments[-1] == -1
@@ -165,7 +165,7 @@ def test_texts_outside_the_sample_are_assigned_as_well_and_the_method_says_so(mo
 def test_memory_does_not_grow_with_the_square():
     texts = [f"{text} {number}" for number, text in enumerate(tickets(8000)[0])]
     tracemalloc.start()
-    group(texts, DEFAULTS)
+    cluster_texts(texts, DEFAULTS)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8000**2  # a byte for each pair
