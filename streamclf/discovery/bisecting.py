@@ -9,7 +9,7 @@ _MAX_ROUNDS = 20
 
 
 def bisect(points: Array) -> Array:
-    """A linkage matrix. A node's height is the root of its sum of squares, so the loosest is split first."""
+    """Return a linkage matrix whose heights are roots of sums of squares, so the loosest splits first."""
     count = len(points)
     if count < 2:
         return np.empty((0, 4))
@@ -32,9 +32,9 @@ def bisect(points: Array) -> Array:
 
 
 def _two_means(centred: Array) -> Array:
-    """Which side each point falls on, starting from a split across the principal axis."""
+    """Return the side that each point falls on, starting from a split across the principal axis."""
     count = len(centred)
-    side: Array = np.arange(count) < count // 2  # stands if the points are all the same
+    side: Array = np.arange(count) < count // 2  # This split stands if the points are all the same
     if count == 2:
         return side
     axis = centred[np.einsum("ij,ij->i", centred, centred).argmax()]

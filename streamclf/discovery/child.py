@@ -16,7 +16,7 @@ _NICENESS = 10
 
 
 class RunFailed(Exception):
-    """The child gave no result."""
+    """The child process ended without a result."""
 
 
 class ChildProcess:
@@ -81,6 +81,6 @@ def _serve(parent: Connection) -> None:
     try:
         answer: list[FoundCluster] | str = discover(*arguments)
     except Exception as bug:  # noqa: BLE001
-        # The name alone: a traceback could put message text in the worker's log.
+        # Only the name is sent, since a traceback could put message text in the worker's log.
         answer = type(bug).__name__
     parent.send(answer)

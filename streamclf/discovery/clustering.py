@@ -1,4 +1,4 @@
-"""Texts to clusters: lay them out, build the tree, cut it, and place the texts that it left out."""
+"""Clustering texts: embed them, build the tree, cut it, and place the texts that it left out."""
 
 from typing import NamedTuple
 
@@ -15,12 +15,12 @@ from streamclf.discovery.vectors import is_function_word
 from streamclf.kernels.jit import Array
 from streamclf.settings.discovery import DiscoverySettings
 
-# The most distinct texts in a tree. Single and complete linkage hold every pair's distance.
+# A tree holds at most this many texts. Single and complete linkage keep every pair's distance.
 MAX_LEAVES = {"average": 20_000, "ward": 20_000, "bisecting": 20_000, "single": 10_000, "complete": 10_000}
 
 
 class Clustering(NamedTuple):
-    """Clusters are numbered from 0, largest first."""
+    """A set of texts divided into clusters, which are numbered from 0, largest first."""
 
     assignments: Array  # by message; -1 for a leftover
     members: list[Array]  # by cluster: its messages, most typical first
@@ -49,7 +49,7 @@ def cluster_texts(
     sizes = np.bincount(assignments + 1, minlength=branches.max(initial=-1) + 2)[1:]
     order = np.argsort(-sizes, kind="stable")
     order = order[sizes[order] >= (settings.min_size if count is None else 1)]
-    rank = np.full(len(sizes) + 1, -1)  # the last is for label -1
+    rank = np.full(len(sizes) + 1, -1)  # The last entry is for label -1
     rank[order] = np.arange(len(order))
     assignments = rank[assignments]
     ranked = np.lexsort((-typicality, assignments))
@@ -60,7 +60,7 @@ def cluster_texts(
 def _cut(
     space: EmbeddedTexts, tree: cuts.Tree, min_size: int, count: int | None, height: float | None
 ) -> tuple[Array, Array]:
-    """Each leaf's cluster as the tree is cut, and once it has settled."""
+    """Return each leaf's cluster as the tree is cut, and after refinement."""
     if not len(space.leaves):
         return np.empty(0, int), np.empty(0, int)
     if count is not None:
@@ -102,7 +102,7 @@ def _split_unrelated(space: EmbeddedTexts, labels: Array, min_size: int, first_l
 
 
 def _with_the_unsampled(space: EmbeddedTexts, labels: Array) -> tuple[Array, Array]:
-    """For every distinct text, its label and how typical of its cluster it is."""
+    """Return every distinct text's label, and how typical of its cluster it is."""
     by_text, typicality = np.full(len(space.texts), -1), np.zeros(len(space.texts))
     centroids = Centroids.of(space.vectors, space.points, labels)
     by_text[space.leaves] = labels

@@ -7,7 +7,7 @@ from scipy.sparse import csr_array
 
 from streamclf.kernels.jit import Array
 
-# What the automatic cut charges for each nat that it takes to name a text's cluster.
+# The automatic cut charges this much for each nat that it takes to name a text's cluster.
 ENTROPY_PENALTY = 0.17
 MIN_CLARITY = 0.02
 # Among this many texts or fewer, neighbours mostly share a phrasing, which flatters fine cuts.
@@ -30,7 +30,7 @@ class Tree(NamedTuple):
         return cls(merges, np.array(messages))
 
     def after(self, steps: int, min_size: int) -> Array:
-        """The clusters that the first `steps` merges make, numbered from 0."""
+        """Return the clusters that the first `steps` merges make, numbered from 0."""
         return self.joined_by(np.arange(steps), min_size)
 
     def joined_by(self, steps: Array, min_size: int) -> Array:
@@ -42,7 +42,7 @@ class Tree(NamedTuple):
         return _numbered(root[:leaves], self.messages[root[:leaves]] >= min_size)
 
     def counts(self, min_size: int) -> Array:
-        """How many clusters of at least `min_size` there are after 0, 1, 2... merges."""
+        """Count the clusters of at least `min_size` after 0, 1, 2... merges."""
         large = (self.messages >= min_size).astype(int)
         leaves = len(self.merges) + 1
         change = large[leaves:] - large[self.merges[:, :2].astype(int)].sum(axis=1)
@@ -54,7 +54,7 @@ def by_height(tree: Tree, height: float, min_size: int) -> Array:
 
 
 def by_count(tree: Tree, count: int, min_size: int) -> Array:
-    """The highest cut with `count` clusters, or as many as there are leaves.
+    """Return the highest cut with `count` clusters, or as many as there are leaves.
 
     The last merges mostly add stray twigs, so a branch counts only if it has a tenth of an even share.
     """
@@ -67,7 +67,7 @@ def by_count(tree: Tree, count: int, min_size: int) -> Array:
 
 
 def automatic(tree: Tree, graph: csr_array, min_size: int) -> Array:
-    """The cut that keeps neighbours together most surprisingly, less a price for its detail."""
+    """Return the cut that keeps neighbours together most beyond chance, less a penalty for its entropy."""
     counts = tree.counts(min_size)
     most = min(counts.max(), 3 * np.sqrt(graph.shape[0]))
     if not graph.nnz or not most:
@@ -78,7 +78,7 @@ def automatic(tree: Tree, graph: csr_array, min_size: int) -> Array:
     ]
     edges = graph.tocoo()
     surprise, entropy = np.transpose([_surprise(cut[edges.row], cut[edges.col], edges.data) for cut in cuts])
-    # Where subjects are faint no cut would be worth the full price, and where there are none, none is.
+    # Where subjects are faint no cut would be worth the full penalty, and where there are none, none is.
     clarity = (surprise / (entropy + 1e-3)).max()
     penalty = min(ENTROPY_PENALTY, clarity / 2) if clarity > MIN_CLARITY else 1
     # A small tree pays more for detail, the clearer its best cut is.
@@ -87,7 +87,7 @@ def automatic(tree: Tree, graph: csr_array, min_size: int) -> Array:
 
 
 def among(tree: Tree, chosen: Array, min_size: int) -> Array:
-    """The largest branches that have only chosen leaves."""
+    """Label the largest branches that have only chosen leaves."""
     others_under = Tree.over(tree.merges, (~chosen).astype(int)).messages[len(chosen) :]
     labels = tree.joined_by(np.flatnonzero(others_under == 0), min_size)
     return _numbered(labels, chosen & (labels >= 0))
@@ -98,7 +98,7 @@ def _numbered(names: Array, kept: Array) -> Array:
 
 
 def _surprise(sources: Array, targets: Array, weights: Array) -> tuple[float, float]:
-    """Asymptotic surprise (Traag, Aldecoa and Delvenne 2015) of edges' labels, and the labels' entropy."""
+    """Return the labels' asymptotic surprise (Traag, Aldecoa and Delvenne 2015), and their entropy."""
     weights = weights / weights.sum(dtype=float)
     volumes = np.bincount(sources + 1, weights)
     inside = weights[(sources == targets) & (sources >= 0)].sum()

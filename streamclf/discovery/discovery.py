@@ -56,7 +56,7 @@ def discover(
 def _clustered_anew(
     window: Window, scored: NoveltyScores, settings: DiscoverySettings
 ) -> tuple[list[Cluster], list[Array]]:
-    # Suspects are clustered apart, so that a new subject is not lost in an old one next to it.
+    # Candidates are clustered apart, so that a new subject is not lost in an old one next to it.
     candidates, novel_method = _clustered(window, scored.candidates(), settings)
     novel = merge_clusters(list(compress(candidates, scored.uncovered(candidates))), scored)
     remaining = np.ones(len(window.texts), bool)

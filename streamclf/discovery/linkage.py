@@ -11,7 +11,7 @@ _BLOCK = 128
 
 
 def linkage(points: Array, method: str) -> Array:
-    """Exact agglomerative clustering by single, complete, average or ward linkage.
+    """Cluster exactly, by single, complete, average or ward linkage.
 
     >>> linkage(np.array([[1.0, 0.0], [0.0, 1.0], [0.8, 0.6]]), "average").round(2).tolist()
     [[0.0, 2.0, 0.2, 2.0], [1.0, 3.0, 0.7, 3.0]]
@@ -27,7 +27,7 @@ def linkage(points: Array, method: str) -> Array:
 
 
 def in_order_of_height(merges: Array) -> Array:
-    """A linkage matrix from merges that are only known to come after their children."""
+    """Build a linkage matrix from merges that are only known to come after their children."""
     count = len(merges) + 1
     # Rounding can put a merge a hair below its child.
     heights = [0.0] * count
@@ -50,7 +50,7 @@ def _pair_distances(points: Array) -> Array:
 
 
 def _merge_means(points: Array, ward: bool) -> Array:
-    """Both linkages follow from clusters' means and sizes, so they need no matrix of distances.
+    """Merge by average or Ward linkage, which need only the clusters' means and sizes.
 
     Under both, two clusters that are each other's nearest will merge whatever happens elsewhere. So
     each round merges all such pairs. A cluster whose nearest has merged searches again only once
@@ -70,7 +70,7 @@ def _merge_means(points: Array, ward: bool) -> Array:
             due = np.unique(partners[~fresh[partners]])
             if len(due):
                 continue
-            left = rows[[closeness[rows].argmax()]]  # ties have made a cycle
+            left = rows[[closeness[rows].argmax()]]  # Ties have made a cycle.
         right = closest[left]
         total = sizes[left] + sizes[right]
         if ward:
@@ -94,7 +94,7 @@ def _merge_means(points: Array, ward: bool) -> Array:
 
 
 def _search(means: Array, sizes: Array, rows: Array, ward: bool) -> tuple[Array, Array]:
-    """The nearest other cluster to each of `rows`, and a score that is higher the nearer it is."""
+    """Return the nearest other cluster to each of `rows`, and a score that is higher the nearer it is."""
     closest, closeness = np.empty(len(rows), int), np.empty(len(rows))
     halves = np.einsum("ij,ij->i", means, means) / 2 if ward else sizes
     for start in range(0, len(rows), _BLOCK):

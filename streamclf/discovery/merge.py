@@ -1,6 +1,6 @@
 """Putting back together a new subject that has fallen apart, so that it is announced once.
 
-Suspects are clustered among themselves, where the words that one subject's messages share look common.
+Candidates are clustered among themselves, where the words that one subject's messages share look common.
 Here the pieces are compared again, by their neighbours among all the traffic.
 """
 
@@ -17,19 +17,19 @@ MERGE_THRESHOLD = 0.07
 CROWDING = 0.1
 # A piece under this size joins its nearest by its own neighbours alone, as it is few of the other's.
 SMALL = 20
-# A stray has less than this share as many of its neighbours in its cluster as the median member has.
+# An outlier has less than this share as many of its neighbours in its cluster as the median member has.
 OUTLIER = 0.5
 
 
 def merge_clusters(pieces: list[Array], scored: NoveltyScores) -> list[Array]:
-    """Lists of members, most typical first. The largest list is first. Strays are in none."""
+    """Merge the pieces of each subject and drop their outliers. The largest cluster is returned first."""
     if len(pieces) > 1:
         pieces = _joined(pieces, _by_neighbours(pieces, scored))
     return sorted((_without_outliers(members, scored) for members in pieces), key=len, reverse=True)
 
 
 def _without_outliers(members: Array, scored: NoveltyScores) -> Array:
-    """Promotion would teach them under the wrong label."""
+    """Drop the members with few neighbours in the cluster, which promotion would label wrongly."""
     inside = scored.neighbours[members] @ np.isin(scored.sample, members)
     kept: Array = members[inside >= OUTLIER * np.median(inside)]
     return kept
@@ -43,7 +43,8 @@ def _by_neighbours(pieces: list[Array], scored: NoveltyScores) -> Array:
     # Row i, column j counts the neighbours that piece i has in piece j. A text is its own neighbour too,
     # which makes faint likenesses count for little.
     outward = indicator @ diags_array(scored.outward) @ scored.neighbours
-    links = (outward @ indicator[:, scored.sample].T).toarray() + np.diag(indicator @ (1 - scored.outward))
+    links = (outward @ indicator[:, scored.sample].T).toarray()
+    links += np.diag(indicator @ (1 - scored.outward))
     sizes, subjects = indicator.sum(axis=1), np.arange(len(pieces))
     # The closest two merge first, and are then judged as one, so that no chain of pieces joins two subjects.
     while True:
@@ -64,7 +65,7 @@ def _joined(pieces: list[Array], subjects: Array) -> list[Array]:
     wholes = []
     for subject in np.unique(subjects):
         parts = [pieces[i] for i in np.flatnonzero(subjects == subject)]
-        # Interleaved, so that the most typical of every part still come first.
+        # The parts are interleaved, so that the most typical of every part still come first.
         ranks = np.concatenate([np.arange(len(part)) / len(part) for part in parts])
         wholes.append(np.concatenate(parts)[np.argsort(ranks, kind="stable")])
-    return sorted(wholes, key=len, reverse=True)
+    return wholes

@@ -1,22 +1,15 @@
 """Each text's nearest neighbours by cosine, through an inverted index."""
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy import uint32
 from scipy.sparse import csr_array
 
+from streamclf.features.bags import Bags
 from streamclf.kernels.jit import Array, lean_kernel
 
 
-class _Rows(NamedTuple):
-    bounds: Array
-    columns: Array
-    weights: Array
-
-
 def nearest(queries: csr_array, vectors: csr_array, count: int) -> csr_array:
-    """A row for each query, of its cosines to the `count` nearest vectors. It is not its own neighbour."""
+    """Return each query's cosines to its `count` nearest vectors. A vector is not its own neighbour."""
     shape = (queries.shape[0], vectors.shape[0])
     found, cosines = np.zeros((shape[0], count), np.int32), np.zeros((shape[0], count), np.float32)
     scores = np.zeros(shape[1], np.float32)
@@ -27,24 +20,24 @@ def nearest(queries: csr_array, vectors: csr_array, count: int) -> csr_array:
 
 
 def normalise_rows(graph: csr_array) -> csr_array:
-    """The graph with each row scaled to sum to 1."""
+    """Return the graph with each row scaled to sum to 1."""
     scaled = graph.copy()
     scaled.data /= np.repeat(graph.sum(axis=1), np.diff(graph.indptr))
     return scaled
 
 
-def _rows(matrix: csr_array) -> _Rows:
-    return _Rows(matrix.indptr.astype(uint32), matrix.indices.astype(uint32), matrix.data)
+def _rows(matrix: csr_array) -> Bags:
+    return Bags(matrix.indices.astype(uint32), matrix.data, matrix.indptr.astype(uint32))
 
 
 @lean_kernel
-def _search(queries: _Rows, index: _Rows, same: bool, scores: Array, found: Array, cosines: Array) -> None:
+def _search(queries: Bags, index: Bags, same: bool, scores: Array, found: Array, cosines: Array) -> None:
     last = found.shape[1] - 1
     for i in range(len(found)):
-        for entry in range(queries.bounds[i], queries.bounds[i + 1]):
-            word, weight = queries.columns[entry], queries.weights[entry]
-            for posting in range(index.bounds[word], index.bounds[word + 1]):
-                scores[index.columns[uint32(posting)]] += weight * index.weights[uint32(posting)]
+        for entry in range(queries.indptr[i], queries.indptr[i + 1]):
+            word, weight = queries.indices[entry], queries.data[entry]
+            for posting in range(index.indptr[word], index.indptr[word + 1]):
+                scores[index.indices[uint32(posting)]] += weight * index.data[uint32(posting)]
         if same:
             scores[i] = 0
         floor = cosines[i, last]

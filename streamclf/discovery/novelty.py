@@ -3,10 +3,10 @@
 Confidence alone is a weak sign, since a new subject is often close to an old one. The strong sign is
 a region with much traffic and few learned examples. So a message's coverage is
 
-    (learned neighbours + belief) / (learned neighbours expected + 1)
+    (learned neighbours + certainty) / (learned neighbours expected + 1)
 
 where the expectation is what the examples of its guessed class have around them. Where a class has
-too few examples to expect any, that leaves the model's belief: confidence times familiarity.
+too few examples to expect any, that leaves the model's certainty: confidence times familiarity.
 """
 
 from collections import Counter
@@ -30,32 +30,32 @@ from streamclf.kernels.jit import Array
 DOUBT_SHARE = 0.3
 # A lone odd message is no subject, so novelty is averaged this many times with the neighbours'.
 ROUNDS = 3
-# Messages this novel are suspects.
+# Messages this novel are candidates for a new subject.
 CANDIDATE = 0.4
 # Of the clusters called novel, about this share may owe it to chance.
 FALSE_DISCOVERY_RATE = 0.07
 # Among only a few clusters that rate asks for little, so each also needs a p-value under this.
 SIGNIFICANCE = 0.05
-# A cluster that the model believes in this much is a known subject's unlearned phrasing.
+# A cluster that the model is this certain of is a known subject's unlearned phrasing.
 CERTAIN = 0.95
 # Texts that are only faintly alike, as long posts are, can be grouped in so many ways that some groups lack
 # examples by chance. So the model's confidence in a cluster may pass its `outward` share by only this much,
 # unless the p-value is overwhelming.
 CONFIDENCE_ALLOWED, OVERWHELMING = 0.38, 1e-4
-# As evidence, the model's belief in a message is worth this much of an example.
+# As evidence, the model's certainty about a message is worth this much of an example.
 CERTAINTY_WEIGHT = 0.2
 MAX_MESSAGES = MAX_EXAMPLES = 20_000
 # With more examples than this for each message, a small subject's neighbours would all be examples.
 EXAMPLES_PER_MESSAGE = 4
 # Where traffic is like the examples, a message has about this share of the learned neighbours expected.
 USUAL_COVERAGE = 0.9
-# The expectation falls no lower than this, in case most of what the model believes in is a new subject.
+# The expectation falls no lower than this, in case most of what the model is certain of is a new subject.
 MIN_LIKENESS = 0.3
 _ALWAYS_KEPT = 50
 
 
 class InDegrees(NamedTuple):
-    """By sampled message: how much of other texts' neighbourhoods it makes up."""
+    """Each field says how much of other texts' neighbourhoods each sampled message makes up."""
 
     by_messages: Array
     by_examples: Array
@@ -63,6 +63,8 @@ class InDegrees(NamedTuple):
 
 
 class NoveltyScores(NamedTuple):
+    """The evidence on how well the classes cover each message of a window. The child process makes it."""
+
     novelty: Array  # by message, 0 to 1
     confidence: Array  # by message, 0 to 1
     certainty: Array  # by message, 0 to 1
@@ -86,10 +88,10 @@ class NoveltyScores(NamedTuple):
         return np.asarray(significant & doubted & (certainty < CERTAIN))
 
     def p_values(self, clusters: list[Array]) -> Array:
-        """For each cluster, the chance of so few examples and so little belief if the classes covered it.
+        """Return each cluster's chance of so few examples and so little certainty if it were covered.
 
         This compares two Poisson counts by their square roots. It counts the examples that choose the
-        cluster as a neighbour, since suspects were picked for choosing no example themselves.
+        cluster as a neighbour, since candidates were picked for choosing no example themselves.
         """
         covered = self.certainty[~self.candidates()]
         usual_certainty = covered.mean() if len(covered) else 1
@@ -125,7 +127,6 @@ def score_novelty(window: Window) -> NoveltyScores:
     graph = transition_matrix(cosines)
     closeness = np.ones(len(texts))
     closeness[sample] = cosines.power(SHARPNESS).sum(axis=1)[: len(sample)]
-    outward = closeness / (closeness + 1)
     rates, in_degrees = _examples_around(graph, classes, list(examples.values()))
     parts = [graph[: len(sample)]]
     for start in range(0, len(unsampled), BATCH):
@@ -144,19 +145,14 @@ def score_novelty(window: Window) -> NoveltyScores:
         novelty = np.where(np.diff(neighbours.indptr), (novelty + neighbours @ novelty[sample]) / 2, novelty)
     learned = {text for text, _ in window.learned}
     novelty[[text in learned for text in texts]] = 0
+    novelty, outward = np.clip(novelty, 0, 1)[text_of], (closeness / (closeness + 1))[text_of]
     return NoveltyScores(
-        np.clip(novelty, 0, 1)[text_of],
-        confidence,
-        certainty,
-        neighbours[text_of],
-        first[sample],
-        in_degrees,
-        outward[text_of],
+        novelty, confidence, certainty, neighbours[text_of], first[sample], in_degrees, outward
     )
 
 
 def _likeness(seen: Array, expected: Array, certainty: Array) -> float:
-    """Return how near to the examples the messages come that the model believes in, where 1 is as usual.
+    """Return how near to the examples the messages come that the model is certain of, where 1 is usual.
 
     It is low for new threads on old subjects, and for examples that are written unlike the traffic.
     """
@@ -167,7 +163,7 @@ def _likeness(seen: Array, expected: Array, certainty: Array) -> float:
 
 
 def _examples_around(graph: csr_array, guessed: list[str], taught: list[str]) -> tuple[Array, InDegrees]:
-    """For each sampled message, the examples to a message that are usual in its class, and its visits.
+    """Return the examples to a message that are usual in each sampled message's class, and in-degrees.
 
     The rate is taken around the class's examples. A new subject mistaken for the class would dilute
     one taken over its traffic.
@@ -185,7 +181,7 @@ def _examples_around(graph: csr_array, guessed: list[str], taught: list[str]) ->
 
 
 def _examples(window: Window, traffic: Counter[str]) -> dict[str, str]:
-    """The newest distinct examples of each class, in proportion to its traffic, and their classes."""
+    """Return each class's newest distinct examples, in proportion to its traffic, with their classes."""
     per_message = min(EXAMPLES_PER_MESSAGE, MAX_EXAMPLES / traffic.total())
     examples, supply = {}, Counter[str]()
     for text, label in dict(reversed(window.learned)).items():

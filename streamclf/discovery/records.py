@@ -1,4 +1,4 @@
-"""What goes into a discovery run and what comes out. Light to import, and all of it pickles."""
+"""The input and output of a discovery run. They all pickle, and the module is light to import."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -54,20 +54,20 @@ class Cluster(msgspec.Struct, kw_only=True):
 
     id: int
     size: int
-    # Its share of the window's newest quarter over its share of the whole: 1 is steady, 4 is the most.
+    # Growth is the share of the newest quarter over the share of the whole window: 1 is steady, 4 the most.
     growth: float = 1.0
     terms: list[str] = []
     examples: list[Example] = []
-    # Predicted label to its share of the members, largest first. What is short of 1 abstained or is rare.
+    # Each predicted label has its share of the members. The rest abstained, or got a rare label.
     label_mix: dict[str, float] = {}
-    # From 0, the classes cover it, to 1, nothing like it was learned.
+    # Novelty is 0 if the classes cover the cluster, and 1 if nothing like it was learned.
     novelty: float = 1.0
     novel: bool = False
-    # True in the one run that announces a novel subject.
+    # This is true in the one run that announces a novel subject.
     new: bool = False
     announced: bool = False
     method: str = ""
-    # Its heaviest words, by which a later run knows it again.
+    # A later run knows the cluster again by these weighted words.
     signature: dict[str, float] = {}
     run: Run | None = None
 
@@ -83,7 +83,7 @@ class PublishedCluster(NamedTuple):
 
 
 class FoundCluster(NamedTuple):
-    """`members` index the window, most typical first."""
+    """A cluster of the run in progress. Its `members` are rows of the window, most typical first."""
 
     cluster: Cluster
     members: "np.ndarray"

@@ -30,13 +30,11 @@ class Centroids(NamedTuple):
         return cls(means @ vectors, means @ points)
 
     def closest(self, vectors: csr_array, points: Array) -> tuple[Array, Array]:
-        """For each text the best cluster or -1, and how well it fits there: 1 is as the mean member does."""
+        """Return each text's best cluster or -1, and its fit there. The mean member's fit is 1."""
         labels, scores, usual = np.full(len(points), -1), np.zeros(len(points)), np.ones(len(self.points) + 1)
         for start in range(0, len(self.points), _BLOCK):
-            words, smoothed = (
-                self.words[start : start + _BLOCK].toarray(),
-                self.points[start : start + _BLOCK],
-            )
+            rows = slice(start, start + _BLOCK)
+            words, smoothed = self.words[rows].toarray(), self.points[rows]
             lengths = np.linalg.norm(words, axis=1) + SMOOTHED_WEIGHT * np.linalg.norm(smoothed, axis=1)
             usual[start : start + len(words)] = lengths
             block = vectors @ unit_rows(words).T

@@ -15,21 +15,20 @@ DIMENSIONS = 96
 # The nearest few neighbours should outweigh the rest.
 SHARPNESS = 2
 OWN_SHARE = 0.1
-# Above 1 favours the strong components, which are subjects, over the weak, which are phrasing.
+# A power above 1 favours the strong components, which are subjects, over the weak, which are phrasing.
 EMPHASIS = 1.2
 STEPS = 5
 
 
 def transition_matrix(graph: csr_array) -> csr_array:
-    """One step of averaging over a graph of cosines, in which being chosen as a neighbour counts too."""
+    """Return one step of a random walk on a graph of cosines, with its edges taken both ways."""
     chosen = normalise_rows(graph.power(SHARPNESS))
-    return normalise_rows(
-        chosen + chosen.T + 2 * OWN_SHARE * eye_array(graph.shape[0], dtype=np.float32, format="csr")
-    )
+    loops = 2 * OWN_SHARE * eye_array(graph.shape[0], dtype=np.float32, format="csr")
+    return normalise_rows(chosen + chosen.T + loops)
 
 
 def embed(vectors: csr_array, step: csr_array) -> Array:
-    """A unit vector for each row."""
+    """Return a smoothed, dense unit vector for each row."""
     count = vectors.shape[0]
     # Few texts have few neighbours on their own subject, so long walks would stray.
     steps = int(np.clip(np.log2(count / 100), 1, STEPS))
@@ -44,7 +43,7 @@ def embed(vectors: csr_array, step: csr_array) -> Array:
         loadings: Array = vectors.T @ smoothed(basis - basis.mean(axis=0), back)
         return loadings
 
-    # Randomised SVD (Halko, Martinsson and Tropp 2011), with one power iteration.
+    # This is a randomised SVD (Halko, Martinsson and Tropp 2011), with one power iteration.
     probes = np.random.default_rng(0).standard_normal((count, DIMENSIONS), np.float32)
     sketch = smoothed(vectors @ onto_words(probes), step)
     sketch -= sketch.mean(axis=0)
@@ -57,7 +56,7 @@ def embed(vectors: csr_array, step: csr_array) -> Array:
 
 
 def _principal(matrix: Array) -> tuple[Array, Array]:
-    """The right singular vectors and singular values, less those that are rounding noise."""
+    """Return the right singular vectors and singular values, less those that are rounding noise."""
     squares, axes = np.linalg.eigh((matrix.T @ matrix).astype(np.float64))
     kept = squares > 1e-6 * squares.max(initial=1e-4)
     return axes[:, kept].astype(np.float32), np.sqrt(squares[kept]).astype(np.float32)

@@ -1,4 +1,4 @@
-"""Messages laid out for clustering, in bounded memory: duplicates folded, and a sample if many remain."""
+"""Embedding messages in bounded memory. Duplicates count once, and many distinct texts are sampled."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -33,7 +33,7 @@ class EmbeddedTexts(NamedTuple):
     points: Array
 
     def wide_graph(self) -> csr_array:
-        """Neighbours among every n-th leaf only, so that they span a subject and not just one phrasing."""
+        """Find neighbours among every n-th leaf only, so that they span a subject and not one phrasing."""
         count = len(self.leaves)
         stride, graph = 1, self.graph
         while count // stride > 8 * neighbours_among(count) and graph.nnz:
@@ -47,7 +47,7 @@ class EmbeddedTexts(NamedTuple):
         return normalise_rows(graph)
 
     def placed(self) -> Iterator[tuple[Array, csr_array, Array]]:
-        """Batches of the texts outside the sample, with their vectors, and points amid their neighbours'."""
+        """Yield batches of the unsampled texts, with their vectors and points amid their neighbours'."""
         for start in range(0, len(self.unsampled) if len(self.leaves) else 0, BATCH):
             batch = self.unsampled[start : start + BATCH]
             vectors = self.vectorizer.vectors([self.texts[i] for i in batch])
@@ -57,7 +57,7 @@ class EmbeddedTexts(NamedTuple):
 
 
 def embed_texts(messages: list[str], most: int, at_least: int = 0) -> EmbeddedTexts:
-    """At most `most` distinct texts become leaves. Lone texts do only if `at_least` cannot be met without."""
+    """Embed up to `most` distinct texts. Those with no neighbour are kept only to reach `at_least`."""
     texts, text_of = deduplicate(messages)
     copies = np.bincount(text_of)
     sample, unsampled = weighted_sample(copies, most)
@@ -78,14 +78,14 @@ def neighbours_among(count: int) -> int:
 
 
 def deduplicate(messages: list[str]) -> tuple[list[str], Array]:
-    """The distinct texts, and which of them each message is."""
+    """Return the distinct texts, and which of them each message is."""
     numbers: dict[str, int] = {}
     text_of = np.array([numbers.setdefault(text, len(numbers)) for text in messages], int)
     return list(numbers), text_of
 
 
 def weighted_sample(copies: Array, most: int) -> tuple[Array, Array]:
-    """A seeded sample, and the rest. It is drawn by message, so a text that came often is sure of a place."""
+    """Return a seeded sample and the rest. A text that came often is more likely to be drawn."""
     order = np.argsort(np.random.default_rng(0).exponential(size=len(copies)) / copies)
     return np.sort(order[:most]), np.sort(order[most:])
 

@@ -41,27 +41,20 @@ class Discovery:
     """The stage that clusters recent traffic on the leader. The loop's thread steps it."""
 
     def __init__(self, context: StageContext) -> None:
-        settings, log, runtime = context.settings, context.log, context.runtime
-        names = TopicNames.of(settings)
-        self._context = context
+        names, join_partitions = TopicNames.of(context.settings), context.log.manifest.join_partitions
         self.history = ClusterHistory()
-        self._settings = settings
-        self._shape = settings.discovery.model_dump_json(exclude={"period"})
+        self._context = context
+        self._settings = context.settings.discovery
+        self._shape = self._settings.model_dump_json(exclude={"period"})
         self._topic = names.clusters
-        self._partitions = [
-            TopicPartition(names.join, number) for number in range(log.manifest.join_partitions)
-        ]
-        self._transport = context.transport
-        self._sender = context.member
-        self._log = log
-        self._metrics = context.metrics
-        self._runtime = runtime
-        self._refreshing = Job[ClusterHistory](runtime)
+        self._partitions = [TopicPartition(names.join, number) for number in range(join_partitions)]
+        self._now_ms = context.runtime.now_ms
+        self._refreshing = Job[ClusterHistory](context.runtime)
         self._refreshed_to = 0
         self._run: Generator[None, None, None] | None = None
         # The offset of the last edit that the run in flight knows of.
         self._last_edit = -1
-        self._started_at = runtime.now_ms()
+        self._started_at = self._now_ms()
         self._tried_at = 0
         self._clustered: object = None
 
@@ -75,7 +68,7 @@ class Discovery:
             # A run that began before an edit may hold text that has been forgotten since.
             self.close()
         if self._run is None and leading and not replica.state.stale and self._due():
-            self._tried_at, self._last_edit = self._runtime.now_ms(), replica.state.edits.last_offset
+            self._tried_at, self._last_edit = self._now_ms(), replica.state.edits.last_offset
             self._run = self._steps(replica)
         if self._run is None:
             return
@@ -85,7 +78,7 @@ class Discovery:
             self._run = None
         except (RunFailed, RetriableError, BadInput) as fault:
             logger.error("a discovery run failed", extra={"reason": str(fault)})
-            self._metrics.count(catalogue.DISCOVERY_RUNS, "failed")
+            self._context.metrics.count(catalogue.DISCOVERY_RUNS, "failed")
             self._run = None
 
     def close(self) -> None:
@@ -95,13 +88,13 @@ class Discovery:
             self._run = None
 
     def _due(self) -> bool:
-        """Counted from the fleet's last run, so that restarts and rebalances do not put it off."""
-        period, run = self._settings.discovery.period * 1000, self.history.run
+        """Count the period from the fleet's last run, so that restarts and rebalances put no run off."""
+        period, run = self._settings.period * 1000, self.history.run
         last = max(self._tried_at, run.time if run else self._started_at)
-        return period > 0 and self._runtime.now_ms() - last >= period
+        return period > 0 and self._now_ms() - last >= period
 
     def _steps(self, replica: Replica) -> Generator[None, None, None]:
-        """One run. Each `yield` gives the loop back to classification."""
+        """Carry out one run. Each `yield` gives the loop back to classification."""
         previous = yield from self._in_background(self._refreshed)
         traffic = yield from self._in_background(lambda: self._read(replica, previous))
         clustered = hash(tuple(traffic.texts.items())), replica.version
@@ -110,11 +103,9 @@ class Discovery:
         found = (yield from self._cluster(traffic, replica, previous)) if traffic.texts else []
         if (yield from self._in_background(lambda: self._overtaken(replica, previous))):
             return
-        run = Run(
-            uuid.uuid4().hex, self._runtime.now_ms(), len(found), traffic.offset_ranges, FORMAT, self._shape
-        )
+        run = Run(uuid.uuid4().hex, self._now_ms(), len(found), traffic.offset_ranges, FORMAT, self._shape)
         if found or previous.newest:
-            publish(self._sender, self._topic, run, found, traffic.texts)
+            publish(self._context.member, self._topic, run, found, traffic.texts)
         self._clustered, self._tried_at = clustered, run.time
         if traffic.texts:
             self._count(found, len(traffic.texts))
@@ -122,7 +113,7 @@ class Discovery:
     def _cluster(
         self, traffic: _Traffic, replica: Replica, previous: ClusterHistory
     ) -> Generator[None, None, list[FoundCluster]]:
-        # By the model of today, since a subject that has been learned since is no longer new.
+        # The messages are classified again, since a subject that has been learned is no longer new.
         texts, parts = list(traffic.texts.values()), []
         for start in range(0, len(texts), _PREDICTED_EACH_STEP):
             parts.append(replica.classifier.predict(texts[start : start + _PREDICTED_EACH_STEP]))
@@ -132,9 +123,10 @@ class Discovery:
 
         def discover() -> list[FoundCluster]:
             window = _window(traffic.texts, parts)._replace(
-                learned=recent_texts(self._log, replica, MAX_CHARS), unchanged_since=traffic.unchanged_since
+                learned=recent_texts(self._context.log, replica, MAX_CHARS),
+                unchanged_since=traffic.unchanged_since,
             )
-            return child.discover(window, previous.known, self._settings.discovery)
+            return child.discover(window, previous.known, self._settings)
 
         try:
             return (yield from self._in_background(discover))
@@ -143,38 +135,36 @@ class Discovery:
 
     def _overtaken(self, replica: Replica, previous: ClusterHistory) -> bool:
         """Say whether the log has an edit that the replica has not reached, or another run has published."""
-        edits = self._log.edits(self._log.end(), start=replica.state.position)
+        edits = self._context.log.edits(self._context.log.end(), start=replica.state.position)
         return edits.last_offset > self._last_edit or self._refreshed().run != previous.run
 
     def _count(self, found: list[FoundCluster], messages: int) -> None:
         announced = [one.cluster.id for one in found if one.cluster.new]
-        self._metrics.count(catalogue.DISCOVERY_RUNS, "published")
-        self._metrics.count(catalogue.NEW_SUBJECTS, amount=len(announced))
+        self._context.metrics.count(catalogue.DISCOVERY_RUNS, "published")
+        self._context.metrics.count(catalogue.NEW_SUBJECTS, amount=len(announced))
         logger.info(
             "clusters published", extra={"messages": messages, "clusters": len(found), "new": announced}
         )
 
     def _in_background(self, call: Callable[[], T]) -> Generator[None, None, T]:
-        job = Job[T](self._runtime)
+        job = Job[T](self._context.runtime)
         job.start(call)
         while not (ended := job.take()):
             yield
         return ended.result()
 
     def _read(self, replica: Replica, previous: ClusterHistory) -> _Traffic:
-        size = self._settings.discovery.window
-        messages, read = newest_messages(self._transport, self._partitions, size, MAX_CHARS)
-        oldest = self._runtime.now_ms() - self._settings.join.max_age * 1000
+        size = self._settings.window
+        messages, read = newest_messages(self._context.transport, self._partitions, size, MAX_CHARS)
+        oldest = self._now_ms() - self._context.settings.join.max_age * 1000
         # An id that was used again counts once, with its newest text.
         texts = {
             one.id: one.text
             for one in messages
             if one.timestamp >= oldest and not one.erased_by(replica.state.edits)
         }
-        offset_ranges = [(read[partition].start, read[partition].end) for partition in self._partitions]
-        return _Traffic(
-            dict(list(texts.items())[-size:]), offset_ranges, self._unchanged_since(messages, previous)
-        )
+        newest = dict(list(texts.items())[-size:])
+        return _Traffic(newest, list(read.values()), self._unchanged_since(messages, previous))
 
     def _unchanged_since(self, messages: list[Message], previous: ClusterHistory) -> str | None:
         """Return the last run's id if it read all of these messages, and its clusters can be kept."""
@@ -189,7 +179,7 @@ class Discovery:
         return run.id if all_listed and all_read else None
 
     def _refreshed(self) -> ClusterHistory:
-        return self.history.refreshed(self._transport, self._topic)
+        return self.history.refreshed(self._context.transport, self._topic)
 
     def _follow_topic(self) -> None:
         if ended := self._refreshing.take():

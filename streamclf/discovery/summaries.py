@@ -23,7 +23,7 @@ _STOP_WORDS = frozenset(stemmed(FUNCTION_WORDS).split())
 
 
 def summarise(ids: Sequence[str], texts: Sequence[str], members: list[Array], method: str) -> list[Cluster]:
-    """A record for each list of members, most typical first, numbered from 0."""
+    """Describe each list of members, which has the most typical first. The ids count from 0."""
     sampled = [[texts[i][:_SAMPLED_CHARS] for i in some[:: -(-len(some) // _SAMPLED)]] for some in members]
     newest = len(texts) * 3 // 4
     clusters = []
@@ -45,7 +45,7 @@ def summarise(ids: Sequence[str], texts: Sequence[str], members: list[Array], me
 
 
 def _scores(sampled: list[list[str]]) -> list[list[tuple[int, float]]]:
-    """Each cluster's best word hashes by p log(p / q): the shares that use a word, here and elsewhere."""
+    """Rank each cluster's words by p log(p / q), the shares of texts that use one here and elsewhere."""
     used = []
     for openings in sampled:
         hashes = tokenize([stemmed(text) for text in openings]).indices
@@ -67,7 +67,7 @@ def _scores(sampled: list[list[str]]) -> list[list[tuple[int, float]]]:
 
 
 def _terms(stems: list[str], text: str) -> list[str]:
-    """Each stem as it is most often written. Function words and single letters are a last resort."""
+    """Spell each stem as it is most often written. Function words and single letters are a last resort."""
     bags, spellings = spelled(text)
     by_use = [spellings[i] for i in np.argsort(-bags.data, kind="stable")]
     telling = [stem for stem in stems if stem not in _STOP_WORDS and (len(stem) > 1 or not stem.isalnum())]

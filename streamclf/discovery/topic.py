@@ -11,12 +11,12 @@ from xxhash import xxh32_intdigest
 
 from streamclf.discovery.records import MAX_CHARS, Cluster, FoundCluster, PublishedCluster, Run
 from streamclf.ids import id_hashes
-from streamclf.labels.recent_messages import Message, OffsetRanges, read_messages
+from streamclf.labels.recent_messages import Message, read_messages
 from streamclf.training.edits import Edits
 from streamclf.transport.protocol import Headers, OffsetRange, Record, Sender, TopicPartition, Transport
 from streamclf.transport.scan import SMALL_BATCH, scan
 
-# Beside the JSON, which stays readable: the hashes of the members' ids, most typical first.
+# The hashes of the members' ids go in a header, so that the JSON stays readable.
 _MEMBERS = "streamclf-members"
 # An id can be used again for another text, so this header has a digest of each member's text.
 _DIGESTS = "streamclf-digests"
@@ -30,7 +30,7 @@ _decode = msgspec.json.Decoder(Cluster).decode
 
 
 class ClusterHistory(NamedTuple):
-    """Only finished runs count. A refresh gives a new one, so threads can share it."""
+    """What the finished runs have published. It is immutable, so any thread can read it."""
 
     position: int = 0
     # The newest run, and its clusters.
@@ -118,8 +118,11 @@ def _read_members(
     transport: Transport, join_topic: str, clusters: Sequence[PublishedCluster], edits: Edits
 ) -> Iterator[Message]:
     """Yield each member of one run's clusters once, with its whole text, unless it is erased or aged out."""
-    ranges = _window(join_topic, clusters[0].run)
-    if clusters[0].run.format == 1:
+    run = clusters[0].run
+    ranges = {
+        TopicPartition(join_topic, number): OffsetRange(*ends) for number, ends in enumerate(run.window)
+    }
+    if run.format == 1:
         wanted = _unambiguous(read_messages(transport, ranges), clusters)
     else:
         wanted = {
@@ -185,10 +188,6 @@ def _openings(messages: Iterable[Message]) -> dict[int, tuple[str, str]]:
 
 def _texts_by_id(published: PublishedCluster, openings: dict[int, tuple[str, str]]) -> dict[str, str]:
     return dict(openings[hashed_id] for hashed_id in published.members.tolist() if hashed_id in openings)
-
-
-def _window(join_topic: str, run: Run) -> OffsetRanges:
-    return {TopicPartition(join_topic, number): OffsetRange(*ends) for number, ends in enumerate(run.window)}
 
 
 def _digest(text: str) -> int:

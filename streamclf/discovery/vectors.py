@@ -9,9 +9,10 @@ from scipy.sparse import csr_array
 from streamclf.discovery.records import MAX_CHARS
 from streamclf.features.bags import KIND_BITS, WORD, Bags
 from streamclf.features.text import tokenize
+from streamclf.features.tfidf import sublinear_tf
 from streamclf.kernels.jit import Array
 
-# Below 1, since rare words say less about a short text's subject than idf credits them with.
+# The power is below 1, since rare words say less about a short text's subject than idf credits them with.
 IDF_POWER = 0.65
 # Common words of long texts weigh less than this. They would cost the most in the search for neighbours.
 MIN_WEIGHT = 0.03
@@ -26,13 +27,13 @@ there these they this to us ve was way we were what when where which who why wil
 FEW_TEXTS = 400
 # Where more than this share of the shared words are numbers, the texts are filled-in templates.
 TEMPLATED = 0.3
-# Letters past a word's fifth, in the Latin, Greek and Cyrillic scripts.
+# This matches the letters past a word's fifth, in the Latin, Greek and Cyrillic scripts.
 _ENDINGS = re.compile(r"(?<=[A-Za-zÀ-ɏͰ-ԯ]{5})[A-Za-zÀ-ɏͰ-ԯ]+")
 _NUMBERS = re.compile(r"\b[A-Za-z]{0,5}[0-9]+\b")
 
 
 class Vectorizer(NamedTuple):
-    """A column for each word that two messages share, in order of hash."""
+    """Turns texts into tf-idf vectors. Each word that two messages share has a column, in order of hash."""
 
     hashes: Array
     idf: Array
@@ -40,7 +41,7 @@ class Vectorizer(NamedTuple):
     default_idf: float
 
     def vectors(self, texts: list[str]) -> csr_array:
-        """Unit vectors, less the words that have no column."""
+        """Return unit vectors, less the words that have no column."""
         bags = _bags(texts)
         return self._weighted(bags, *np.unique(bags.indices, return_inverse=True))
 
@@ -51,7 +52,7 @@ class Vectorizer(NamedTuple):
         columns = np.searchsorted(self.hashes, hashes).astype(np.int32)
         idf = np.where(hashes & KIND_BITS == WORD, self.default_idf, 0)
         idf[known] = self.idf[columns[known]]
-        weights = (1 + np.log(bags.data)) * idf[entries]
+        weights = sublinear_tf(bags.data) * idf[entries]
         weights /= np.sqrt(np.bincount(rows, weights**2, count))[rows] + 1e-12
         kept = known[entries] & (weights >= MIN_WEIGHT)
         bounds = np.concatenate([[0], np.cumsum(kept)])[bags.indptr].astype(np.int32)
@@ -62,7 +63,7 @@ class Vectorizer(NamedTuple):
 
 
 def fit(texts: list[str], copies: Array) -> tuple[Vectorizer, csr_array]:
-    """The lexicon of distinct texts, each of which came `copies` times, and their vectors."""
+    """Fit a vectorizer to distinct texts, each of which came `copies` times, and vectorize them."""
     bags = _bags(texts)
     hashes, entries, documents = np.unique(bags.indices, return_inverse=True, return_counts=True)
     messages = np.bincount(entries, np.repeat(copies, np.diff(bags.indptr)), len(hashes))
@@ -90,7 +91,7 @@ def has_words(texts: list[str]) -> Array:
 
 
 def stemmed(text: str) -> str:
-    """Crude, but the same for many languages.
+    """Cut each word to five letters, which is crude but works alike in many languages.
 
     >>> stemmed("Refunded refunds, 退款")
     'Refun refun, 退款'
@@ -99,14 +100,14 @@ def stemmed(text: str) -> str:
 
 
 def unit_rows(matrix: Array) -> Array:
-    """Rows scaled to length 1. Rows of zeros stay so."""
+    """Scale the rows to length 1. Rows of zeros stay so."""
     lengths = np.sqrt(np.einsum("ij,ij->i", matrix, matrix))
     unit: Array = matrix / np.maximum(lengths, 1e-12)[:, None]
     return unit
 
 
 def membership(labels: Array) -> csr_array:
-    """A matrix that averages rows by label when it multiplies them. Label -1 counts for nothing."""
+    """Return a matrix that averages rows by label when it multiplies them. Label -1 counts for nothing."""
     members = np.flatnonzero(labels >= 0)
     sizes = np.bincount(labels[members])
     weights = (1 / sizes[labels[members]]).astype(np.float32)

@@ -13,7 +13,7 @@ _TEXTS = 20_000
 
 
 def recent_texts(log: TrainingLog, replica: Replica, chars: int) -> list[tuple[str, Label]]:
-    """The newest few of each class, oldest first, each cut to `chars`. It blocks."""
+    """Return each class's newest examples, oldest first and cut to `chars`. It blocks."""
     by_class: dict[str, deque[tuple[int, str, Label]]] = defaultdict(lambda: deque(maxlen=_TEXTS_A_CLASS))
     end = replica.state.position
     for record, example in log.examples(max(0, end - _OFFSETS_READ_BACK), end):
