@@ -17,6 +17,8 @@ SPREADSHEET_ERRORS = frozenset(
 # Databases, data frames and spreadsheets write an empty cell in these ways, where every cell is text.
 NULL_SPELLINGS = SPREADSHEET_ERRORS | {"", "\\N", "NA", "<NA>", "N/A", "n/a", "NaT", "(null)", "[NULL]"}
 NULL_SPELLINGS |= {"NULL", "Null", "null", "NAN", "NaN", "nan"}
+# A data frame writes its index as a column with such a name.
+INDEX_COLUMN = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
 # A column is judged by this many of its cells, and a cell by this many characters.
 _SAMPLE_CELLS, _SAMPLE_CHARS = 500, 200
@@ -42,6 +44,15 @@ def is_missing(cell: object) -> bool:
 def spell_boolean(cell: Any) -> Any:
     """Return a boolean as `true` or `false`, and any other value as it is."""
     return str(cell).lower() if isinstance(cell, bool | np.bool_) else cell
+
+
+def as_integer(cell: object) -> object:
+    """Turn 7.0 into 7, as databases and data frames mean it. Past 2**53, a float has lost digits."""
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
+        return int(cell)
+    if isinstance(cell, Decimal) and cell.is_finite() and cell.adjusted() < 100 and cell == int(cell):
+        return int(cell)
+    return cell
 
 
 def as_text(cell: Any) -> Any:

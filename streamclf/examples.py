@@ -1,7 +1,7 @@
 """What is classified, what it is labelled with, and when two labels are the same."""
 
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
 from functools import lru_cache
 from numbers import Real
@@ -44,19 +44,20 @@ def clean_features(record: Mapping[Any, Any]) -> Features:
     return features
 
 
-def clean_label(label: object) -> Label:
+def clean_label(label: object, clean: Callable[[Any], str] | None = None) -> Label:
     """Return the label as it is stored and published. Raise BadInput, without quoting it, if it is none."""
+    clean = clean or clean_name
     if isinstance(label, list | tuple | set | frozenset):
         if len(label) > MAX_LABELS_PER_EXAMPLE:
             raise BadInput(f"there are {len(label)} labels; the limit is {MAX_LABELS_PER_EXAMPLE}")
-        names = [clean_name(name) for name in label]
+        names = [clean(name) for name in label]
         if isinstance(label, set | frozenset):
             names.sort()
         distinct: dict[str, str] = {}
         for name in names:
             distinct.setdefault(class_key(name), name)
         return list(distinct.values())
-    return clean_name(label)
+    return clean(label)
 
 
 def clean_name(name: object) -> str:

@@ -9,7 +9,7 @@ import numpy as np
 
 from streamclf.classifier.retention import Retention
 from streamclf.kernels.jit import Array
-from streamclf.models.protocol import FEATURE_SIZE, Model, class_capacity
+from streamclf.models.protocol import FEATURE_SIZE, MemoryUse, Model, class_capacity
 
 # A piece has at most this many items, this total size, and this many probabilities.
 # Pieces are large, since on a worker's second thread each one waits for the GIL.
@@ -44,7 +44,7 @@ class MemoryBudget:
         needed = max(budget * _HEADROOM, min(size * use.per_size, budget * model.example_share))
         # People's labels leave a step free, so that there is room for guesses.
         limit = budget - needed - (0 if guessed else budget * _STEP)
-        while (live := use.live + retention.nbytes) > limit and (retention.guesses if guessed else retention):
+        while (live := self._live(use)) > limit and (retention.guesses if guessed else retention):
             keys = retention.to_evict((live - limit + budget * _STEP) / live, only_guesses=guessed)
             model.evict(retention.release(keys))
             use = model.memory_use(capacity)
@@ -58,6 +58,10 @@ class MemoryBudget:
             room = budget - live
         self.credit, self.capacity = int(room) // use.per_size, capacity
         return True
+
+    def _live(self, use: MemoryUse) -> int:
+        """The originals have a budget of their own, so that they seldom cost the model an example."""
+        return max(use.live + self._retention.nbytes, self._retention.originals.nbytes)
 
     def piece_end(self, ends: list[int], classes: Sequence[Sequence[int]], start: int, n_classes: int) -> int:
         """Return where the examples from `start` on must stop, for the next measurement or for their size.

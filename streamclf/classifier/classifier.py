@@ -2,26 +2,30 @@
 
 import json
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from difflib import get_close_matches
 from itertools import accumulate, chain
+from os import PathLike
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 from pydantic import ValidationError
 
-from streamclf.classifier import predictions
+from streamclf.classifier import model_file, predictions
 from streamclf.classifier.budget import MemoryBudget, pieces, sizes_of
+from streamclf.classifier.frames import FrameReader, single_column
 from streamclf.classifier.label_encoder import LabelEncoder
+from streamclf.classifier.originals import Originals
 from streamclf.classifier.predictions import Predictions
 from streamclf.classifier.retention import Admission, Examples, Retention
 from streamclf.classifier.threshold import Threshold
-from streamclf.classifier.validation import CheckedBatch, InputValidator, keys_of, listed
+from streamclf.classifier.validation import CheckedBatch, InputValidator, keys_of
 from streamclf.errors import BadInput
-from streamclf.examples import Item, names_of
+from streamclf.examples import Item
 from streamclf.kernels.jit import Array
 from streamclf.limits import MAX_TEXT_BYTES
-from streamclf.models import MODELS, check_model_name
+from streamclf.models import MODELS, TEXT, check_model_name
 from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings, TrainingSettings
 
@@ -57,29 +61,33 @@ class Classifier:
         self._settings, self._limits = _checked_settings(model, limits, options)
         self._validator = InputValidator(model)
         self._lock = threading.Lock()
-        self._reset()
+        self._reset(keep_originals=True)
 
-    def _reset(self) -> None:
+    def _reset(self, keep_originals: bool) -> None:
         """Become a classifier that has learned nothing."""
         settings, limits = self._settings, self._limits
         self._model = MODELS[settings.name].build(settings, limits.max_memory_mb * 10**6)
         self._encoder = LabelEncoder(settings.max_classes)
-        self._retention = Retention(limits.max_examples, settings.max_classes)
+        self._retention = Retention(limits.max_examples, settings.max_classes, Originals(keep_originals))
         self._budget = MemoryBudget(self._model, self._retention)
         self._threshold = Threshold(settings.target_precision, self._model.least_confidence)
+        self._frames = FrameReader(TEXT in self._validator.entry.takes)
         self._multi_label: bool | None = None  # The first example decides.
         self._after_retraction = False
 
     @classmethod
     def from_settings(cls, model: ModelSettings, training: TrainingSettings) -> Self:
+        """Return a classifier for a worker or a command. It keeps no text, and so cannot `save`."""
         limits = training.model_dump(include={"max_examples", "max_memory_mb"})
-        return cls(model.name, **limits, **model.model_dump(exclude={"name"}))
+        self = cls(model.name, **limits, **model.model_dump(exclude={"name"}))
+        self._retention.originals.enabled = False
+        return self
 
     @property
-    def classes(self) -> dict[str, int]:
-        """Map each class, as it was first spelled, to how many of its examples are retained."""
-        pairs = zip(self._encoder.names, self._retention.class_counts, strict=False)
-        return {name: count for name, count in pairs if name and count}
+    def classes(self) -> dict[Any, int]:
+        """Map each class, as it was first given, to how many of its examples are retained."""
+        pairs = zip(self._encoder.label_array, self._retention.class_counts, strict=False)
+        return {label: count for label, count in pairs if label is not None and count}
 
     @property
     def examples(self) -> int:
@@ -116,8 +124,11 @@ class Classifier:
 
         The result is that of offering them one at a time, where a correction may free the place of a class.
         """
-        columns = items, labels, ids, guessed or [False] * len(items)
         with self._lock:
+            (items, text_name), labels = self._frames.read(items, labels), single_column(labels, "labels")
+            guessed = [False] * len(items) if guessed is None else single_column(guessed, "guessed")
+            columns = items, labels, single_column(ids, "ids"), guessed
+            self._frames.text_name = self._frames.text_name or text_name
             refusals = self.refusals(items, labels)
             if self._class_limit not in refusals.values():
                 self._learn(*([row for i, row in enumerate(rows) if i not in refusals] for rows in columns))
@@ -149,16 +160,16 @@ class Classifier:
             if self._unlearn(keys_of(ids)):
                 self._after_retraction = True
                 if not self._retention:
-                    self._reset()
+                    self._reset(self._retention.originals.enabled)
 
     def refusals(self, items: Iterable[Item], labels: Iterable[Any]) -> dict[int, str]:
         """Say by index why `learn` would refuse some of these examples. Nothing is learned."""
         # Without the lock, so as not to wait for a prediction. It reads only what the GIL keeps whole.
-        return self._check(items, labels).refusals
+        return self._check(self._frames.read(items, labels)[0], labels).refusals
 
     def predict(self, items: Iterable[Item], *, top_k: int = 0, explain: bool = False) -> Predictions:
         """Classify each item. One that the model cannot read is an abstention, not an error."""
-        given = listed(items, "items")
+        given = self.items_of(items)
         if not self._validator.plain(given):
             given = list(map(self._readable, given))
         with self._lock:
@@ -167,21 +178,76 @@ class Classifier:
             ]
         return predictions.joined(parts)
 
+    def items_of(self, values: Iterable[Any]) -> list[Any]:
+        """Return the items that `predict` reads from a list, an array, a series or a data frame."""
+        return self._frames.read(values)[0]
+
     def rules(self) -> list[str]:
         """Return the tree model as rules, one for each leaf."""
         with self._lock:
-            return self._model.rules(self._encoder.name_array.tolist())
+            return self._model.rules([name or "" for name in [*self._encoder.names, None]])
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """Write a file that this and every later release can `load`. It holds the retained examples."""
+        with self._lock:
+            retention, labels, frames = self._retention, self._encoder.label_array, self._frames
+            originals = retention.originals.by_slot
+            if len(originals) < len(retention):
+                raise BadInput(
+                    "this classifier lacks the text of some examples, so no later release could load it; "
+                    "keep a restored classifier by its state(), and a fleet's by an export"
+                )
+            examples = (
+                model_file.SavedExample(
+                    originals[slot],
+                    [labels[n] for n in classes] if self._multi_label else labels[classes[0]],
+                    key,
+                    guessed,
+                )
+                for key, slot, classes, guessed in retention.retained()
+            )
+            header = model_file.Header(
+                self._options(), self.examples, self.multi_label, frames.has_text, frames.text_name, REVISION
+            )
+            model_file.write(Path(path), header, examples, self._state())
+
+    @classmethod
+    def load(cls, path: str | PathLike[str], *, relearn: bool = False, **options: Any) -> Self:
+        """Read what `save` wrote. `options`, such as another `target_precision`, replace the saved ones.
+
+        With other options, in another release, or if asked to `relearn`, it learns the saved examples again.
+        """
+        with model_file.reading(Path(path)) as saved:
+            header = saved.header
+            self = cls(**header.options | options)
+            max_bytes = self._limits.max_memory_mb * 10**6
+            unchanged = not relearn and self._options() == header.options
+            if unchanged and (state := saved.state(REVISION, max_bytes)) is not None:
+                self.restore(state)
+                slots = (slot for _, slot, *_ in self._retention.retained())
+                batches = (batch[0] for batch in saved.batches(max_bytes))
+                self._retention.originals.keep(slots, chain.from_iterable(batches))
+                return self
+            for items, labels, ids, guessed in saved.batches(max_bytes):
+                self.learn(items, labels, ids=ids, guessed=guessed)
+            self._frames.has_text, self._frames.text_name = header.has_text, header.text_column
+            return self
+
+    def keep_originals(self, examples: Iterable[tuple[Any, Any]]) -> None:
+        """Take the ids and items of examples that were learned elsewhere, so that `save` works."""
+        with self._lock:
+            retention, originals = self._retention, self._retention.originals
+            originals.enabled = True
+            for id_, item in examples:
+                (key,) = keys_of([id_])
+                slot = retention.labelled.get(key, retention.guesses.get(key))
+                if slot is not None and originals.nbytes < self._model.max_bytes:
+                    originals.keep([slot], [item])
 
     def state(self) -> dict[str, Array]:
         """Return all that was learned, for `numpy.savez`. The arrays are valid until the next change."""
         with self._lock:
-            header = json.dumps(
-                [self._identity(), self._encoder.names, self._multi_label, self._after_retraction]
-            )
-            state = {"header": np.frombuffer(header.encode(), np.uint8)}
-            for prefix, part in self._parts().items():
-                state |= {prefix + name: array for name, array in part.state().items()}
-            return state
+            return self._state()
 
     def restore(self, state: Mapping[str, Array]) -> None:
         """Take up a `state` in a new classifier with the same settings."""
@@ -194,16 +260,38 @@ class Classifier:
             if changed := [name for name, value in self._identity().items() if identity.get(name) != value]:
                 raise BadInput(f"the state was saved with another {' and '.join(changed)}")
             for prefix, part in self._parts().items():
-                part.restore(_Prefixed(state, prefix))
+                part.restore(model_file.Prefixed(state, prefix))
             self._encoder = LabelEncoder(self._settings.max_classes, names)
             self._multi_label, self._after_retraction = flags
 
-    def __getstate__(self) -> tuple[ModelSettings, TrainingSettings, dict[str, Array]]:
-        return self._settings, self._limits, self.state()
+    def __getstate__(self) -> tuple[ModelSettings, TrainingSettings, dict[str, Array], Originals]:
+        with self._lock:
+            return self._settings, self._limits, self._state(), self._retention.originals.copy()
 
-    def __setstate__(self, saved: tuple[ModelSettings, TrainingSettings, dict[str, Array]]) -> None:
+    def __setstate__(
+        self, saved: tuple[ModelSettings, TrainingSettings, dict[str, Array], Originals]
+    ) -> None:
         vars(self).update(vars(self.from_settings(*saved[:2])))
         self.restore(saved[2])
+        self._retention.originals = saved[3]
+
+    def __repr__(self) -> str:
+        options = ", ".join(f"{name}={value!r}" for name, value in self._options().items())
+        return f"<Classifier({options}): {self.examples:,} examples, {self._retention.present:,} classes>"
+
+    def _state(self) -> dict[str, Array]:
+        labels = self._encoder.label_array[:-1].tolist()
+        header = json.dumps([self._identity(), labels, self._multi_label, self._after_retraction])
+        state = {"header": np.frombuffer(header.encode(), np.uint8)}
+        for prefix, part in self._parts().items():
+            state |= {prefix + name: array for name, array in part.state().items()}
+        return state
+
+    def _options(self) -> dict[str, Any]:
+        """Return the arguments that make a classifier like this one, but for those at their defaults."""
+        options = self._settings.model_dump(mode="json", exclude_defaults=True)
+        model = {"model": options.pop("name")} if "name" in options else {}
+        return model | options | self._limits.model_dump(mode="json", exclude_defaults=True)
 
     def _identity(self) -> dict[str, Any]:
         settings = self._settings.model_dump(mode="json") | self._limits.model_dump(mode="json")
@@ -211,14 +299,17 @@ class Classifier:
         return settings | {"revision": REVISION}
 
     def _parts(self) -> dict[str, Any]:
-        return {f"{name}.": vars(self)[f"_{name}"] for name in ("model", "retention", "budget", "threshold")}
+        return {
+            f"{name}.": vars(self)[f"_{name}"]
+            for name in ("model", "retention", "budget", "threshold", "frames")
+        }
 
     @property
     def _class_limit(self) -> str:
         return f"a new class would pass the limit of {self._settings.max_classes:,} (model.max_classes)"
 
-    def _check(self, items: Iterable[Item], labels: Iterable[Any]) -> CheckedBatch:
-        checked = self._validator.check(listed(items, "items"), listed(labels, "labels"), self._multi_label)
+    def _check(self, items: list[Any], labels: Iterable[Any]) -> CheckedBatch:
+        checked = self._validator.check(items, single_column(labels, "labels"), self._multi_label)
         if over := self._encoder.over_limit(checked.labels, self._retention.class_counts):
             rows = [i for i in range(len(checked.items) + len(checked.refusals)) if i not in checked.refusals]
             refusals = checked.refusals | {rows[i]: self._class_limit for i in over}
@@ -229,15 +320,19 @@ class Classifier:
         self, items: Any, labels: Any, ids: Any = None, guessed: Any = None, top_k: Any = None
     ) -> list[Predictions]:
         """Check everything, and then learn it. With a `top_k`, return the answers from just before."""
+        items, text_name = self._frames.read(items, labels)
         items, labels, refusals, multi_label = self._check(items, labels)
         if refusals:
             raise BadInput("example {}: {}".format(*min(refusals.items())))
         keys = [None] * len(items) if ids is None else keys_of(ids)
-        guessed = [False] * len(items) if guessed is None else list(map(bool, listed(guessed, "guessed")))
+        guessed = (
+            [False] * len(items) if guessed is None else list(map(bool, single_column(guessed, "guessed")))
+        )
         for column, name in ((keys, "ids"), (guessed, "values of guessed")):
             if len(column) != len(items):
                 raise BadInput(f"there are {len(items)} items but {len(column)} {name}")
         self._multi_label, answers = multi_label, []
+        self._frames.remember(items, text_name)
         # Empty classes lose their numbers at points that only the sequence decides: after a retraction, and
         # at the limit. Near the limit, examples therefore go one at a time.
         step = max(1, len(items)) if self._encoder.has_room(labels) else 1
@@ -245,7 +340,8 @@ class Classifier:
             if self._after_retraction or (step == 1 and not self._encoder.has_room(labels[rows])):
                 self._drop_empty_classes()
             classes = self._encoder.encode(labels[rows])
-            examples = Examples(keys[rows], classes, guessed[rows], sizes_of(items[rows]))
+            sizes = self._retention.originals.sizes(items[rows], sizes_of(items[rows]))
+            examples = Examples(keys[rows], classes, guessed[rows], sizes)
             answers += self._learn_in_pieces(items[rows], examples, top_k)
         return answers
 
@@ -268,6 +364,7 @@ class Classifier:
             stop = budget.piece_end(ends, examples.classes, start, len(self._encoder.names))
             admission = retention.admit(Examples._make(column[start:stop] for column in examples), answered)
             stop = start + len(admission.slots)
+            retention.originals.keep(admission.slots.tolist(), items[start:stop])
             budget.credit -= ends[stop] - ends[start]
             table, guesses = _padded(examples.classes[start:stop]), np.array(examples.guessed[start:stop])
             batch = TrainBatch(items[start:stop], table, *admission[:2], guesses, self.multi_label)
@@ -341,7 +438,7 @@ class Classifier:
             predictions.discount_guesses(output.probabilities, unverified)
         decide = predictions.multi_label if self._multi_label else predictions.single_label
         names, by_class = (
-            self._encoder.name_array,
+            self._encoder.label_array,
             self._threshold.by_class(np.asarray(thresholds), unverified),
         )
         result = decide(output, names, np.array(present), by_class)
@@ -352,27 +449,13 @@ class Classifier:
         return result
 
     def _deciding_words(self, item: Item | None, guess: Any) -> list[str]:
-        if not item or not guess:
+        if not item or guess is None or guess == []:
             return []
-        evidence = self._model.evidence(item, self._encoder.names.index(names_of(guess)[0]))
+        evidence = self._model.evidence(
+            item, self._encoder.number_of(guess[0] if self._multi_label else guess)
+        )
         ranked = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_DECIDING_WORDS]
         return [word for word in ranked if evidence[word] > 0]
-
-
-class _Prefixed(Mapping[str, Array]):
-    """The arrays of a state that have one prefix. A state in a file is read only as each one is asked for."""
-
-    def __init__(self, state: Mapping[str, Array], prefix: str) -> None:
-        self._state, self._prefix = state, prefix
-
-    def __getitem__(self, name: str) -> Array:
-        return self._state[self._prefix + name]
-
-    def __iter__(self) -> Iterator[str]:
-        return (key.removeprefix(self._prefix) for key in self._state if key.startswith(self._prefix))
-
-    def __len__(self) -> int:
-        return sum(1 for _ in self)
 
 
 def _padded(classes: Sequence[Sequence[int]]) -> Array:

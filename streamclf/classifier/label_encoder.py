@@ -2,23 +2,49 @@
 
 from collections.abc import Iterable, Sequence
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
+from streamclf.cells import as_integer, spell_boolean
 from streamclf.examples import class_key
 
 Names = tuple[str, ...]
 
 
+class TypedName(str):
+    """The name of a class whose label is a number or a boolean. It is spelled as a file's would be.
+
+    >>> TypedName.of(True), TypedName.of(7.0), given_label(TypedName.of(7))
+    ('true', '7', 7)
+    """
+
+    label: float
+
+    @classmethod
+    def of(cls, label: float) -> "TypedName":
+        name = cls(as_integer(spell_boolean(label)))
+        name.label = label
+        return name
+
+
+def given_label(name: str | None) -> Any:
+    """Return a class's label as the caller gave it."""
+    return name.label if isinstance(name, TypedName) else name
+
+
 class LabelEncoder:
-    """Gives each new class the lowest free number. A class keeps its first spelling.
+    """Gives each new class the lowest free number. A class keeps its first spelling, and its type.
 
     The Classifier changes it under its lock. `over_limit` may run on any thread.
     """
 
-    def __init__(self, max_classes: int, names: Iterable[str | None] = ()) -> None:
+    def __init__(self, max_classes: int, labels: Iterable[Any] = ()) -> None:
         self.max_classes = max_classes
-        self.names = list(names)  # by number; None where the number is free
+        # These go by number, with None where the number is free.
+        self.names: list[str | None] = [
+            TypedName.of(label) if isinstance(label, int | float) else label for label in labels
+        ]
         self._index()
 
     def has_room(self, labels: Iterable[Names]) -> bool:
@@ -45,8 +71,11 @@ class LabelEncoder:
         n_classes = len(self._numbers)
         numbers = {names: tuple(map(self._number, names)) for names in dict.fromkeys(labels)}
         if len(self._numbers) > n_classes:
-            self.name_array = np.array([*self.names, None], object)
+            self.label_array = np.array([*map(given_label, self.names), None], object)
         return list(map(numbers.__getitem__, labels))
+
+    def number_of(self, label: str | float) -> int:
+        return self._numbers[class_key(label if isinstance(label, str) else TypedName.of(label))]
 
     def drop_empty(self, class_counts: Sequence[int]) -> bool:
         """Free the numbers of the classes that have no examples. Say whether there were any."""
@@ -61,7 +90,7 @@ class LabelEncoder:
     def _index(self) -> None:
         self._numbers = {class_key(name): number for number, name in enumerate(self.names) if name}
         # This ends in None, so that the number -1 decodes as no class.
-        self.name_array = np.array([*self.names, None], object)
+        self.label_array = np.array([*map(given_label, self.names), None], object)
 
     def _number(self, name: str) -> int:
         key = class_key(name)

@@ -1,5 +1,6 @@
 """From a model's probabilities to the answers that callers get."""
 
+import reprlib
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
 from itertools import pairwise
@@ -7,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from streamclf.errors import needs_package
 from streamclf.examples import ABSTENTION_REASONS, Label
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.kernels.simd import largest, position_of
@@ -20,7 +22,7 @@ _LONE_CONFIDENCE = 0.5
 _GUESS_DISCOUNT = np.float32(0.6)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, repr=False)
 class Predictions:
     """One column for each part of the answer, with an entry for each item."""
 
@@ -41,6 +43,27 @@ class Predictions:
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    def __repr__(self) -> str:
+        counts = f"{len(self):,} items, {self.labels.count(None):,} abstained"
+        return f"<Predictions: {counts}, labels {reprlib.repr(self.labels)}>"
+
+    def to_frame(self, index: Any = None) -> Any:
+        """Return a pandas data frame with a row for each item. Pass the items' `index` to line them up."""
+        with needs_package("pandas", "to_frame"):
+            import pandas as pd
+        columns = {
+            # As objects, 0 and True do not turn into floats beside an abstention.
+            "label": pd.Series(self.labels, dtype=object),
+            "guess": pd.Series(self.guesses, dtype=object if None in self.guesses else None),
+            "confidence": self.confidences,
+            "reason": pd.Series(self.reasons, dtype=object),
+            "familiarity": self.familiarity,
+            "top": self.top,
+            "words": self.words,
+        }
+        frame = pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+        return frame if index is None else frame.set_axis(index)
 
     def take(self, rows: list[int]) -> "Predictions":
         """Return the answers for these items alone."""

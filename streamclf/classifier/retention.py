@@ -1,12 +1,13 @@
 """Which examples are retained, in which of a model's slots, and which leave first."""
 
 from collections import OrderedDict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from streamclf.classifier.originals import Originals
 from streamclf.kernels.jit import Array
 
 # A class this small keeps its examples, however old, as long as such classes fill at most half the room.
@@ -43,8 +44,8 @@ class Retention:
     Keys are 64-bit hashes of ids, and an example without one has `~slot`. The Classifier's lock guards it.
     """
 
-    def __init__(self, max_examples: int, max_classes: int) -> None:
-        self.max_examples = max_examples
+    def __init__(self, max_examples: int, max_classes: int, originals: Originals) -> None:
+        self.max_examples, self.originals = max_examples, originals
         self.class_counts: list[int] = []
         self.present = 0  # how many classes have examples
         self.labelled: OrderedDict[int, int] = OrderedDict()  # from key to slot
@@ -89,7 +90,14 @@ class Retention:
         """Let go of those of the keys that are retained, and return their slots."""
         slots = [self._vacate(key) for key in keys if key in self.labelled or key in self.guesses]
         self._vacant += slots
+        self.originals.drop(slots)
         return np.array(slots, np.int32)
+
+    def retained(self) -> Iterator[tuple[int | None, int, Sequence[int], bool]]:
+        """Yield each example's key, slot and classes, and whether it is a guess. Guesses come last."""
+        for queue in (self.labelled, self.guesses):
+            for key, slot in queue.items():
+                yield key if key > 0 else None, slot, self._classes[slot], queue is self.guesses
 
     def drop_empty_classes(self) -> None:
         while self.class_counts and not self.class_counts[-1]:

@@ -6,11 +6,14 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any, NamedTuple
 
+import numpy as np
 from xxhash import xxh3_64_intdigest
 
-from streamclf.classifier.label_encoder import Names
+from streamclf.cells import as_integer, is_missing
+from streamclf.classifier.frames import single_column
+from streamclf.classifier.label_encoder import Names, TypedName
 from streamclf.errors import BadInput
-from streamclf.examples import Item, clean_features, clean_label, clean_name, names_of
+from streamclf.examples import Item, Label, clean_features, clean_label, clean_name, names_of
 from streamclf.limits import MAX_FEATURES, MAX_NUMBER, MAX_TEXT_BYTES
 from streamclf.models import CATEGORICAL, MODELS, NUMERIC, TEXT
 
@@ -18,23 +21,47 @@ _KIND_OF_TYPE: dict[type, str] = {str: CATEGORICAL, float: NUMERIC}
 _KIND_NAMES = {TEXT: "text", NUMERIC: "numeric features", CATEGORICAL: "categorical features"}
 
 
-def listed(values: Iterable[Any], what: str) -> list[Any]:
-    """Return any sequence, even NumPy's or pandas', as a list. A data frame gives a record for each row."""
-    if type(values) is list:
-        return values
-    if isinstance(values, str | bytes | Mapping) or not isinstance(values, Iterable):
-        raise BadInput(f"{what} must be a list, not {type(values).__name__}; put a single one in brackets")
-    if hasattr(values, "columns") and hasattr(values, "to_dict"):
-        return list(values.to_dict("records"))
-    return list(values.tolist() if hasattr(values, "tolist") else values)
+class HashedId(int):
+    """An id that a saved model has only the hash of."""
 
 
 def keys_of(ids: Iterable[Any]) -> list[Any]:
-    """Hash each id to a number that is never 0. The id 7 is the id "7", and None stays None."""
-    return [
-        None if value is None else xxh3_64_intdigest(str(value).encode(errors="surrogatepass")) or 1
-        for value in listed(ids, "ids")
-    ]
+    """Hash each id to a number that is never 0. The ids 7, 7.0 and "7" are one, and a missing id is None."""
+    return list(map(_key, single_column(ids, "ids")))
+
+
+def typed_label(label: object) -> Label:
+    """Clean a caller's label. A number or a boolean becomes a name that remembers it."""
+    if isinstance(label, np.ndarray):
+        label = label.tolist()
+    if isinstance(label, list | tuple | set | frozenset):
+        return clean_label(label, _typed_name)
+    return _typed_name(label)
+
+
+def _typed_name(name: Any) -> str:
+    if isinstance(name, str):
+        return clean_name(name)
+    if is_missing(name):
+        raise BadInput("the label is null; leave out the examples that have none")
+    name = name.item() if isinstance(name, np.number | np.bool_) else name
+    if isinstance(name, bool):
+        return TypedName.of(name)
+    clean_name(as_integer(name))  # This refuses all but whole numbers.
+    return TypedName.of(name if isinstance(name, float) else int(name))
+
+
+def _key(id_: Any) -> int | None:
+    if type(id_) is HashedId:
+        return int(id_)
+    if type(id_) is not str and type(id_) is not int:
+        if is_missing(id_):
+            return None
+        id_ = as_integer(float(id_) if isinstance(id_, np.floating) else id_)
+        if isinstance(id_, float) and abs(id_) >= 2**53:
+            raise BadInput("an id is a float so large that it has lost digits; read the ids as text")
+    text = str(id_)
+    return (xxh3_64_intdigest(text.encode(errors="surrogatepass")) or 1) if text else None
 
 
 class CheckedBatch(NamedTuple):
@@ -57,14 +84,14 @@ class InputValidator:
         """Clean the examples. `multi_label` is None for an empty model, whose first example decides."""
         if len(items) != len(labels):
             raise BadInput(f"there are {len(items)} items but {len(labels)} labels")
-        if self.plain(items) and set(map(type, labels)) in ({str}, {int}):
+        if self.plain(items) and set(map(type, labels)) in ({str}, {int}, {bool}):
             with suppress(BadInput):  # The loop below finds out which are refused.
-                cleaned = {label: (clean_name(label),) for label in set(labels)}
+                cleaned = {label: (_typed_name(label),) for label in set(labels)}
                 return CheckedBatch(items, list(map(cleaned.__getitem__, labels)), {}, bool(multi_label))
         checked = CheckedBatch([], [], {}, None)
         for i, (item, label) in enumerate(zip(items, labels, strict=True)):
             try:
-                item, label = self.clean(item), clean_label(label)
+                item, label = self.clean(item), typed_label(label)
                 self._check_count(len(names_of(label)), multi_label)
             except BadInput as refusal:
                 checked.refusals[i] = str(refusal)
@@ -102,6 +129,8 @@ class InputValidator:
             cleaned = clean_features(item)
             kinds = {_KIND_OF_TYPE[kind] for kind in set(map(type, cleaned.values()))}
             kinds = kinds or self.entry.takes - {TEXT} or {NUMERIC}
+        elif is_missing(item) and TEXT in self.entry.takes:
+            return ""  # A data frame reads an empty text as a gap.
         else:
             raise BadInput(f"an item must be text or a dict of features, not {type(item).__name__}")
         if not kinds <= self.entry.takes:

@@ -20,9 +20,12 @@ from streamclf.fleet.dead_letter_replay import Replayed, ReplayPlan, plan_replay
 from streamclf.fleet.dead_letters import Selection, Selector, count_reasons, pending_ranges
 from streamclf.fleet.status import Status, read_status
 from streamclf.formats.files import Rows
+from streamclf.ids import id_hash
 from streamclf.models import check_model_name
 from streamclf.settings import Settings
 from streamclf.settings.load import load_settings
+from streamclf.training.export import final_examples
+from streamclf.training.label_index import example_hash
 from streamclf.transport import connect
 from streamclf.transport.protocol import Transport
 
@@ -91,7 +94,11 @@ class Fleet:
 
     def classifier(self) -> Classifier:
         """Return a copy of the fleet's model as it is now, which answers as the workers do."""
-        return self.versioned_classifier()[0]
+        context = self._context()
+        classifier = context.replica().classifier
+        examples = final_examples(context.log, self.settings)
+        classifier.keep_originals((example_hash(id_hash(one.id), one.key), one.item) for one in examples)
+        return classifier
 
     def versioned_classifier(self) -> tuple[Classifier, str]:
         """Return a copy of the fleet's model, and the `model_version` that its predictions carry."""

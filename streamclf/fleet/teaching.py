@@ -10,12 +10,15 @@ import msgspec
 import numpy as np
 
 from streamclf.batching import batched_by_size
-from streamclf.classifier.validation import InputValidator, listed
+from streamclf.cells import is_missing
+from streamclf.classifier.frames import FrameReader, single_column
+from streamclf.classifier.validation import InputValidator, typed_label
 from streamclf.errors import BadInput
-from streamclf.examples import Item, Label, clean_label
+from streamclf.examples import Item, Label
 from streamclf.fleet.context import Context
 from streamclf.formats.columns import RowErrors, clean_ids
 from streamclf.formats.files import Rows
+from streamclf.models import TEXT
 from streamclf.settings import Settings
 from streamclf.training.records import Origin
 from streamclf.training.writer import ExampleWriter, Refused
@@ -67,13 +70,13 @@ def checked_batches(
     settings: Settings, items: Iterable[Any], labels: Iterable[Any], ids: Iterable[Any] | None
 ) -> Iterator[Rows]:
     """Check a caller's examples as the library does, and yield them in batches, as a file's reader would."""
-    items, labels = listed(items, "items"), listed(labels, "labels")
+    validator = InputValidator(settings.model.name)
+    items, _ = FrameReader(TEXT in validator.entry.takes).read(items, labels)
+    labels = single_column(labels, "labels")
     ids = [None] * len(items) if ids is None else ids_of(ids)
     if not len(items) == len(labels) == len(ids):
         raise BadInput(f"there are {len(items)} items, {len(labels)} labels and {len(ids)} ids")
-    examples = map(
-        partial(_cleaned, InputValidator(settings.model.name)), range(len(items)), ids, items, labels
-    )
+    examples = map(partial(_cleaned, validator), range(len(items)), ids, items, labels)
     for batch in batched_by_size(examples, lambda example: example[-1]):
         ids, items, labels, indices, _ = map(list, zip(*batch, strict=True))
         yield Rows(ids, items, labels, indices, unlabelled=0)
@@ -82,9 +85,8 @@ def checked_batches(
 def ids_of(given: Iterable[Any]) -> list[str | None]:
     """Return a caller's ids as a record's would be read, so that 7, 7.0 and "7" are one id."""
     errors: RowErrors = {}
-    ids = clean_ids(
-        [one.item() if isinstance(one, np.generic) else one for one in listed(given, "ids")], "ids", errors
-    )
+    cells = [one.item() if isinstance(one, np.generic) else one for one in single_column(given, "ids")]
+    ids = clean_ids([None if is_missing(cell) else cell for cell in cells], "ids", errors)
     if errors:
         raise BadInput(f"{errors[min(errors)]} (at index {min(errors)})")
     return ids
@@ -95,7 +97,8 @@ def _cleaned(
 ) -> tuple[str | None, Item, Label, int, int]:
     """Return an example's id, item and label as the log stores them, then its index and its size."""
     try:
-        example = id_, validator.clean(item), clean_label(label)
+        typed = typed_label(label)
+        example = id_, validator.clean(item), list(map(str, typed)) if isinstance(typed, list) else str(typed)
         return *example, index, len(msgspec.json.encode(example))
     except (BadInput, UnicodeEncodeError) as fault:
         reason = fault if isinstance(fault, BadInput) else "it holds a lone surrogate"

@@ -5,12 +5,12 @@ if that fails. A cell that cannot be used becomes None, and a reason that does n
 """
 
 from collections.abc import Callable, Mapping
-from decimal import Decimal
 from typing import Any, TypeVar
 
 import msgspec
 
 from streamclf import examples
+from streamclf.cells import as_integer
 from streamclf.errors import BadInput
 from streamclf.examples import Features, Label, clean_label
 from streamclf.formats.paths import Column, all_null
@@ -109,15 +109,6 @@ def _all_text(cells: Column) -> bool:
     except TypeError:
         return False
     return True
-
-
-def as_integer(cell: object) -> object:
-    """Turn 7.0 into 7, as databases and data frames mean it. Past 2**53, a float has lost digits."""
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 2**53:
-        return int(cell)
-    if isinstance(cell, Decimal) and cell.is_finite() and cell.adjusted() < 100 and cell == int(cell):
-        return int(cell)
-    return cell
 
 
 def _id(cell: object) -> str | None:

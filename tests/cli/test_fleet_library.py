@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from streamclf import BadInput, Fleet
+from streamclf import BadInput, Classifier, Fleet
 from streamclf.errors import StreamclfError
 from streamclf.fleet import StalePlan
 from streamclf.tickets import tickets
@@ -97,7 +97,7 @@ def test_it_teaches_what_the_library_learns(fleet):
     ("items", "labels", "message"),
     [
         (["four", "five"], ["a", " "], "example 1: the label is empty"),
-        (["four", None], ["a", "a"], "example 1: "),
+        (["four", b"five"], ["a", "a"], "example 1: "),
         (["four", "\ud800"], ["a", "a"], "example 1: .* surrogate"),
         (["four"], ["a", "a"], "1 items, 2 labels"),
         ("four", "a", "must be a list"),
@@ -169,4 +169,13 @@ def test_a_prune_erases_no_more_than_it_showed_unless_allowed(fleet):
 def test_ids_are_read_as_a_records_are(fleet):
     assert fleet.forget([np.int64(1), 2.0]).erased == 2
     with pytest.raises(BadInput, match="at index 1"):
-        fleet.teach(["four", "five"], ["a", "a"], ids=["4", float("nan")])
+        fleet.teach(["four", "five"], ["a", "a"], ids=["4", 4.5])
+
+
+def test_its_classifier_can_be_saved(tmp_path):
+    fleet = Fleet(transport=MemoryFleet().transport)
+    fleet.teach(["card lost", "a fee", "another fee"], [True, 0, 1], ids=[1, None, 3])
+    fleet.teach(["another fee"], [0], ids=[3])
+    fleet.classifier().save(path := tmp_path / "model")
+    loaded = Classifier.load(path, relearn=True)
+    assert (loaded.classes, loaded.predict(["card lost"]).guesses) == ({"true": 1, "0": 2}, ["true"])

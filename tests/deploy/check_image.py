@@ -39,7 +39,7 @@ exec chroot --userspec="$user" "$root" "$@"
 _LIST_KERNELS = """
 import importlib, pkgutil, numba, streamclf
 for found in pkgutil.walk_packages(streamclf.__path__, "streamclf."):
-    if not found.name.endswith("__main__"):
+    if not found.name.endswith(("__main__", ".river", ".sklearn")):
         for value in vars(importlib.import_module(found.name)).values():
             if isinstance(value, numba.core.dispatcher.Dispatcher) and value.stats.cache_path:
                 print(value.py_func.__qualname__)

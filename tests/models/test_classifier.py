@@ -36,7 +36,7 @@ def test_a_bad_option_is_named(options, message):
         (["x"], "a", "labels must be a list"),
         (["x", "y"], ["a"], "2 items but 1 labels"),
         (["x", "y"], ["a", " "], "example 1: the label is empty"),
-        (["x", float("nan")], ["a", "b"], "example 1: an item must be text or a dict"),
+        (["x", b"y"], ["a", "b"], "example 1: an item must be text or a dict"),
         (["x", "y"], ["a", ["b", "c"]], "example 1: the model has learned single labels"),
         (["x", "y"], ["a", []], "example 1: the model has learned single labels"),
         (["x" * (MAX_TEXT_BYTES + 1)], ["a"], "the limit is 983,040"),
@@ -71,9 +71,9 @@ def test_empty_batches():
 def test_takes_arrays_generators_and_integer_labels():
     classifier = Classifier()
     classifier.learn(np.array(["card", "fee"]), np.array([1, 2]), ids=np.array([7, 2**63], np.uint64))
-    assert classifier.predict(text for text in ["fee"]).guesses == ["2"]
+    assert classifier.predict(text for text in ["fee"]).guesses == [2]
     classifier.retract(["7"])
-    assert classifier.classes == {"2": 1}
+    assert classifier.classes == {2: 1}
 
 
 def test_missing_and_boolean_features():
@@ -174,7 +174,7 @@ def test_importing_loads_no_kafka_client():
         [sys.executable, "-c", code], check=True, capture_output=True, text=True
     ).stdout.split()
     assert "numba" in loaded
-    assert not {"kafka", "confluent_kafka", "sklearn", "scipy.sparse"} & set(loaded)
+    assert not {"kafka", "confluent_kafka", "sklearn", "river", "pandas", "scipy.sparse"} & set(loaded)
 
 
 def test_the_top_classes_before_learning_are_those_known_then():

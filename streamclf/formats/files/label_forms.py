@@ -7,10 +7,9 @@ import re
 import warnings
 from typing import Any
 
-from streamclf.cells import is_missing, spell_boolean
+from streamclf.cells import as_integer, is_missing, spell_boolean
 from streamclf.errors import BadInput
 from streamclf.examples import clean_name
-from streamclf.formats.columns import as_integer
 from streamclf.limits import MAX_LABEL_CHARS, MAX_LABELS_PER_EXAMPLE
 
 # A row's labels before the whole file is known: text that may hold a list, a list, or nothing.

@@ -1,9 +1,8 @@
 """Takes the ids, the items and the labels from a file's columns, whatever its format."""
 
-import re
 from collections.abc import Sequence
 
-from streamclf.cells import SPREADSHEET_ERRORS, as_text, count_words, is_prose, text_column
+from streamclf.cells import INDEX_COLUMN, SPREADSHEET_ERRORS, as_text, count_words, is_prose, text_column
 from streamclf.errors import BadInput
 from streamclf.formats import columns
 from streamclf.formats.columns import RowErrors, clean_each
@@ -22,7 +21,6 @@ _MAX_SEARCHED = 1000
 # Label Studio and Elasticsearch keep a row's own fields under these names.
 _CONTAINERS = ("data", "_source")
 # pandas saves its index under these names.
-_INDEX_COLUMN = re.compile(r"Unnamed: \d+|__index_level_\d+__")
 
 
 class ColumnSelector:
@@ -251,7 +249,7 @@ class ColumnSelector:
         """Return the names of the columns that are neither the id, nor a label, nor a data frame's index."""
         options = self._options
         taken = set(map(column_key, (options.id_name, *options.label_names, *self._label_columns.names)))
-        return [n for n in raw.names if column_key(n) not in taken and not _INDEX_COLUMN.fullmatch(n)]
+        return [n for n in raw.names if column_key(n) not in taken and not INDEX_COLUMN.fullmatch(n)]
 
     def _attributes(self, raw: RawRows) -> dict[str, Column]:
         names = self._other_names(raw)

@@ -3,14 +3,14 @@
 import csv
 import gzip
 import io
-import tempfile
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any, cast
 
 import msgspec
 
+from streamclf.atomic import replacing
 from streamclf.errors import BadInput, StreamclfError
 from streamclf.formats.extras import needs_extra
 from streamclf.formats.files.cell_parsing import escape_cell
@@ -59,10 +59,8 @@ def write_rows(path: Path, types: ColumnTypes, rows: Iterable[Row]) -> int:
 @contextmanager
 def writing(path: Path) -> Iterator[IO[bytes]]:
     """Open a file that only its owner can read, gzipped if its name ends in .gz."""
-    # A named pipe or a device has to stay what it is.
-    in_place = path.exists() and not path.is_file()
     try:
-        with nullcontext(path) if in_place else _replacing(path) as target, _create(target) as file:
+        with replacing(path) as target, _create(target) as file:
             yield file
     except OSError as error:
         raise StreamclfError(f"cannot write {path}: {error.strerror}") from None
@@ -85,17 +83,6 @@ def _cell(value: object) -> object:
 
 def _suffix(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).suffix
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[Path]:
-    """Give a path that replaces this one once it is written whole. A link stays a link."""
-    real = path.resolve()
-    with tempfile.TemporaryDirectory(dir=real.parent, prefix=".export-") as folder:
-        draft = Path(folder) / path.name
-        draft.touch(mode=0o600)
-        yield draft
-        draft.replace(real)
 
 
 def _create(path: Path) -> IO[bytes]:
