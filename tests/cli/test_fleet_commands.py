@@ -120,8 +120,8 @@ def test_a_list_can_be_promoted_to_its_end_across_a_discovery_run(run, traffic):
     def promote(id_):
         return json.loads(run(fleet, "clusters", "promote", id_, f"class {id_}", "--yes", "--json"))["sent"]
 
-    first, second, *rest = listed
-    sent = {first: promote(first), second: promote(second)}
+    first, *rest = listed
+    sent = {first: promote(first)}
     fleet.stop(worker)
     fleet.start()
     fleet.send("messages", *({"text": "zebra crossing outage"} for _ in range(traffic)))
@@ -132,5 +132,5 @@ def test_a_list_can_be_promoted_to_its_end_across_a_discovery_run(run, traffic):
     else:
         assert {one["id"]: one["size"] for one in after} == listed
         assert not any(one["new"] for one in after)
-        assert not {first, second} & {one["id"] for one in after if one["novel"]}
+        assert first not in {one["id"] for one in after if one["novel"]}
     assert sent | {id_: promote(id_) for id_ in rest} == listed

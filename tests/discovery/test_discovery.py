@@ -149,11 +149,16 @@ def test_two_unrelated_subjects_in_a_small_window_are_two_clusters(texts, exampl
     assert sorted(sorted(members) for _, members in found) == [list(range(100)), list(range(100, 200))]
 
 
-def test_new_threads_on_known_subjects_are_not_new_but_those_on_another_subject_are():
+def test_new_threads_on_known_subjects_are_not_new():
+    runs = Runs(examples=0)
+    runs.teach(*threads(120, range(4), seed=1, telling=4))
+    assert news(runs.run(threads(80, range(4), seed=2, telling=4)[0])) == []
+
+
+def test_new_threads_on_another_subject_are_new():
     runs = Runs(examples=0)
     runs.teach(*threads(120, range(4), seed=1))
     known, other = threads(80, range(4), seed=2)[0], threads(15, [4], seed=3)[0]
-    assert len(news(runs.run(known))) <= 1
     flagged = np.concatenate([members for cluster, members in runs.run(known + other) if cluster.novel])
     assert (flagged >= len(known)).sum() > max(0.5 * len(other), 0.9 * len(flagged))
 

@@ -35,15 +35,20 @@ TWO_SUBJECTS = {
 }
 
 
-def threads(count, subjects, seed):
-    """Return long posts and their labels. Each post is signed, and quotes the first of its thread."""
+def threads(count, subjects, seed, telling=12):
+    """Return long posts and their labels. Each post is signed, and quotes the first of its thread.
+
+    Each paragraph has `telling` words of its subject among 20 common ones.
+    """
     vocabulary = random.Random(0)
     words = ["".join(vocabulary.choices(string.ascii_lowercase, k=5)) for _ in range(3000)]
     rng, texts, labels = random.Random(seed), [], []
     for _ in range(count):
         subject = rng.choice(subjects)
-        own, common = words[subject * 200 : (subject + 1) * 200], words[1000:]
-        quoted, *replies = (" ".join(rng.choices(own, k=12) + rng.choices(common, k=20)) for _ in range(9))
+        own, common = words[subject * 100 : (subject + 1) * 100], words[1000:]
+        quoted, *replies = (
+            " ".join(rng.choices(own, k=telling) + rng.choices(common, k=20)) for _ in range(9)
+        )
         signature = " ".join(rng.choices(common, k=6))
         texts += [f"> {quoted}\n{reply}\n-- {signature}" for reply in replies]
         labels += [str(subject)] * len(replies)
