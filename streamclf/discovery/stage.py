@@ -12,7 +12,7 @@ from streamclf.classifier.predictions import best_confidences
 from streamclf.discovery.child import ChildProcess, RunFailed
 from streamclf.discovery.records import FORMAT, MAX_CHARS, FoundCluster, Run, Window
 from streamclf.discovery.topic import ClusterHistory, publish
-from streamclf.errors import BadInput, RetriableError
+from streamclf.errors import StreamclfError
 from streamclf.labels.recent_messages import Message, newest_messages
 from streamclf.monitoring import catalogue
 from streamclf.monitoring.metrics import Reading
@@ -76,7 +76,7 @@ class Discovery:
             next(self._run)
         except StopIteration:
             self._run = None
-        except (RunFailed, RetriableError, BadInput) as fault:
+        except (RunFailed, StreamclfError) as fault:
             logger.error("a discovery run failed", extra={"reason": str(fault)})
             self._context.metrics.count(catalogue.DISCOVERY_RUNS, "failed")
             self._run = None
@@ -185,7 +185,7 @@ class Discovery:
         if ended := self._refreshing.take():
             try:
                 self.history = ended.result()
-            except RetriableError:
+            except StreamclfError:
                 self._refreshed_to = 0
         _, end = self._context.offsets.latest.watermarks.get(TopicPartition(self._topic, 0), (0, 0))
         if self._refreshing.idle and end != self._refreshed_to:

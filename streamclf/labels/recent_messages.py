@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from itertools import chain
 from typing import NamedTuple
 
+from streamclf.errors import BadInput
 from streamclf.labels.blocks import Block, Kind, read_block
 from streamclf.training.edits import Edits
 from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
@@ -67,7 +68,12 @@ def read_messages(transport: Transport, ranges: OffsetRanges) -> Iterator[Messag
 
 def _message_blocks(transport: Transport, ranges: OffsetRanges) -> Iterator[tuple[Record, Block]]:
     for record in chain.from_iterable(scan(transport, ranges, SMALL_BATCH)):
-        if (block := read_block(record.value)).kind is Kind.MESSAGES:
+        try:
+            block = read_block(record.value)
+        except BadInput:
+            # The partition's owner reports it.
+            continue
+        if block.kind is Kind.MESSAGES:
             yield record, block
 
 
