@@ -32,9 +32,9 @@ def worker_in_thread(environ):
     settings, stop = load_settings(environ=environ), threading.Event()
     with closing(connect(settings.kafka, settings.group)) as transport:
         log = TrainingLog(transport, settings, create=True)
-        with ExampleWriter(log, catch_up(log, settings), "teach") as course:
-            course.add_labelled([None] * 60, *tickets(60))
-            course.send()
+        with ExampleWriter(log, catch_up(log, settings), "teach") as writer:
+            writer.add_labelled([None] * 60, *tickets(60))
+            writer.send()
         service = Service(settings, transport)
         run = in_background(lambda: service.run(stop))
 

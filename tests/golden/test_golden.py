@@ -59,14 +59,14 @@ def test_an_export_in_format_1_imports():
     assert all(isinstance(example, Example) for example in examples)
     assert forgotten == Forget([id_hash("gone")])
     fleet = MemoryFleet()
-    with ExampleWriter(fleet.log, fleet.replica(), "import") as course:
-        course.add_exported(examples)
-        course.send()
+    with ExampleWriter(fleet.log, fleet.replica(), "import") as writer:
+        writer.add_exported(examples)
+        writer.send()
     assert_is_the_golden_model(fleet.replica())
 
 
 def test_a_join_log_in_format_1_opens():
-    messages, claims, fences = {}, {}, []
+    messages, events, fences = {}, {}, []
     for record in stored("join-1.jsonl"):
         block = read_block(base64.b64decode(record["value"]))
         assert {hashed_id % 2 for hashed_id in block.hashes.tolist()} <= {record["partition"]}
@@ -75,15 +75,15 @@ def test_a_join_log_in_format_1_opens():
             assert block.hashes.tolist() == list(map(id_hash, opened.ids))
             messages |= {id_: message_in(opened, id_) for id_ in opened.ids}
         elif block.kind is Kind.LABELS:
-            claims |= {claim.id: claim for claim in block.labels()}
+            events |= {event.id: event for event in block.labels()}
         else:
             fences.append(block.fence_time())
     assert messages["m1"] == ("where is my card", Published("card", 6, audit=False))
     assert messages["m5"][0] == {"amount": 12.5, "country": "fr"}
-    assert (claims["m2"].stamp.rank, claims["m2"].item, claims["c"].label) == (
+    assert (events["m2"].stamp.rank, events["m2"].item, events["c"].label) == (
         Rank.INLINE,
         "a refund please",
         None,
     )
-    assert claims["m1"].source[3:] == (b"k", b'{"id": "m1", "label": "card"}', [("h", b"v")])
-    assert fences[0] >= claims["never sent"].routed_at
+    assert events["m1"].source[3:] == (b"k", b'{"id": "m1", "label": "card"}', [("h", b"v")])
+    assert fences[0] >= events["never sent"].routed_at

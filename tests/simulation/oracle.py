@@ -218,7 +218,7 @@ def _check_models(world, truth):
 
 
 def _check_commits(world):
-    """A mark that is stuck loses nothing at first, but it hides a label that will never be settled."""
+    """An offset that is stuck loses nothing at first, but it hides a label that will never be done."""
     topics = world.transport.describe([f"streamclf.{name}" for name in ("messages", "feedback", "join")])
     partitions = partitions_of(topics)
     committed = world.transport.committed("streamclf", partitions)

@@ -100,7 +100,7 @@ class Pod:
     def outcomes(self):
         return Counter(self.service.metrics.counts(catalogue.FEEDBACK))
 
-    def turn(self):
+    def step(self):
         if self.frozen:
             return
         with suppress(Killed):

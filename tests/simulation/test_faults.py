@@ -169,7 +169,7 @@ def play(world, story, first_pods, remake):
             action(world, *arguments)
         if not world.pods:
             start(world)
-        # Short steps leave a transaction open between two turns.
+        # Short steps leave a transaction open between two steps.
         world.run(seconds, step=world.rng.choice([seconds / 10, 0.25]))
     # A new group commits no input until it has read one good message.
     world.post("messages", {"id": "last", "text": TEXTS[0]})

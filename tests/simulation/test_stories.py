@@ -20,7 +20,7 @@ def world(request):
 
 
 def post_a_label_that_waits(world):
-    """It holds back the mark, so the next owner takes up every later label again."""
+    """It holds back the commit, so the next owner takes up every later label again."""
     world.post("feedback", {"id": "unknown", "label": CLASSES[0]})
 
 
@@ -93,7 +93,7 @@ def send_a_label_as_far_as_the_writer(world):
     pod.jobs_held = True
     while not pod.service.worker.drain_labels():
         pod.service.worker.commit()
-        pod.turn()
+        pod.step()
     return pod
 
 
@@ -109,13 +109,13 @@ def test_a_session_that_is_lost_between_two_commits_takes_its_transaction_along(
     pod = world.pods[0]
     world.run(1, step=1)
     world.post("messages", {"id": "second", "text": TEXTS[1]})
-    pod.turn()
+    pod.step()
     pod.link.expire_sessions()
     world.run(2)
     recover_and_check(world)
 
 
-def test_a_label_that_was_appended_during_a_freeze_is_settled_after_the_rollback(world):
+def test_a_label_that_was_appended_during_a_freeze_is_finished_after_the_rollback(world):
     pod = send_a_label_as_far_as_the_writer(world)
     world.poison()
     pod.jobs_held = False
@@ -125,7 +125,7 @@ def test_a_label_that_was_appended_during_a_freeze_is_settled_after_the_rollback
     recover_and_check(world)
 
 
-def test_a_label_that_was_compacted_away_before_its_worker_saw_it_is_settled(world):
+def test_a_label_that_was_compacted_away_before_its_worker_saw_it_is_finished(world):
     send_a_label_as_far_as_the_writer(world).run_jobs()
     world.log.append([Forget([id_hash("first")])])
     assert world.log.erase() == 1

@@ -105,7 +105,7 @@ class World(MemoryFleet):
         for _ in range(round(seconds / step)):
             self.now += step
             for pod in self.rng.sample(self.pods, len(self.pods)):
-                pod.turn()
+                pod.step()
 
     def outage(self, seconds):
         self.cluster.down = True

@@ -150,10 +150,10 @@ def test_an_export_restores_the_same_answers_and_figures_and_newer_labels_win():
     empty.now = fleet.now
     stored = [row for _, row in read_export(lines)]
     for expected in (len(stored) - 1, 0):
-        with ExampleWriter(empty.log, empty.replica(), "import") as course:
-            course.add_exported([row for row in stored if isinstance(row, Example)])
-            course.send()
-        assert course.accepted == expected
+        with ExampleWriter(empty.log, empty.replica(), "import") as writer:
+            writer.add_exported([row for row in stored if isinstance(row, Example)])
+            writer.send()
+        assert writer.accepted == expected
     worker = empty.start()
     empty.run(2)
     assert outlook(worker.follower.replica) == outlook(original)

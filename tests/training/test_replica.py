@@ -85,7 +85,7 @@ def test_teaching_again_adds_nothing_and_a_mended_file_corrects():
     assert [step.changes for step in fleet.replica().state.history.entries] == [3, 1]
 
 
-def test_a_course_past_the_class_cap_sends_nothing():
+def test_a_file_past_the_class_cap_sends_nothing():
     fleet = MemoryFleet(model__max_classes=2)
     with pytest.raises(Refused) as refused:
         fleet.teach(["a", "b", "a", "c"], ["a", "b", "a", "c"])

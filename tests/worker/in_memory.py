@@ -1,4 +1,4 @@
-"""Real workers on the in-memory transport, turned by hand under a clock that the test moves."""
+"""Real workers on the in-memory transport, stepped by hand under a clock that the test moves."""
 
 import json
 import time
@@ -106,10 +106,10 @@ class MemoryFleet:
         return catch_up(self.log, self.settings)
 
     def teach(self, items, labels, ids=None, origin="teach"):
-        with ExampleWriter(self.log, self.replica(), origin) as course:
-            course.add_labelled(ids or [None] * len(items), items, labels)
-            course.send()
-        return course
+        with ExampleWriter(self.log, self.replica(), origin) as writer:
+            writer.add_labelled(ids or [None] * len(items), items, labels)
+            writer.send()
+        return writer
 
     def count(self, metric=catalogue.FEEDBACK):
         """The outcomes that have happened, summed over the workers."""

@@ -138,9 +138,9 @@ def test_a_taught_example_is_corrected_by_id_and_teaching_again_leaves_that(taug
     fleet = taught()
     label(fleet, "mended", id_="taught-0")
     fleet.run(36)
-    course = fleet.teach(*tickets(60), ids=[f"taught-{number}" for number in range(60)])
+    writer = fleet.teach(*tickets(60), ids=[f"taught-{number}" for number in range(60)])
     fleet.run(1)
-    assert (course.accepted, course.known, course.outranked) == (0, 59, 1)
+    assert (writer.accepted, writer.known, writer.outranked) == (0, 59, 1)
     assert classes(fleet)["mended"] == 1
     assert sum(classes(fleet).values()) == 60
     assert fleet.count() == {"corrected": 1}

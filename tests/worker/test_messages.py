@@ -59,7 +59,7 @@ def test_a_dead_letter_is_cut_to_fit_its_topic():
     assert read_dead_letter(letter) is None
 
 
-@pytest.mark.parametrize("at_a_time", [7, 500])
+@pytest.commit.parametrize("at_a_time", [7, 500])
 def test_a_wrong_field_stops_a_new_group_with_nothing_committed(taught, at_a_time):
     fleet = taught()
 
@@ -84,7 +84,7 @@ def test_bad_records_never_stop_a_group_that_has_read_a_good_one(taught):
     fleet.send("messages", *[{"body": "x"}] * 300)
     fleet.run()
     assert fleet.count(catalogue.MESSAGES) == {"dead_lettered": 300}
-    assert sum(mark.offset for mark in fleet.transport.committed("streamclf", INPUTS).values()) == 301
+    assert sum(commit.offset for commit in fleet.transport.committed("streamclf", INPUTS).values()) == 301
 
 
 def test_latest_skips_the_backlog_once_and_not_at_a_restart():
@@ -135,7 +135,7 @@ def test_multi_label_goes_from_teaching_to_the_figures():
     assert fleet.count(catalogue.PREDICTIONS) == {"fruit": 1, "cars": 1}
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.commit.parametrize("model", MODELS)
 def test_every_model_runs_in_a_worker(model):
     fleet = MemoryFleet(model__name=model)
     kinds = {
@@ -172,7 +172,7 @@ def test_probes_follow_the_model_the_brokers_and_the_loop():
     assert "has not turned" in worker.unhealthy()
 
 
-@pytest.mark.parametrize("leaving", ["stop", "crash", "zombie"])
+@pytest.commit.parametrize("leaving", ["stop", "crash", "zombie"])
 def test_a_batch_that_is_still_being_scored_is_published_once(taught, leaving):
     fleet = taught(kafka__delivery="exactly-once")
     (first,) = fleet.services
