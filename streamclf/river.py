@@ -7,6 +7,7 @@ from typing import Any
 from streamclf.cells import as_text
 from streamclf.classifier import Classifier
 from streamclf.errors import needs_package
+from streamclf.examples import TextWithMetadata
 
 with needs_package("river", "streamclf.river"):
     from river import base
@@ -15,8 +16,8 @@ with needs_package("river", "streamclf.river"):
 class StreamClassifier(base.Classifier):  # type: ignore[misc]
     """Takes a text or a dict, with one label. It answers None only before it has learned anything.
 
-    `on` is the key of a dict's text, and a dict without it is features alone. The other arguments are those
-    of `Classifier`, and `classifier` is the one that learns.
+    `on` is the key of a dict's text, and the rest of the dict is its features. The other arguments are
+    those of `Classifier`, and `classifier` is the one that learns.
 
     >>> model = StreamClassifier()
     >>> model.learn_one("my card has not come", True)
@@ -49,4 +50,4 @@ class StreamClassifier(base.Classifier):  # type: ignore[misc]
             return [x]
         # The order of a dict's keys means nothing in River.
         features = {name: x[name] for name in sorted(x, key=str) if name != self.on}
-        return [as_text(x[self.on])] if self.on in x else [features]
+        return [TextWithMetadata(as_text(x[self.on]), features)] if self.on in x else [features]

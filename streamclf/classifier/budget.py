@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from streamclf.classifier.retention import Retention
+from streamclf.examples import TextWithMetadata
+from streamclf.features.metadata import CROSSED_TOKENS, MOST_CROSSED
 from streamclf.kernels.jit import Array
 from streamclf.models.protocol import FEATURE_SIZE, MemoryUse, Model, class_capacity
 
@@ -83,17 +85,27 @@ class MemoryBudget:
 
 def sizes_of(items: Sequence[Any]) -> list[int]:
     """Measure texts in characters, and records in FEATURE_SIZE for each feature."""
-    return [
-        _LEAST_SIZE + (len(item) if isinstance(item, str) else FEATURE_SIZE * len(item or ()))
-        for item in items
-    ]
+    return [_LEAST_SIZE + (len(item) if isinstance(item, str) else _size_of(item)) for item in items]
+
+
+def _size_of(item: Any) -> int:
+    if not isinstance(item, TextWithMetadata):
+        return FEATURE_SIZE * len(item or ())
+    prose = sum(len(value) for value in item.features.values() if isinstance(value, str))
+    # A unit of size stands for up to three tokens.
+    crosses = min(len(item.features), MOST_CROSSED) * min(len(item.text), CROSSED_TOKENS // 3)
+    return len(item.text) + prose + crosses + FEATURE_SIZE * len(item.features)
 
 
 def pieces(items: list[Any], n_classes: int) -> Iterator[list[Any]]:
     """Split items to predict, so that the memory for the work is bounded."""
     # Most batches are one piece, which this finds out without a step of Python for each item.
     weight = 1 if items and isinstance(items[0], str) else FEATURE_SIZE
-    if len(items) <= _most_items(n_classes) and weight * sum(map(len, filter(None, items))) <= _PIECE_SIZE:
+    try:
+        size = weight * sum(map(len, filter(None, items)))
+    except TypeError:  # Some have metadata.
+        size = sum(sizes_of(items))
+    if len(items) <= _most_items(n_classes) and size <= _PIECE_SIZE:
         yield items
         return
     ends, start = [0, *accumulate(sizes_of(items))], 0

@@ -22,7 +22,7 @@ from streamclf.classifier.retention import Admission, Examples, Retention
 from streamclf.classifier.threshold import Threshold
 from streamclf.classifier.validation import CheckedBatch, InputValidator, keys_of
 from streamclf.errors import BadInput
-from streamclf.examples import Item
+from streamclf.examples import Item, TextWithMetadata
 from streamclf.kernels.jit import Array
 from streamclf.limits import MAX_TEXT_BYTES
 from streamclf.models import MODELS, TEXT, check_model_name
@@ -30,7 +30,7 @@ from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings, TrainingSettings
 
 # This is part of the model version. Raise it when the same examples would give another model or state.
-REVISION = 6
+REVISION = 7
 
 _DECIDING_WORDS = 5
 _DEFAULTS = TrainingSettings()
@@ -107,15 +107,17 @@ class Classifier:
         items: Iterable[Item],
         labels: Iterable[Any],
         *,
+        features: Iterable[Any] | None = None,
         ids: Iterable[Any] | None = None,
         guessed: Sequence[bool] | None = None,
     ) -> None:
         """Learn every example, or raise BadInput and learn none. An id given again is a correction.
 
+        `features` has a dict of metadata, or None, for each text.
         `guessed` marks the labels that no person gave, such as those of a promoted cluster.
         """
         with self._lock:
-            self._learn(items, labels, ids, guessed)
+            self._learn(items, labels, ids, guessed, features=features)
 
     def learn_or_refuse(
         self, items: list[Any], labels: list[Any], *, ids: list[Any], guessed: Sequence[bool] | None = None
@@ -146,12 +148,13 @@ class Classifier:
         items: Iterable[Item],
         labels: Iterable[Any],
         *,
+        features: Iterable[Any] | None = None,
         top_k: int = 0,
         guessed: Sequence[bool] | None = None,
     ) -> Predictions:
         """Learn, and return what `predict` would have said of each item just before it was learned."""
         with self._lock:
-            parts = self._learn(items, labels, None, guessed, top_k)
+            parts = self._learn(items, labels, None, guessed, top_k, features)
         return predictions.joined(parts) if parts else self.predict([], top_k=top_k)
 
     def retract(self, ids: Iterable[Any]) -> None:
@@ -167,9 +170,16 @@ class Classifier:
         # Without the lock, so as not to wait for a prediction. It reads only what the GIL keeps whole.
         return self._check(self._frames.read(items, labels)[0], labels).refusals
 
-    def predict(self, items: Iterable[Item], *, top_k: int = 0, explain: bool = False) -> Predictions:
+    def predict(
+        self,
+        items: Iterable[Item],
+        *,
+        features: Iterable[Any] | None = None,
+        top_k: int = 0,
+        explain: bool = False,
+    ) -> Predictions:
         """Classify each item. One that the model cannot read is an abstention, not an error."""
-        given = self.items_of(items)
+        given = self._frames.read(items, features=features)[0]
         if not self._validator.plain(given):
             given = list(map(self._readable, given))
         with self._lock:
@@ -317,10 +327,16 @@ class Classifier:
         return checked
 
     def _learn(
-        self, items: Any, labels: Any, ids: Any = None, guessed: Any = None, top_k: Any = None
+        self,
+        items: Any,
+        labels: Any,
+        ids: Any = None,
+        guessed: Any = None,
+        top_k: Any = None,
+        features: Any = None,
     ) -> list[Predictions]:
         """Check everything, and then learn it. With a `top_k`, return the answers from just before."""
-        items, text_name = self._frames.read(items, labels)
+        items, text_name = self._frames.read(items, labels, features)
         items, labels, refusals, multi_label = self._check(items, labels)
         if refusals:
             raise BadInput("example {}: {}".format(*min(refusals.items())))
@@ -402,6 +418,8 @@ class Classifier:
             self._budget.credit = self._budget.capacity = 0
 
     def _readable(self, item: object) -> Item | None:
+        if isinstance(item, TextWithMetadata):
+            item = TextWithMetadata(item.text[:MAX_TEXT_BYTES], item.features)
         try:
             return self._validator.clean(item[:MAX_TEXT_BYTES] if isinstance(item, str) else item)
         except BadInput:

@@ -9,6 +9,7 @@ import numpy as np
 
 from streamclf.cells import INDEX_COLUMN, as_text, count_words, is_missing, is_prose, text_column
 from streamclf.errors import BadInput
+from streamclf.examples import TextWithMetadata
 from streamclf.kernels.jit import Array
 
 # As in a file, these columns are not part of an item.
@@ -54,15 +55,18 @@ class FrameReader:
         self.has_text: bool | None = None if takes_text else False
         self.text_name: str | None = None
 
-    def read(self, values: Any, labels: Any = None) -> tuple[list[Any], str | None]:
+    def read(self, values: Any, labels: Any = None, features: Any = None) -> tuple[list[Any], str | None]:
         """Return the items, and the name of the column that was their text. Nothing is remembered."""
+        if features is not None:
+            texts, name = self.read(values, labels)
+            if (frame := Frame.of(features)) is not None:
+                features = frame.without([*_label_names(labels), *filter(None, [name])])
+            return _with_features(texts, listed(features, "features")), name
         if type(values) is list:
             return values, None
         if (frame := Frame.of(values)) is None:
             return _restored_texts(single_column(values, "items")), None
-        # A model that read its labels among the features would score perfectly, and be useless.
-        label_names = map(str, getattr(labels, "columns", [getattr(labels, "name", None)]))
-        frame = frame.without([*label_names, *filter(_is_reserved, frame.columns)])
+        frame = frame.without([*_label_names(labels), *filter(_is_reserved, frame.columns)])
         if not frame.columns and frame.n_rows:
             raise BadInput("the data frame has no column besides the id and the label")
         if (name := self._find_text(frame)) is None:
@@ -122,6 +126,28 @@ def single_column(values: Any, what: str) -> list[Any]:
             raise BadInput(f"{what} must be one column, not a data frame of {len(frame.columns)}")
         return next(iter(frame.columns.values()))
     return listed(values[:, 0] if getattr(values, "shape", ())[1:] == (1,) else values, what)
+
+
+def _with_features(texts: list[Any], records: list[Any]) -> list[Any]:
+    """Pair each text with its metadata, which may be missing. Only the shape is checked here."""
+    if len(records) != len(texts):
+        raise BadInput(f"there are {len(texts)} items but {len(records)} records of features")
+    paired = []
+    for index, (text, record) in enumerate(zip(texts, records, strict=True)):
+        if not isinstance(record, Mapping):
+            if not is_missing(record):
+                raise BadInput(f"features[{index}] must be a dict or None, not {type(record).__name__}")
+        elif isinstance(text, Mapping):
+            raise BadInput(f"features go beside texts, but item {index} is a dict")
+        elif isinstance(text, str) or is_missing(text):
+            text = TextWithMetadata(as_text(text), dict(record))
+        paired.append(text)
+    return paired
+
+
+def _label_names(labels: Any) -> Iterable[str]:
+    """Name the labels' columns. A model that read them as features would score perfectly, and be useless."""
+    return map(str, getattr(labels, "columns", [getattr(labels, "name", None)]))
 
 
 def _is_reserved(name: str) -> bool:

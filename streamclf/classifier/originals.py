@@ -2,10 +2,11 @@
 
 import json
 from collections.abc import Iterable, Sequence
+from typing import Any, cast
 
 import msgspec
 
-from streamclf.examples import Item
+from streamclf.examples import Item, item_of, row_of
 
 # Python takes about this many bytes to keep one more item.
 _ENTRY_BYTES = 100
@@ -54,7 +55,7 @@ class Originals:
 
 def encode(item: Item) -> bytes:
     """Return an item as the JSON object of a saved model's row."""
-    fields = {"text": item} if isinstance(item, str) else {"features": item}
+    fields = {"text": item} if isinstance(item, str) else row_of(item)
     try:
         return msgspec.json.encode(fields)
     except (TypeError, UnicodeEncodeError):
@@ -62,5 +63,5 @@ def encode(item: Item) -> bytes:
         return json.dumps(fields).encode()
 
 
-def decode(row: dict[str, Item]) -> Item:
-    return row["text"] if "text" in row else row["features"]
+def decode(row: dict[str, Any]) -> Item:
+    return cast(Item, item_of(row.get("text"), row.get("features")))

@@ -1,10 +1,11 @@
 """Checks on what callers hand in, so that a model sees only items and labels that it can learn."""
 
+import logging
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -13,9 +14,21 @@ from streamclf.cells import as_integer, is_missing
 from streamclf.classifier.frames import single_column
 from streamclf.classifier.label_encoder import Names, TypedName
 from streamclf.errors import BadInput
-from streamclf.examples import Item, Label, clean_features, clean_label, clean_name, names_of
+from streamclf.examples import (
+    Item,
+    Label,
+    TextWithMetadata,
+    clean_features,
+    clean_label,
+    clean_metadata,
+    clean_name,
+    item_of,
+    names_of,
+)
 from streamclf.limits import MAX_FEATURES, MAX_NUMBER, MAX_TEXT_BYTES
 from streamclf.models import CATEGORICAL, MODELS, NUMERIC, TEXT
+
+logger = logging.getLogger(__name__)
 
 _KIND_OF_TYPE: dict[type, str] = {str: CATEGORICAL, float: NUMERIC}
 _KIND_NAMES = {TEXT: "text", NUMERIC: "numeric features", CATEGORICAL: "categorical features"}
@@ -79,6 +92,7 @@ class InputValidator:
     def __init__(self, model: str) -> None:
         self.model = model
         self.entry = MODELS[model]
+        self._has_warned = False
 
     def check(self, items: list[Any], labels: list[Any], multi_label: bool | None) -> CheckedBatch:
         """Clean the examples. `multi_label` is None for an empty model, whose first example decides."""
@@ -121,6 +135,8 @@ class InputValidator:
     def clean(self, item: object) -> Item:
         """Return the item as models take it. Raise BadInput, without quoting it, if this model cannot."""
         cleaned: Item
+        if isinstance(item, TextWithMetadata):
+            return self._with_metadata(item)
         if isinstance(item, str):
             if len(item) > MAX_TEXT_BYTES:
                 raise BadInput(f"the text has {len(item):,} characters; the limit is {MAX_TEXT_BYTES:,}")
@@ -138,6 +154,24 @@ class InputValidator:
             given = _KIND_NAMES[min(kinds - self.entry.takes)]
             raise BadInput(f"the {self.model} model takes {taken}, not {given}")
         return cleaned
+
+    def _with_metadata(self, item: TextWithMetadata) -> Item:
+        """Clean both parts. A model that cannot read them together gets one, and a warning says so once."""
+        takes, features = self.entry.takes, clean_metadata(item.features)
+        if not features or (not item.text and (self.entry.metadata or TEXT not in takes)):
+            return self.clean(item_of(item.text, features))
+        if self.entry.metadata:
+            return TextWithMetadata(cast(str, self.clean(item.text)), features)
+        kept, lost = ("text", "metadata") if TEXT in takes else ("features", "text")
+        if not self._has_warned and (
+            TEXT not in takes or TextWithMetadata(item.text, features).beyond_text()
+        ):
+            self._has_warned = True
+            logger.warning(
+                "the %s model reads the %s, and not the %s that came with it; the auto model reads both",
+                *(self.model, kept, lost),
+            )
+        return self.clean(item.text if TEXT in takes else features)
 
     def _check_count(self, n_labels: int, multi_label: bool | None) -> None:
         """A list of one label is as good as a single label, and every model takes it."""

@@ -6,11 +6,11 @@ A new source of features, such as a sentence encoder, is one more class here, wh
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Any, Literal, NamedTuple, Protocol
+from typing import Any, Literal, NamedTuple, Protocol, cast
 
 import numpy as np
 
-from streamclf.examples import Item
+from streamclf.examples import Features, Item
 from streamclf.features.bags import Bags, vstack
 from streamclf.features.binning import binned_bags
 from streamclf.features.records import record_bags
@@ -46,7 +46,7 @@ class PlainFeatures(NamedTuple):
         return _by_type(items, self._words, lambda run: record_bags(run, self.attributes, self.numbers))
 
     def feature_names(self, item: Item) -> list[str]:
-        return spelled(item)[1] if isinstance(item, str) else list(item)
+        return spelled(item)[1] if isinstance(item, str) else list(cast(Features, item))
 
     def _words(self, texts: list[str]) -> Bags:
         bags = tokenize(texts)
@@ -66,8 +66,9 @@ class DetailedFeatures:
     def feature_names(self, item: Item) -> list[str]:
         if isinstance(item, str):
             return spelled(item, detail=True)[1]
-        names = [f"{name}={value}" if isinstance(value, str) else name for name, value in item.items()]
-        return [names[source] for source in binned_bags([item])[1].tolist()]
+        record = cast(Features, item)
+        names = [f"{name}={value}" if isinstance(value, str) else name for name, value in record.items()]
+        return [names[source] for source in binned_bags([record])[1].tolist()]
 
     def _texts(self, texts: list[str]) -> Bags:
         to_unit_length(bags := tokenize(texts, detail=True), WEIGHTS_BY_KIND, True)

@@ -16,6 +16,8 @@ class Entry(NamedTuple):
     path: str
     takes: set[str]
     multi_label: bool = False
+    # Whether it reads a text and its features together.
+    metadata: bool = False
 
     def build(self, settings: "ModelSettings", max_bytes: int) -> "Model":
         model: Model = resolve_name(f"{__name__}.{self.path}")(settings, max_bytes)
@@ -23,7 +25,7 @@ class Entry(NamedTuple):
 
 
 MODELS = {
-    "auto": Entry("auto.model:Auto", {TEXT, NUMERIC, CATEGORICAL}, multi_label=True),
+    "auto": Entry("auto.model:Auto", {TEXT, NUMERIC, CATEGORICAL}, multi_label=True, metadata=True),
     "naive-bayes": Entry("naive_bayes:NaiveBayes", {TEXT}),
     "complement-nb": Entry("complement_nb:ComplementNaiveBayes", {TEXT}),
     "bernoulli-nb": Entry("bernoulli_nb:BernoulliNaiveBayes", {TEXT}),

@@ -8,7 +8,7 @@ import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.examples import Item
-from streamclf.features.bags import truncated
+from streamclf.features.bags import Bags, truncated
 from streamclf.features.extractors import FeatureExtractor, PlainFeatures
 from streamclf.kernels.jit import Array
 from streamclf.models.store import Changes, removals
@@ -118,7 +118,10 @@ class Model(ABC):
     def changes_for(self, batch: TrainBatch) -> Changes:
         # An even number keeps each feature together with its ATTRIBUTE.
         most = int(self.max_bytes * self.example_share / self.token_bytes) & -2
-        return Changes(truncated(self.extractor.transform(batch.items), most), batch.classes, batch.slots)
+        return Changes(truncated(self.bags_to_learn(batch), most), batch.classes, batch.slots)
+
+    def bags_to_learn(self, batch: TrainBatch) -> Bags:
+        return self.extractor.transform(batch.items)
 
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         """Learn, and return the output for each item from just before it was learned."""

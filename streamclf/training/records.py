@@ -7,7 +7,7 @@ from typing import Annotated, Literal, NamedTuple
 import msgspec
 
 from streamclf.errors import BadInput
-from streamclf.examples import Features, Item, Label
+from streamclf.examples import Features, Item, Label, item_of, parts_of
 from streamclf.transport.protocol import Record
 
 FORMAT = 2
@@ -90,11 +90,11 @@ class Example(_Stored):
 
     @property
     def item(self) -> Item | None:
-        return self.features if self.text is None else self.text
+        return item_of(self.text, self.features)
 
     @item.setter
     def item(self, item: Item | None) -> None:
-        self.text, self.features = (item, None) if isinstance(item, str) else (None, item)
+        self.text, self.features = parts_of(item)
 
     @property
     def time(self) -> int:

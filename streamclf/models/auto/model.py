@@ -7,13 +7,14 @@ import numpy as np
 from numpy import float32
 
 from streamclf.examples import Item
-from streamclf.features.extractors import DetailedFeatures
+from streamclf.features.bags import Bags
 from streamclf.features.text import pack_texts
 from streamclf.features.tfidf import UNIT, known_share
 from streamclf.kernels.arrays import flatten, unflatten, zeros
 from streamclf.kernels.jit import Array, integer, lean_kernel
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.auto import svm as svms
+from streamclf.models.auto.field_selection import SelectedFeatures
 from streamclf.models.auto.learners import (
     BAYES,
     COMPLEMENT,
@@ -49,7 +50,7 @@ from streamclf.models.linear.counts import Counts, changed, replace, shortage
 from streamclf.models.linear.model import LinearModel
 from streamclf.models.linear.scoring import Typical, familiarity, logit_margin, to_probabilities
 from streamclf.models.naive_bayes import smoothing
-from streamclf.models.protocol import ModelOutput, TrainBatch
+from streamclf.models.protocol import MemoryUse, ModelOutput, TrainBatch
 from streamclf.models.store import N_CLASSES, N_EXAMPLES, N_SEEN, N_SLOTS, Changes
 from streamclf.settings.model import ModelSettings
 
@@ -72,7 +73,7 @@ class Auto(LinearModel):
     and `stacking` for the mix. To predict, the mix becomes one weight for each token and class.
     """
 
-    extractor = DetailedFeatures()
+    extractor: SelectedFeatures
     value_type = np.uint16
     slot_bytes = svms.SLOT_BYTES
     tf_idf = True
@@ -80,6 +81,7 @@ class Auto(LinearModel):
 
     def __init__(self, settings: ModelSettings, max_bytes: int) -> None:
         super().__init__(settings, max_bytes)
+        self.extractor = SelectedFeatures(max_bytes)
         self.alpha = float32(smoothing(settings, 0.005) * UNIT)
         self.svm = empty_svm(settings.max_classes)
         self.stacker = initial_stacker(multi_label=False)
@@ -95,7 +97,7 @@ class Auto(LinearModel):
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         try:
             texts = pack_texts(cast(Sequence[str], items), detail=True)
-        except TypeError:  # there are records among them
+        except TypeError:  # Some have features.
             return super().predict_proba(items)
         terms = self.terms()
         return predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters)
@@ -111,11 +113,20 @@ class Auto(LinearModel):
 
     def unlearn(self, slots: Array) -> None:
         _unlearn_examples(self.svm, self.counts, slots, self.multi_label, self._work.scores[0])
+        self.extractor.remove(slots)
         super().unlearn(slots)
 
     def evict(self, slots: Array) -> None:
         _detach_examples(self.svm, self.counts, slots)
+        self.extractor.remove(slots)
         super().evict(slots)
+
+    def bags_to_learn(self, batch: TrainBatch) -> Bags:
+        return self.extractor.transform_and_learn(batch)
+
+    def memory_use(self, n_classes: int) -> MemoryUse:
+        use = super().memory_use(n_classes)
+        return use._replace(live=use.live + self.extractor.nbytes)
 
     def drop_empty_classes(self) -> None:
         svms.clear_empty_classes(self.svm, self.counts)
@@ -135,10 +146,11 @@ class Auto(LinearModel):
 
     def state(self) -> dict[str, Array]:
         parts = flatten(svm=self.svm, stacker=self.stacker, multi_label=np.array(self.multi_label))
-        return super().state() | parts
+        return super().state() | parts | self.extractor.state()
 
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
+        self.extractor.restore(state)
         self.svm, self.stacker = unflatten(self.svm, state, "svm"), unflatten(self.stacker, state, "stacker")
         self.multi_label = bool(state["multi_label"])
 

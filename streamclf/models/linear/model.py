@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.bags import KIND_BITS, WORD, Bags
+from streamclf.features.bags import ATTRIBUTE, WORD, Bags, kinds
 from streamclf.features.vocabulary import TOKEN_BYTES, TOKENS, distinct_rows, find
 from streamclf.kernels.arrays import concatenated_ranges, zeros
 from streamclf.kernels.jit import Array, lean_kernel
@@ -105,7 +105,7 @@ class LinearModel(Model):
         evidence: dict[str, float] = defaultdict(float)
         for source, contribution in zip(sources, contributions.tolist(), strict=True):
             evidence[source] += contribution
-        whole = (bags.indices & KIND_BITS == WORD).tolist()
+        whole = np.isin(kinds(bags.indices), (WORD, ATTRIBUTE)).tolist()
         return {source: evidence[source] for source, is_word in zip(sources, whole, strict=True) if is_word}
 
     def state(self) -> dict[str, Array]:

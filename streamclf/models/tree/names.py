@@ -20,7 +20,7 @@ def names_in(items: Sequence[Item]) -> dict[int, str]:
     texts = [item for item in items if isinstance(item, str)]
     # Apart, since one character beyond ASCII would take them all off the fast path.
     names = words("\n".join(filter(str.isascii, texts))) | words("\n".join(filterfalse(str.isascii, texts)))
-    if records := [item for item in items if not isinstance(item, str)]:
+    if records := [item for item in items if isinstance(item, dict)]:
         features = chain.from_iterable(map(dict.items, records))
         pairs = ((value if isinstance(value, str) else name, name) for name, value in features)
         tokens = NAMED_FEATURES.transform(records).indices.tolist()
