@@ -90,19 +90,28 @@ class JoinIndex:
         if self._unsorted_entries >= _UNSORTED_ENTRIES or len(self._unsorted) >= _UNSORTED_BLOCKS:
             self._sort()
 
-    def find(self, hashes: Hashes) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-        """Return the first and the newest offset for each hash, or ABSENT. Those found count as labelled."""
+    def find(self, hashes: Hashes) -> NDArray[np.int64]:
+        """Return each hash's first offset, or ABSENT. Those that are found count as labelled."""
         self._sort()
-        first, newest = np.full((2, len(hashes)), ABSENT, np.int64)
+        offsets = np.full(len(hashes), ABSENT, np.int64)
         for run in reversed(self._runs):
             rows = run.hashes.searchsorted(hashes)
             found = run.hashes.take(rows, mode="clip") == hashes
             if found.any():
-                rows, last_rows = rows[found], run.hashes.searchsorted(hashes[found], "right") - 1
-                first[found] = run.offsets[rows]
-                newest[found] = np.maximum(newest[found], run.offsets[last_rows])
+                rows = rows[found]
+                offsets[found] = run.offsets[rows]
                 run.labelled[rows] = True
-        return first, newest
+        return offsets
+
+    def find_newest(self, hashed_id: int, before: int) -> int:
+        """Return the last offset before this one that has the hash, or ABSENT."""
+        self._sort()
+        wanted = np.uint64(hashed_id)
+        for run in reversed(self._runs):
+            offsets = run.offsets[run.hashes.searchsorted(wanted) : run.hashes.searchsorted(wanted, "right")]
+            if earlier := offsets.searchsorted(before):
+                return int(offsets[earlier - 1])
+        return ABSENT
 
     def expire(self, now_ms: int, gone: int = ABSENT) -> None:
         """Drop what is too old or too many, and the block at offset `gone` with all before it."""

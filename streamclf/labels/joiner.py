@@ -54,9 +54,9 @@ class Joiner:
         for key, labels in by_partition.items():
             index = self._reader.partitions[key].index
             index.expire(now_ms)
-            first, newest = index.find(np.array([label.hashed_id for label in labels], np.uint64))
-            for found in zip(labels, first.tolist(), newest.tolist(), strict=True):
-                self._matcher.begin(*found)
+            firsts = index.find(np.array([label.hashed_id for label in labels], np.uint64))
+            for label, first in zip(labels, firsts.tolist(), strict=True):
+                self._matcher.begin(label, first, index)
         yield self._matcher.take()
         for (key, offset), record in self._fetch().items():
             labels = self._wanted.pop((key, offset), [])

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from streamclf.labels import matching
 from streamclf.labels.blocks import JoinedMessage
-from streamclf.labels.index import ABSENT
+from streamclf.labels.index import ABSENT, JoinIndex
 from streamclf.labels.matching import Match
 from streamclf.labels.pending import FETCHING, QUEUED, WAITING, PendingLabel, PendingLabels, Position
 from streamclf.stage import StageContext
-from streamclf.training.label_index import LabelIndex, label_digest
+from streamclf.training.label_index import LabelIndex, label_digest, text_digest
 from streamclf.training.records import Example, Published, Rank
 
 # An id's first and last message in one block, or None if the block has only its hash.
@@ -47,8 +47,8 @@ class LabelMatcher:
         joined, self._joined = self._joined, []
         return joined
 
-    def begin(self, label: PendingLabel, first: int, newest: int) -> None:
-        """Take up a NEW label. The offsets are of the blocks with its id's first and newest message."""
+    def begin(self, label: PendingLabel, first: int, index: JoinIndex) -> None:
+        """Take up a NEW label. `first` is the offset of the block with its id's first message."""
         event, hashed_id, (partition, offset) = label.event, label.hashed_id, label.position
         if self._pending.is_busy(hashed_id):
             self._pending.move(label, QUEUED)
@@ -63,7 +63,9 @@ class LabelMatcher:
             self._joined.append(Joined(label, None))
         elif first == ABSENT or event.label is None:
             self._without_message(label)
-        elif first < newest < offset and event.stamp.rank is Rank.FEEDBACK:
+        elif self._may_mean_a_later_message(label) and first < (
+            newest := index.find_newest(hashed_id, offset)
+        ):
             self._fetch(label, (partition, newest), partial(self._with_newest, label, (partition, first)))
         else:
             self._fetch(label, (partition, first), partial(self._with_first, label, None))
@@ -71,6 +73,10 @@ class LabelMatcher:
     @property
     def _examples(self) -> LabelIndex:
         return self._context.follower.replica.state.labels
+
+    def _may_mean_a_later_message(self, label: PendingLabel) -> bool:
+        labelled = self._examples.newest(label.hashed_id) is not None
+        return label.event.stamp.rank is Rank.FEEDBACK and (labelled or label.event.model_version is not None)
 
     def _with_newest(self, label: PendingLabel, first: Position, found: Found) -> None:
         # Its text is fetched again if it is needed, so that no label holds one between two fetches.
@@ -82,7 +88,8 @@ class LabelMatcher:
             self._without_message(label)
             return
         event, message, newest = label.event, found[0], newest or found[1]
-        if event.stamp.rank is Rank.FEEDBACK and not self._ids_are_unique:
+        names_first = self._ids_are_unique or text_digest(event.item) == message.digest
+        if event.stamp.rank is Rank.FEEDBACK and not names_first:
             message = matching.current_message(self._examples, label.hashed_id, message, newest)
         if event.item is None:
             self._find_text(

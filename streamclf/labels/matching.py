@@ -25,8 +25,12 @@ def current_message(
 ) -> JoinedMessage:
     """Return the message that an id names now: its first, unless other text came after that was labelled."""
     entry = index.find(hashed_id, first.digest)
-    if entry is None or newest.digest == first.digest or entry.order.rank == Rank.GUESSED:
+    if newest.digest == first.digest:
         return first
+    if entry is None or entry.order.rank == Rank.GUESSED:
+        # An inline label has made an example of the newest, and there is none of the first.
+        inline = index.find(hashed_id, newest.digest)
+        return newest if inline and inline.scored else first
     labelled_at = min(entry.order.timestamp, entry.order.received)
     return newest if labelled_at <= newest.time or index.find(hashed_id, newest.digest) else first
 
@@ -51,12 +55,13 @@ def match_by_text(
     if same and (replaces or same.text in (0, digest) or same.order.rank > event.stamp.rank):
         about_message = message and (same == of_message or digest == message.digest)
         return Match(same.key, message.published if message and about_message else event.published)
-    # 2. The id's message has no example yet, so this text becomes that example.
+    # 2. It is an inline label, and so a new example. An id's first is scored against its first prediction.
+    if not replaces:
+        is_first = message and (digest == message.digest or not index.newest(hashed_id))
+        return Match(digest, message.published if message and is_first else event.published)
+    # 3. The id's message has no example yet, so this text becomes that example.
     if message and not of_message:
         return Match(message.digest, message.published)
-    # 3. It is a new example. If step 2 once gave its digest to another text as a key, it takes the next one.
-    if not replaces:
-        return Match(digest ^ 1 if same else digest, event.published)
     # 4. It replaces the text of the message's example, or else of the id's.
     if message and of_message:
         return Match(of_message.key, message.published)

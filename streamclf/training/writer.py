@@ -55,7 +55,9 @@ class ExampleWriter:
         self._run = os.urandom(4).hex()
         self._began = int(time.time() * 1000)
         self._rows = 0
+        # The hashes of the examples that are sent, and of those among them that take another text's place.
         self._sent: set[int] = set()
+        self._replacing: set[int] = set()
         self._repeats: Counter[str] = Counter()
         # The text digest that each id first had in a taught file.
         self._first_texts: dict[int, int] = {}
@@ -129,6 +131,8 @@ class ExampleWriter:
         if repeated and not shares_id:
             raise BadInput(_ID_REPEATED)
         entry = self._index.find(hashed_id, digest)
+        if repeated and entry is not None and example_hash(hashed_id, entry.key) in self._replacing:
+            entry = None
         if entry is None and (repeated or self._origin == "promote"):
             example.key = digest
             return
@@ -142,6 +146,7 @@ class ExampleWriter:
         if entry.label and not self._replace:
             raise BadInput(_ID_TAKEN)
         example.key, example.replace = entry.key, True
+        self._replacing.add(example_hash(hashed_id, entry.key))
 
     def _add(self, examples: Sequence[Example]) -> None:
         """Raise `Refused` for the first example that cannot be learned."""

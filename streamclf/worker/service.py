@@ -116,11 +116,9 @@ class Service:
             self._backoff.succeeded()
 
     def _open_log(self) -> None:
-        self._log = TrainingLog(self._transport, self.settings, create=True)
-        self._log_is_stale = False
-        self.follower = LogFollower(
-            self.settings, self._log, self._transport.reader(), self.metrics, self._runtime
-        )
+        log = TrainingLog(self._transport, self.settings, create=True)
+        self.follower = LogFollower(self.settings, log, self._transport.reader(), self.metrics, self._runtime)
+        self._log, self._log_is_stale = log, False
 
     def _readings(self) -> Iterator[Reading]:
         yield Reading(catalogue.READY, self.unready() is None)

@@ -27,11 +27,12 @@ def test_it_finds_the_first_block_within_its_bounds(steps, max_entries, max_age)
         while blocks and (blocks[0][0] < now - max_age or sum(len(keys) for _, keys in blocks) > max_entries):
             del blocks[0]
         if step == "find":
-            first, newest = index.find(KEYS)
+            first = index.find(KEYS)
             expected = [next((at for at, keys in blocks if key in keys), ABSENT) for key in range(30)]
             assert first.tolist() == expected
-            expected = [next((at for at, keys in blocks[::-1] if key in keys), ABSENT) for key in range(30)]
-            assert newest.tolist() == expected
+            earlier = [(at, keys) for at, keys in blocks[::-1] if at < now - 2]
+            expected = [next((at for at, keys in earlier if key in keys), ABSENT) for key in range(30)]
+            assert [index.find_newest(key, now - 2) for key in KEYS.tolist()] == expected
 
 
 def test_it_costs_under_32_bytes_a_message_at_its_peak_and_levels_off():
@@ -45,7 +46,7 @@ def test_it_costs_under_32_bytes_a_message_at_its_peak_and_levels_off():
     tracemalloc.stop()
     assert 0.99 * capacity < index.entries <= capacity
     assert peak < 32 * capacity
-    assert set(index.find(last)[0]) == {5999}
+    assert set(index.find(last)) == {5999}
 
 
 def test_blocks_stay_under_64_kb_and_hold_each_message_in_its_partition():

@@ -192,6 +192,8 @@ def _check_examples(world, truth):
             versions = [one for _, one in truth.examples if _name(one) == _name(example)]
             digests = {example.get("key"), *(text_digest(one.get("text")) for one in versions)}
             own = [label for text, label in predictions[id_] if text_digest(text) in digests]
+            # An id's first example is scored against the id's first prediction.
+            own += [predictions[id_][0][1]] * bool(own)
             assert example["published"]["label"] in (own or [label for _, label in predictions[id_]])
         if "text" in row:
             assert example["text"] == row["text"]

@@ -9,6 +9,7 @@ from streamclf import BadInput, Fleet
 from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
 from streamclf.training.records import Prune, Rename
+from streamclf.training.writer import ExampleWriter
 from tests.worker.in_memory import MemoryFleet, gauge
 
 TAUGHT = "why was I charged the monthly fee?"
@@ -150,6 +151,34 @@ def test_many_texts_under_one_id_are_all_learned(taught):
     )
     fleet.run(30, step=0.1)
     assert len(examples(fleet)) == 200
+
+
+def test_a_label_goes_to_the_newest_text_before_it_whatever_follows(fleet):
+    post(fleet, "messages", text=CRASH, label="app_crash")
+    (worker,) = fleet.services
+    worker.follower.replica.state.freeze(0, "to let the join log pile up")
+    post(fleet, "messages", text=LOGIN)
+    post(fleet, "feedback", label="login")
+    post(fleet, "messages", text=LOGIN)
+    fleet.stop(worker)
+    fleet.start()
+    fleet.run(3)
+    assert examples(fleet) == {TAUGHT: "fees", CRASH: "app_crash", LOGIN: "login"}
+
+
+def test_an_inline_label_leaves_room_for_an_earlier_message_of_its_id(taught):
+    fleet = taught()
+    post(fleet, "messages", text=CRASH)
+    post(fleet, "messages", text=LOGIN, label="login")
+    post(fleet, "feedback", text=CRASH, label="app_crash")
+    assert examples(fleet) == {CRASH: "app_crash", LOGIN: "login"}
+
+
+def test_replacing_from_an_export_keeps_both_examples_of_an_id(fleet):
+    with ExampleWriter(fleet.log, fleet.replica(), "teach", replace=True) as writer:
+        writer.add_labelled(["8", "8"], [CRASH, TAUGHT], ["app_crash", "fees"], guessed=[False, False])
+        writer.send()
+    assert examples(fleet) == {CRASH: "app_crash", TAUGHT: "fees"}
 
 
 def test_a_promotion_replaces_no_other_text(fleet):
