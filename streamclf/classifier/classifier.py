@@ -423,7 +423,7 @@ class Classifier:
         try:
             return self._validator.clean(item[:MAX_TEXT_BYTES] if isinstance(item, str) else item)
         except BadInput:
-            return None
+            return item.text if isinstance(item, TextWithMetadata) else None
 
     def _predict(self, items: list[Any], top_k: int, explain: bool) -> Predictions:
         if self._retention.present and items and all(items):

@@ -57,21 +57,29 @@ class FrameReader:
 
     def read(self, values: Any, labels: Any = None, features: Any = None) -> tuple[list[Any], str | None]:
         """Return the items, and the name of the column that was their text. Nothing is remembered."""
-        if features is not None:
-            texts, name = self.read(values, labels)
-            if (frame := Frame.of(features)) is not None:
-                features = frame.without([*_label_names(labels), *filter(None, [name])])
-            return _with_features(texts, listed(features, "features")), name
-        if type(values) is list:
+        if type(values) is list and features is None:
             return values, None
+        name, metadata = None, []
         if (frame := Frame.of(values)) is None:
-            return _restored_texts(single_column(values, "items")), None
-        frame = frame.without([*_label_names(labels), *filter(_is_reserved, frame.columns)])
-        if not frame.columns and frame.n_rows:
-            raise BadInput("the data frame has no column besides the id and the label")
-        if (name := self._find_text(frame)) is None:
-            return frame.records(), None
-        return _restored_texts(frame.columns[name], is_text=True), name
+            items = _restored_texts(single_column(values, "items"))
+        else:
+            frame = _item_columns(frame, labels)
+            if not frame.columns and frame.n_rows:
+                raise BadInput("the data frame has no column besides the id and the label")
+            if (name := self._find_text(frame)) is None:
+                items = frame.records()
+            else:
+                items, others = _restored_texts(frame.columns[name], is_text=True), frame.without([name])
+                metadata = [others.columns["features"]] if _has_records(others, "features") else []
+                others = others.without(["features"] * len(metadata))
+                metadata += [others.records()] if others.columns else []
+        if features is not None:
+            if (frame := Frame.of(features)) is not None:
+                features = _item_columns(frame, labels).without(filter(None, [name]))
+            metadata.append(listed(features, "features"))
+        for records in metadata:
+            items = _with_features(items, records)
+        return items, name
 
     def remember(self, items: list[Any], text_name: str | None) -> None:
         """Note that these items are learned, and which column was their text."""
@@ -139,15 +147,22 @@ def _with_features(texts: list[Any], records: list[Any]) -> list[Any]:
                 raise BadInput(f"features[{index}] must be a dict or None, not {type(record).__name__}")
         elif isinstance(text, Mapping):
             raise BadInput(f"features go beside texts, but item {index} is a dict")
+        elif isinstance(text, TextWithMetadata):
+            text = TextWithMetadata(text.text, {**text.features, **record})
         elif isinstance(text, str) or is_missing(text):
             text = TextWithMetadata(as_text(text), dict(record))
         paired.append(text)
     return paired
 
 
-def _label_names(labels: Any) -> Iterable[str]:
-    """Name the labels' columns. A model that read them as features would score perfectly, and be useless."""
-    return map(str, getattr(labels, "columns", [getattr(labels, "name", None)]))
+def _item_columns(frame: Frame, labels: Any) -> Frame:
+    """Leave out the ids and labels. A model that read its labels would score perfectly, and be useless."""
+    label_names = map(str, getattr(labels, "columns", [getattr(labels, "name", None)]))
+    return frame.without([*label_names, *filter(_is_reserved, frame.columns)])
+
+
+def _has_records(frame: Frame, name: str) -> bool:
+    return any(isinstance(cell, Mapping) for cell in frame.columns.get(name, ()))
 
 
 def _is_reserved(name: str) -> bool:

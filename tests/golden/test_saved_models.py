@@ -21,3 +21,10 @@ def test_a_model_of_format_1_opens_whole():
 def test_a_multi_label_model_of_format_1_opens_whole():
     classifier = Classifier.load(HERE / "saved-1-multi-label.model")
     assert (classifier.multi_label, classifier.examples, classifier.classes) == (True, 3, {"a": 2, 7: 1})
+
+
+def test_a_model_of_format_1_with_metadata_opens_whole():
+    classifier = Classifier.load(HERE / "saved-1-metadata.model")
+    assert classifier.classes == {"gold": 30, "free": 30}
+    tiers = [{"tier": "gold"}, {"tier": "free"}]
+    assert classifier.predict(["my card is late"] * 2, features=tiers).guesses == ["gold", "free"]

@@ -57,6 +57,31 @@ def test_a_frame_is_read_as_the_learned_one_was_however_short_its_text():
     assert "queue" not in str(classifier.predict(frame, explain=True).words)
 
 
+def test_a_frames_other_columns_are_its_metadata(tmp_path):
+    items, subjects = texts(400, classes=2)
+    records = [{"tier": ("gold", "free")[i % 2], "age": i % 7} for i in range(400)]
+    labels = [f"{subject} {record['tier']}" for subject, record in zip(subjects, records, strict=True)]
+    frame = pd.DataFrame(records).assign(Summary=items, label=labels)
+    classifier = trained(items, labels, features=records)
+    expected = classifier.predict(items, features=records)
+    assert np.mean(np.array(expected.guesses) == labels) > 0.9
+
+    trained(frame, labels).save(path := tmp_path / "model")
+    for one in (
+        Classifier.load(path),
+        Classifier.load(path, relearn=True),
+        trained(items, labels, features=frame[["tier", "age", "label"]]),
+        trained(frame[["Summary", "tier"]], labels, features=frame[["age"]]),
+        trained(pd.DataFrame({"text": items, "features": records}), labels),
+    ):
+        assert one.predict(frame).confidences == expected.confidences
+
+
+@pytest.mark.parametrize("cell", ["gold", pd.Timestamp("2026-01-31"), pd.Timedelta(days=1), pd.NaT])
+def test_columns_that_were_never_learned_change_no_answer(cell):
+    assert answers(trained(), pd.DataFrame({"text": PROBE, "other": cell})) == answers(trained(), PROBE)
+
+
 def test_a_frame_of_features_stays_one():
     items, labels = categorical(60)
     frame = pd.DataFrame(items, dtype="string")
