@@ -79,7 +79,10 @@ def test_a_frames_other_columns_are_its_metadata(tmp_path):
 
 @pytest.mark.parametrize("cell", ["gold", pd.Timestamp("2026-01-31"), pd.Timedelta(days=1), pd.NaT])
 def test_columns_that_were_never_learned_change_no_answer(cell):
-    assert answers(trained(), pd.DataFrame({"text": PROBE, "other": cell})) == answers(trained(), PROBE)
+    frame = pd.DataFrame({"text": PROBE, "other": cell})
+    ours, plain = (trained().predict(items, explain=True) for items in (frame, PROBE))
+    assert (ours.labels, ours.words) == (plain.labels, plain.words)
+    assert ours.confidences == pytest.approx(plain.confidences, abs=1e-3)
 
 
 def test_a_frame_of_features_stays_one():

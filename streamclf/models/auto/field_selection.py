@@ -80,6 +80,8 @@ class SelectedFeatures(DetailedFeatures):
     def feature_names(self, item: Item) -> list[str]:
         if not isinstance(item, TextWithMetadata):
             return super().feature_names(item)
+        if not len(self._sample.slots):
+            return super().feature_names(item.text)
         text, weights = super().transform([item.text]), self._weights(fields_of([item]))
         return super().feature_names(item.text) + field_names(item, text, weights)
 
@@ -116,6 +118,9 @@ class SelectedFeatures(DetailedFeatures):
     def _bags(self, items: list[Any]) -> Bags:
         if not isinstance(items[0], TextWithMetadata):
             return super().transform(items)
+        if not len(self._sample.slots):
+            # No example has had metadata, so its tokens would only dilute the text and its confidence.
+            return super().transform([item.text for item in items])
         texts, fields = super().transform([item.text for item in items]), fields_of(items)
         return with_metadata(texts, fields, self._weights(fields))
 
