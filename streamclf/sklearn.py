@@ -39,6 +39,7 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         max_memory_mb: int | None = None,
         target_precision: float | None = None,
         max_classes: int | None = None,
+        cleaning: bool | None = None,
         alpha: float | None = None,
         delta: float | None = None,
         k: int | None = None,
