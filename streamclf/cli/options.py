@@ -61,6 +61,9 @@ _COLUMNS = {
     "features": _Flag(
         "features", bool, None, "Read all columns but the id and label as structured features."
     ),
+    "feature_column": _Flag(
+        "metadata", list[str], "NAME", "Metadata to learn from beside the text. Repeatable."
+    ),
     "sheet": _Flag("sheet", str, "NAME", "The sheet of a workbook, or the list within a JSON object."),
     "no_header": _Flag("no_header", bool, None, "The first row is data. Columns go by position, from 1."),
     "skip_bad_rows": _Flag("skip_bad_rows", bool, None, "Skip and count the rows that cannot be read."),

@@ -10,7 +10,7 @@ from streamclf.classifier import Classifier, Predictions
 from streamclf.errors import BadInput
 from streamclf.evaluation.mistakes import Mistakes
 from streamclf.evaluation.scorecard import Scorecard, Scores
-from streamclf.examples import Item, Label
+from streamclf.examples import Item, Label, row_of
 
 # Break-even points rank each row's best few classes. The others count as missed.
 RANKED_CLASSES = 5
@@ -132,7 +132,7 @@ def _mistake(rows: LabelledRows, predictions: Predictions, index: int) -> dict[s
     return {
         "row": rows.numbers[index],
         "id": rows.ids[index] if rows.ids else None,
-        "text" if isinstance(item, str) else "features": item,
+        **row_of(item),
         "label": rows.labels[index],
         "guess": predictions.guesses[index],
         "confidence": round(min(confidence, default=0.0) if isinstance(confidence, list) else confidence, 4),

@@ -110,15 +110,17 @@ class Fleet:
         items: Iterable[Item],
         labels: Iterable[Any],
         *,
+        features: Iterable[Any] | None = None,
         ids: Iterable[Any] | None = None,
         replace: bool = False,
     ) -> teaching.Sent:
         """Send every example, or raise `BadInput` and send none. A new fleet's topics are created.
 
+        `features` has a dict of metadata, or None, for each text.
         An id that the fleet has for another text is refused, unless that example is to be `replace`d.
         """
         return self.teach_rows(
-            teaching.checked_batches(self.settings, items, labels, ids), "example", replace=replace
+            teaching.checked_batches(self.settings, items, labels, ids, features), "example", replace=replace
         )
 
     def teach_rows(

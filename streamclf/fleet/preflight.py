@@ -8,6 +8,7 @@ from itertools import chain
 from typing import Literal, NamedTuple
 
 from streamclf.errors import StreamclfError
+from streamclf.examples import parts_of, row_of
 from streamclf.fleet.acls import Permission, permissions
 from streamclf.formats.dead_letters import read_dead_letter
 from streamclf.formats.feedback import FeedbackDecoder
@@ -145,8 +146,13 @@ class Preflight:
         decoder = MessageDecoder(self._settings)
         messages = decoder.decode(RecordBatch(records))
         for id_, item in list(zip(messages.ids, messages.items, strict=True))[-_SAMPLES_SHOWN:]:
-            kind = "text" if isinstance(item, str) else "features"
-            yield Finding("ok", topic, f"id {id_} has {kind} {shortened(repr(item), _TEXT_SHOWN)}")
+            parts = (f"{kind} {shortened(repr(part), _TEXT_SHOWN)}" for kind, part in row_of(item).items())
+            yield Finding("ok", topic, f"id {id_} has {' and '.join(parts)}")
+        named = {name for item in messages.items for name in parts_of(item)[1] or ()}
+        for field in self._settings.input.metadata_fields:
+            if messages.items and not any(f"{name}.".startswith(f"{field}.") for name in named):
+                detail = f"none of the newest {len(records)} has a value in field {field}"
+                yield Finding("warning", topic, f"{detail}; see input.metadata_fields")
         positions = {f"{topic}-{record.partition.number}-{record.offset}" for record in records}
         if unnamed := len(positions.intersection(messages.ids)):
             detail = f"{unnamed} of the newest {len(records)} have no id, so feedback cannot name them"

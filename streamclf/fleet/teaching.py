@@ -14,7 +14,7 @@ from streamclf.cells import is_missing
 from streamclf.classifier.frames import FrameReader, single_column
 from streamclf.classifier.validation import InputValidator, typed_label
 from streamclf.errors import BadInput
-from streamclf.examples import Item, Label
+from streamclf.examples import Item, Label, TextWithMetadata, clean_metadata, item_of
 from streamclf.fleet.context import Context
 from streamclf.formats.columns import RowErrors, clean_ids
 from streamclf.formats.files import Rows
@@ -67,11 +67,15 @@ def teach(context: Context, batches: Iterable[Rows], row_name: str, *, replace: 
 
 
 def checked_batches(
-    settings: Settings, items: Iterable[Any], labels: Iterable[Any], ids: Iterable[Any] | None
+    settings: Settings,
+    items: Iterable[Any],
+    labels: Iterable[Any],
+    ids: Iterable[Any] | None,
+    features: Iterable[Any] | None,
 ) -> Iterator[Rows]:
     """Check a caller's examples as the library does, and yield them in batches, as a file's reader would."""
     validator = InputValidator(settings.model.name)
-    items, _ = FrameReader(TEXT in validator.entry.takes).read(items, labels)
+    items, _ = FrameReader(TEXT in validator.entry.takes).read(items, labels, features)
     labels = single_column(labels, "labels")
     ids = [None] * len(items) if ids is None else ids_of(ids)
     if not len(items) == len(labels) == len(ids):
@@ -92,13 +96,24 @@ def ids_of(given: Iterable[Any]) -> list[str | None]:
     return ids
 
 
+def _stored(validator: InputValidator, item: object) -> Item:
+    """Clean an item. Its metadata stays even if this model does not read it, since a later one may."""
+    if isinstance(item, TextWithMetadata):
+        return item_of(item.text, clean_metadata(item.features)) or ""
+    return validator.clean(item)
+
+
 def _cleaned(
     validator: InputValidator, index: int, id_: str | None, item: object, label: object
 ) -> tuple[str | None, Item, Label, int, int]:
     """Return an example's id, item and label as the log stores them, then its index and its size."""
     try:
         typed = typed_label(label)
-        example = id_, validator.clean(item), list(map(str, typed)) if isinstance(typed, list) else str(typed)
+        example = (
+            id_,
+            _stored(validator, item),
+            list(map(str, typed)) if isinstance(typed, list) else str(typed),
+        )
         return *example, index, len(msgspec.json.encode(example))
     except (BadInput, UnicodeEncodeError) as fault:
         reason = fault if isinstance(fault, BadInput) else "it holds a lone surrogate"

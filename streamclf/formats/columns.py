@@ -139,10 +139,14 @@ def _label(cell: object) -> Label | None:
     return clean_label(as_integer(cell))
 
 
-def _features(cell: object) -> Features:
+def features_object(cell: object) -> dict[Any, Any]:
     if not isinstance(cell, dict):
         raise BadInput(f"features must be an object of numbers and text, not {describe_type(cell)}")
-    features = examples.clean_features(cell)
+    return cell
+
+
+def _features(cell: object) -> Features:
+    features = examples.clean_features(features_object(cell))
     try:
         size = len(msgspec.json.encode(features))
     except UnicodeEncodeError:

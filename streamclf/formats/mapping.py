@@ -9,6 +9,7 @@ from streamclf.examples import Item, Label
 from streamclf.formats import columns
 from streamclf.formats.columns import RowErrors, clean_each
 from streamclf.formats.extras import needs_extra
+from streamclf.formats.metadata import with_metadata
 from streamclf.formats.paths import (
     Column,
     Document,
@@ -83,7 +84,10 @@ class FieldMap:
         self._text_value_field = text_value_field
         default_text = fields.text_field == ("text",)
         self._features = fields.features_field or ("features" if default_text else None)
-        self._texts = () if fields.features_field and default_text else fields.text_field
+        names_text = "text_field" in fields.model_fields_set or not default_text or fields.metadata_fields
+        self._texts = fields.text_field if names_text or not fields.features_field else ()
+        # Beside a text, `features` is read under any mapping.
+        self._beside_text = fields.features_field or "features"
         self._labels = (fields.label_field,) if fields.label_field else ("label", "labels")
         self.item_fields = (*self._texts, *filter(None, [self._features]))
 
@@ -93,7 +97,7 @@ class FieldMap:
             in_key = field_tree([self._key_path, ("payload", *self._key_path)])
             self._key_codec = self._codec_for(in_key, in_key, "key")
         # Labels are checked when they are cleaned, so that a bad one does not spoil its text.
-        checked = (self._id, *self.item_fields, *extra_fields)
+        checked = (self._id, *self.item_fields, self._beside_text, *fields.metadata_fields, *extra_fields)
         self._paths = {name: parse_path(name) for name in (*checked, *self._labels, *unchecked_fields)}
         self._codec = self._codec_for(self._in_value(self._paths), self._in_value(checked))
 
@@ -155,14 +159,18 @@ class FieldMap:
         return columns.clean_ids(cells, location, errors)
 
     def items(self, documents: Column, errors: RowErrors) -> list[Item | None]:
-        """Return each record's text, or else its features."""
-        parts = {f"field {name}": self.column(documents, name) for name in self._texts}
-        texts: Column = columns.clean_texts(parts, errors) if parts else [None] * len(documents)
-        if self._features is None or all(texts):
-            return texts
-        cells = self.column(documents, self._features)
-        cells = [None if text else cell for text, cell in zip(texts, cells, strict=True)]
-        return coalesce(columns.clean_features(cells, f"field {self._features}", errors), texts)
+        """Return each record's text with any metadata, or else its features."""
+        parts = {name: self.column(documents, name) for name in self._texts}
+        located = {f"field {name}": cells for name, cells in parts.items()}
+        items: Column = columns.clean_texts(located, errors) if parts else [None] * len(documents)
+        objects, location = self.column(documents, self._beside_text), f"field {self._beside_text}"
+        if self._fields.features_field:
+            clean_each(columns.features_object, objects, location, errors)
+        if self._features is not None and not all(items):
+            cells = [None if text else cell for text, cell in zip(items, objects, strict=True)]
+            items = coalesce(columns.clean_features(cells, location, errors), items)
+        chosen = {name: self.column(documents, name) for name in self._fields.metadata_fields}
+        return with_metadata(items, parts, objects, chosen, errors)
 
     def has_label_field(self, documents: Column) -> bool:
         return not all(all_null(self.column(documents, name)) for name in self._labels)

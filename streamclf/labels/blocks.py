@@ -15,9 +15,9 @@ import msgspec
 import numpy as np
 
 from streamclf.errors import BadInput
-from streamclf.examples import Item, Label
+from streamclf.examples import Item, Label, TextWithMetadata
 from streamclf.ids import Hashes, id_hashes
-from streamclf.training.label_index import text_digest
+from streamclf.training.label_index import metadata_digest, text_digest
 from streamclf.training.records import Published, Stamp
 from streamclf.transport.protocol import Record, TopicPartition
 
@@ -49,6 +49,8 @@ class JoinedMessage(NamedTuple):
     published: Published
     position: tuple[TopicPartition, int]
     time: int
+    # The digest of its metadata, or 0.
+    metadata: int = 0
 
 
 class ClassifiedMessages(msgspec.Struct, array_like=True, gc=False):
@@ -63,7 +65,7 @@ class ClassifiedMessages(msgspec.Struct, array_like=True, gc=False):
     def message(self, row: int, position: tuple[TopicPartition, int], time: int) -> JoinedMessage:
         item, audited = self.items[row], self.ids[row] in self.audited
         published = Published(self.published[row], self.model_offset, audited)
-        return JoinedMessage(item, text_digest(item), published, position, time)
+        return JoinedMessage(item, text_digest(item), published, position, time, metadata_digest(item))
 
 
 class LabelEvent(msgspec.Struct, array_like=True, gc=False):
@@ -149,7 +151,7 @@ def pack_labels(events: Sequence[LabelEvent], partitions: int) -> Iterator[tuple
 
 
 def pack_fence(time: int) -> bytes:
-    return _block(Kind.FENCE, np.empty(0, np.uint64), _encode(time))
+    return _block(Kind.FENCE, np.empty(0, np.uint64), _encode(time), 1)
 
 
 def _by_partition(
@@ -168,11 +170,11 @@ def _by_partition(
 
 
 def _pack(kind: Kind, hashes: Hashes, body: Callable[[slice], object], rows: slice) -> Iterator[bytes]:
-    encoded = _encode(body(rows))
+    encoded = _encode(content := body(rows))
     count = rows.stop - rows.start
     size = len(encoded) + hashes[rows].nbytes
     if size <= _BLOCK_BYTES or count == 1:
-        yield _block(kind, hashes[rows], encoded)
+        yield _block(kind, hashes[rows], encoded, _format_of(content))
         return
     # Parts aim at three quarters, so that few are too large in their turn.
     step = max(1, count * _BLOCK_BYTES * 3 // (size * 4))
@@ -180,7 +182,12 @@ def _pack(kind: Kind, hashes: Hashes, body: Callable[[slice], object], rows: sli
         yield from _pack(kind, hashes, body, slice(start, min(start + step, rows.stop)))
 
 
-def _block(kind: Kind, hashes: Hashes, body: bytes) -> bytes:
-    # Only blocks of labels changed in format 2.
-    header = _HEADER.pack(_MAGIC, FORMAT if kind is Kind.LABELS else 1, kind, len(hashes))
+def _format_of(content: object) -> int:
+    """Messages without metadata are as they were in format 1, so an older worker can still read them."""
+    is_old = isinstance(content, ClassifiedMessages) and TextWithMetadata not in set(map(type, content.items))
+    return 1 if is_old else FORMAT
+
+
+def _block(kind: Kind, hashes: Hashes, body: bytes, format_: int) -> bytes:
+    header = _HEADER.pack(_MAGIC, format_, kind, len(hashes))
     return b"".join((header, hashes.astype("<u8", copy=False).tobytes(), lz4.block.compress(body)))

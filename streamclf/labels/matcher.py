@@ -5,6 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
+from streamclf.examples import text_of
 from streamclf.labels import matching
 from streamclf.labels.blocks import JoinedMessage
 from streamclf.labels.index import ABSENT, JoinIndex
@@ -88,10 +89,12 @@ class LabelMatcher:
             self._without_message(label)
             return
         event, message, newest = label.event, found[0], newest or found[1]
+        is_feedback = event.stamp.rank is Rank.FEEDBACK
         names_first = self._ids_are_unique or text_digest(event.item) == message.digest
-        if event.stamp.rank is Rank.FEEDBACK and not names_first:
+        if is_feedback and not names_first:
             message = matching.current_message(self._examples, label.hashed_id, message, newest)
-        if event.item is None:
+        # Features alone mend the metadata of a message that has some.
+        if event.item is None or (isinstance(event.item, dict) and message.metadata and is_feedback):
             self._find_text(
                 label, matching.match_by_id(self._examples, label.hashed_id, message), newest.published
             )
@@ -114,20 +117,23 @@ class LabelMatcher:
     def _match_by_text(self, label: PendingLabel, message: JoinedMessage | None) -> None:
         event = label.event
         replaces = event.stamp.rank is Rank.FEEDBACK or self._ids_are_unique
-        self._find_text(
-            label, matching.match_by_text(self._examples, label.hashed_id, event, message, replaces=replaces)
-        )
+        match = matching.match_by_text(self._examples, label.hashed_id, event, message, replaces=replaces)
+        if event.stamp.rank is Rank.FEEDBACK and text_of(event.item):
+            match = matching.with_metadata_source(self._examples, label.hashed_id, match, message)
+        self._find_text(label, match)
 
     def _find_text(self, label: PendingLabel, match: Match, repeated: Published | None = None) -> None:
         """`repeated` is the prediction for the id's newest message, of which the label could be a copy."""
         example = matching.example_for(label.event, match)
 
         def with_text(found: Found | Example) -> None:
-            if found is None:
+            if found is not None:
+                source = found if isinstance(found, Example) else found[1]
+                example.item = matching.completed(label.event.item, source.item)
+                example.published = example.published or source.published
+            elif not text_of(label.event.item):
                 self._wait(label)
                 return
-            source = found if isinstance(found, Example) else found[1]
-            example.item, example.published = source.item, example.published or source.published
             self._complete(label, example, repeated)
 
         if match.text_offset is not None:

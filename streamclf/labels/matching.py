@@ -5,6 +5,7 @@ The functions here only decide. docs/labels.md gives the same rules for users.
 
 from typing import NamedTuple
 
+from streamclf.examples import Item, TextWithMetadata, item_of, parts_of
 from streamclf.labels.blocks import JoinedMessage, LabelEvent
 from streamclf.training.label_index import IndexEntry, LabelIndex, text_digest
 from streamclf.training.records import Example, Published, Rank
@@ -36,11 +37,11 @@ def current_message(
 
 
 def match_by_id(index: LabelIndex, hashed_id: int, message: JoinedMessage) -> Match:
-    """A label with no text is about its id's message, and keeps any text that a person gave that one."""
+    """A label with no text is about its id's message, and keeps any text or metadata that a person gave."""
     entry = index.find(hashed_id, message.digest)
     if entry is None:
         return Match(message.digest, message.published, message)
-    if entry.text in (0, message.digest):
+    if entry.text in (0, message.digest) and entry.metadata in (0, message.metadata):
         return Match(entry.key, message.published, message)
     return Match(entry.key, message.published, text_offset=entry.text_offset)
 
@@ -69,6 +70,28 @@ def match_by_text(
     return Match(named.key if named else 0, event.published)
 
 
+def with_metadata_source(
+    index: LabelIndex, hashed_id: int, match: Match, message: JoinedMessage | None
+) -> Match:
+    """Say where feedback with a text finds the metadata that it lacks: in its example or its message."""
+    entry = index.get(hashed_id, match.key)
+    if entry and entry.metadata:
+        return match._replace(text_offset=entry.text_offset)
+    if message and message.metadata and entry == index.find(hashed_id, message.digest):
+        return match._replace(message=message)
+    return match
+
+
+def completed(given: Item | None, found: Item | None) -> Item | None:
+    """Return a label's item, with the text and the fields that it lacks taken from the one found for it."""
+    if given is None or not isinstance(found, TextWithMetadata):
+        return found if given is None else given
+    text, features = parts_of(given)
+    # A subject line goes with the text that it is part of, which a person may have redacted.
+    kept = found.features if text == found.text else found.beyond_text()
+    return item_of(text or found.text, kept | (features or {}))
+
+
 def awaits_no_message(entry: IndexEntry, since_ms: int) -> bool:
     """Say whether an example came lately as feedback with text, so that a label by id corrects it at once."""
     return entry.from_feedback and not entry.scored and entry.order.received >= since_ms
@@ -76,7 +99,7 @@ def awaits_no_message(entry: IndexEntry, since_ms: int) -> bool:
 
 def example_for(event: LabelEvent, match: Match) -> Example:
     example = Example(event.id, event.stamp, "labels", label=event.label, published=match.published)
-    example.item = match.message.item if match.message else event.item
+    example.item = completed(event.item, match.message and match.message.item)
     example.key, example.received = match.key, event.routed_at
     example.by_id = event.item is None and event.label is not None
     return example

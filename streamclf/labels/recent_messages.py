@@ -6,6 +6,7 @@ from itertools import chain
 from typing import NamedTuple
 
 from streamclf.errors import BadInput
+from streamclf.examples import text_of
 from streamclf.labels.blocks import Block, Kind, read_block
 from streamclf.training.edits import Edits
 from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
@@ -83,5 +84,5 @@ def _messages_in(record: Record, block: Block, chars: int | None) -> Iterator[Me
     for row, (id_, hashed_id, item) in enumerate(
         zip(body.ids, block.hashes.tolist(), body.items, strict=True)
     ):
-        if isinstance(item, str):
-            yield Message(*place, row, id_, hashed_id, item[:chars])
+        if (text := text_of(item)) is not None:
+            yield Message(*place, row, id_, hashed_id, text[:chars])

@@ -51,9 +51,11 @@ class RecordSettings(Section):
     id_field: Annotated[str, AfterValidator(_id_source)] = "id"
     """The id: a field path, `@key`, `@key:int`, `@key.FIELD` or `@header:NAME`."""
     text_field: Annotated[FieldPaths, Field(min_length=1)] = ("text",)
-    """The path of the text, such as `ticket.body`. Several are joined."""
+    """The path of the text, such as `ticket.body`. Several are joined, and a short one keeps its weight."""
     features_field: FieldPath | None = None
-    """The path of structured features. By default `features`, unless `text_field` is changed."""
+    """The path of an object of features, beside the text or in its place. By default `features`."""
+    metadata_fields: FieldPaths = ()
+    """Paths of a record's own fields to learn from beside its text, such as `customer.tier`."""
     label_field: FieldPath | None = None
     """The path of the label, or of a list of labels. By default `label`, or else `labels`."""
 
@@ -63,6 +65,7 @@ class RecordSettings(Section):
             self.envelope != "none"
             or self.text_field != ("text",)
             or self.features_field
+            or self.metadata_fields
             or self.label_field
             or not re.fullmatch(r"id|@key(:int)?|@header:.+", self.id_field)
         )

@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import NDArray
 from xxhash import xxh3_64_intdigest, xxh32_intdigest
 
-from streamclf.examples import Item, Label, class_key, names_of
+from streamclf.examples import Item, Label, TextWithMetadata, class_key, names_of
 from streamclf.training.records import Example, Rank, Stamp
 
 T = TypeVar("T")
 
-_ENTRY = struct.Struct("<Bqiqq??qqIq?")
+_ENTRY = struct.Struct("<Bqiqq??qqIq?I")
 _TWO_NUMBERS = struct.Struct("<Qq")
 _DELIVERY = struct.Struct("<QBqiq")
 _encode = msgspec.msgpack.Encoder(order="sorted").encode
@@ -57,7 +57,7 @@ class LabelOrder(NamedTuple):
 
 
 class IndexEntry(NamedTuple):
-    """What the index remembers of one example. A digest of 0 stands for no text, or no label."""
+    """What the index remembers of one example. A digest of 0 stands for no text, label or metadata."""
 
     order: LabelOrder
     # Whether the example's key is `first_text`. If not, it is 0.
@@ -70,6 +70,8 @@ class IndexEntry(NamedTuple):
     # The offset of the newest record that holds the text, or -1.
     text_offset: int
     scored: bool
+    # The digest of the metadata beside the text.
+    metadata: int
 
     @property
     def key(self) -> int:
@@ -77,7 +79,14 @@ class IndexEntry(NamedTuple):
 
 
 def text_digest(item: Item | None) -> int:
+    """Metadata is no part of the digest, so that a text names its example with or without it."""
+    if isinstance(item, TextWithMetadata):
+        item = item.text
     return 0 if item is None else xxh3_64_intdigest(_encode(item)) >> 1 or 1
+
+
+def metadata_digest(item: Item | None) -> int:
+    return (xxh32_intdigest(_encode(item.features)) or 1) if isinstance(item, TextWithMetadata) else 0
 
 
 def label_digest(label: Label | None) -> int:

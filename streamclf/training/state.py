@@ -21,6 +21,7 @@ from streamclf.training.label_index import (
     LabelOrder,
     example_hash,
     label_digest,
+    metadata_digest,
     text_digest,
 )
 from streamclf.training.quality import QualityWindow, ScoredExample
@@ -213,17 +214,23 @@ def _next_entry(before: IndexEntry | None, example: Example, offset: int) -> Ind
     identity = bool(example.key), from_feedback, first_text
     if example.label is None:
         text, offset = (before.text, before.text_offset) if before else (0, -1)
-        return IndexEntry(order, *identity, text, 0, offset, False)
+        return IndexEntry(order, *identity, text, 0, offset, False, before.metadata if before else 0)
     scored = before is not None and before.scored and not example.replace
     if scored or example.guessed:
         # An example is scored once, and only a person's label says whether a prediction was right.
         example.published = None
     scored = scored or example.published is not None
-    return IndexEntry(order, *identity, text, label_digest(example.label), offset, scored)
+    return IndexEntry(
+        order, *identity, text, label_digest(example.label), offset, scored, metadata_digest(example.item)
+    )
+
+
+def _content(entry: IndexEntry) -> tuple[int, int, int]:
+    return entry.text, entry.metadata, entry.label
 
 
 def _outcome(before: IndexEntry | None, after: IndexEntry) -> Outcome:
-    if before is not None and (before.text, before.label) == (after.text, after.label):
+    if before is not None and _content(before) == _content(after):
         # A person's label for a guessed example is new evidence, even where the two agree.
         return (
             "learned" if after.label and before.order.rank == Rank.GUESSED < after.order.rank else "confirmed"

@@ -11,9 +11,15 @@ import msgspec
 from xxhash import xxh3_128_intdigest
 
 from streamclf.errors import BadInput, StreamclfError
-from streamclf.examples import Item, Label, class_key, names_of
+from streamclf.examples import Item, Label, TextWithMetadata, class_key, item_of, names_of
 from streamclf.ids import id_hash
-from streamclf.training.label_index import IndexEntry, example_hash, label_digest, text_digest
+from streamclf.training.label_index import (
+    IndexEntry,
+    example_hash,
+    label_digest,
+    metadata_digest,
+    text_digest,
+)
 from streamclf.training.log import TrainingLog
 from streamclf.training.records import Example, Origin, Rank, Stamp
 from streamclf.training.replica import Replica
@@ -189,11 +195,14 @@ class ExampleWriter:
         return (
             entry.label in (label_digest(example.label), label_digest(renamed))
             and (example.label is None or entry.text == text_digest(example.item))
+            and metadata_digest(example.item) in (0, entry.metadata)
             and entry.order.rank >= example.stamp.rank
         )
 
     def _content_id(self, item: Item) -> str:
-        """Derive an id from the text alone, so that a mended file corrects. Repeated rows are numbered."""
+        """Derive an id from the item alone, so that a mended file corrects. Repeated rows are numbered."""
+        if isinstance(item, TextWithMetadata):
+            item = item_of(item.text, item.beyond_text()) or ""
         name = f"{xxh3_128_intdigest(msgspec.json.encode(item, order='sorted')):032x}"[:20]
         self._repeats[name] += 1
         return name if self._repeats[name] == 1 else f"{name}-{self._repeats[name]}"

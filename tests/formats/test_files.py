@@ -10,6 +10,7 @@ from types import SimpleNamespace
 import pytest
 
 from streamclf.errors import BadInput, StreamclfError
+from streamclf.examples import TextWithMetadata
 from streamclf.formats.files import ReadOptions, read_rows, source
 from streamclf.limits import MAX_TEXT_BYTES
 from tests.formats.tables import WRITERS, json_lines
@@ -142,7 +143,7 @@ def test_nested_columns_lists_and_features(read, suffix):
     rows = [{"Mail": {"Body": "hi"}, "features": {"x": 1}, "labels": labels} for labels in (["a", "b"], [])]
     content = WRITERS[suffix](rows)
     assert read(content, f"rows.{suffix}")[1:3] == ([{"x": 1.0}] * 2, [["a", "b"], []])
-    assert read(content, f"rows.{suffix}", text=["mail.body"]).items == ["hi", "hi"]
+    assert read(content, f"rows.{suffix}", text=["mail.body"]).items == [TextWithMetadata("hi", {"x": 1})] * 2
 
 
 def test_an_export_skips_its_bookkeeping_rows(read):

@@ -50,6 +50,8 @@ def find(
 
     check_files(file, report=report)
     ids, texts = _read(file, columns)
+    if columns.metadata:
+        note("clusters are found in the text alone, so --feature-column changes nothing")
     discovery = settings.discovery
     if "min_size" not in discovery.model_fields_set:
         discovery = discovery.model_copy(update={"min_size": min(discovery.min_size, 2 + len(texts) // 30)})
@@ -69,15 +71,16 @@ def _read(file: Path, columns: "ReadOptions") -> tuple[list[str], list[str]]:
     """Return the file's ids, and its texts cut to the length that is clustered."""
     from streamclf.cli.files import name_of, rows_of
     from streamclf.discovery.records import MAX_CHARS
+    from streamclf.examples import text_of
 
     ids: list[str] = []
     texts: list[str] = []
     for rows in rows_of(file, columns, labelled=False, action="Reading"):
         ids += rows.names()
         for item, number in zip(rows.items, rows.numbers, strict=True):
-            if not isinstance(item, str):
+            if (text := text_of(item)) is None:
                 raise BadInput(f"{name_of(file)}: row {number} has features, but only text can be clustered")
-            texts.append(item[:MAX_CHARS])
+            texts.append(text[:MAX_CHARS])
         if len(texts) > MAX_CLUSTERED_ROWS:
             raise BadInput(
                 f"{name_of(file)} has more than {MAX_CLUSTERED_ROWS:,} rows, the limit for clustering"

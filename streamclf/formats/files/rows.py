@@ -28,6 +28,7 @@ class ConfiguredFields(NamedTuple):
     texts: Sequence[Sequence[str]] = ()
     labels: Sequence[str] = ()
     features: Sequence[str] = ()
+    metadata: Sequence[str] = ()
 
     @classmethod
     def of(cls, settings: Settings) -> Self:
@@ -38,6 +39,7 @@ class ConfiguredFields(NamedTuple):
             [one.text_field for one in sections if one.text_field != ("text",)],
             [one.label_field for one in sections if one.label_field],
             [one.features_field for one in sections if one.features_field],
+            [name for one in sections for name in one.metadata_fields],
         )
 
 
@@ -51,6 +53,8 @@ class ReadOptions(NamedTuple):
     encoding: str = "utf-8"
     # Read every column but the id and the label as a structured feature.
     features: bool = False
+    # These columns are metadata beside the text or, with `features`, the only features.
+    metadata: Sequence[str] = ()
     # This text stands between several labels in one cell.
     label_separator: str | None = None
     # This names a workbook's sheet, or a list within a JSON object.

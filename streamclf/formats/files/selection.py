@@ -12,6 +12,7 @@ from streamclf.formats.files.label_columns import LabelColumns, flag_columns
 from streamclf.formats.files.remarks import Remarks, listed
 from streamclf.formats.files.rows import PROMOTED, SOURCE_COLUMN, RawRows, ReadOptions, Rows, column_key
 from streamclf.formats.files.table import HEAD_ROWS, looks_like_data
+from streamclf.formats.metadata import with_metadata
 from streamclf.formats.paths import Column, all_null, coalesce
 
 # A batch of full rows has far fewer cells than this.
@@ -42,6 +43,7 @@ class ColumnSelector:
         if options.id:
             self._unseen[options.id] = "--id-column"
         self._unseen.update(dict.fromkeys(options.text, "--text-column"))
+        self._unseen.update(dict.fromkeys(options.metadata, "--feature-column"))
         # Errors describe the file by its first batch.
         self._first: RawRows | None = None
         self.is_verbatim = False
@@ -64,7 +66,7 @@ class ColumnSelector:
         errors: RowErrors = {}
         labels = self._labels(raw, errors) if self._labelled else []
         ids = self._ids(raw, errors)
-        texts = self._texts(raw)
+        texts, metadata = self._texts(raw), self._metadata(raw)
         if raw.is_table and raw.numbers:
             if self._unseen and self._lacks_text(raw):
                 self._unseen["text"] = "--text-column"
@@ -79,6 +81,8 @@ class ColumnSelector:
         errors = {}
         items = self._items(raw, texts, rows, errors) if rows else []
         self._remark_on_lost_texts(numbers, items)
+        if rows and not self._as_features:
+            items = self._with_metadata(raw, items, metadata, rows, errors)
         batch = Rows(
             _take(rows, ids), items, labels and _take(rows, labels), numbers, unlabelled, _guessed(raw, rows)
         )
@@ -113,7 +117,8 @@ class ColumnSelector:
             return
         if self._may_lack_header(raw):
             return
-        names = self._other_names(raw)[:_MAX_SEARCHED]
+        metadata = set(map(column_key, self._options.metadata))
+        names = [name for name in self._other_names(raw) if column_key(name) not in metadata][:_MAX_SEARCHED]
         found = raw.readable_columns(names)
         for container in _CONTAINERS:
             inner = {name for cell in found.get(container, ()) if isinstance(cell, dict) for name in cell}
@@ -197,6 +202,29 @@ class ColumnSelector:
         found = {name: self._column(raw, name) for name in self._options.text_names}
         return {f"column {name!r}": cells for name, cells in found.items() if cells is not None}
 
+    def _metadata(self, raw: RawRows) -> dict[str, Column]:
+        names, labels = self._options.metadata, set(map(column_key, self._label_columns.names))
+        if leaked := [name for name in names if column_key(name) in labels]:
+            raise BadInput(f"{listed(leaked)} holds the label, so it cannot also be a --feature-column")
+        names = names or [
+            name for name in self._options.configured.metadata if column_key(name) not in labels
+        ]
+        return {name: cells for name in names if (cells := self._column(raw, name)) is not None}
+
+    def _with_metadata(
+        self, raw: RawRows, items: Column, metadata: dict[str, Column], rows: Sequence[int], errors: RowErrors
+    ) -> Column:
+        objects: Column = _take(rows, raw.column(self._features_name) or [None] * len(raw.numbers))
+        if (raw.is_table or raw.is_verbatim) and not all_null(objects):
+            cells: Column = [
+                cell if isinstance(cell, str) and cell.startswith("{") else None for cell in objects
+            ]
+            objects = clean_each(parse_object, cells, f"column {self._features_name!r}", errors)
+        names = self._options.text if len(self._options.text) > 1 else ()
+        parts = {name: _take(rows, part) for name in names if (part := raw.column(name)) is not None}
+        chosen = {name: _take(rows, cells) for name, cells in metadata.items()}
+        return with_metadata(items, parts, objects, chosen, errors)
+
     def _items(
         self, raw: RawRows, texts: dict[str, Column], rows: Sequence[int], errors: RowErrors
     ) -> Column:
@@ -252,10 +280,10 @@ class ColumnSelector:
         return [n for n in raw.names if column_key(n) not in taken and not INDEX_COLUMN.fullmatch(n)]
 
     def _attributes(self, raw: RawRows) -> dict[str, Column]:
-        names = self._other_names(raw)
+        names = self._options.metadata or self._other_names(raw)
         if len(names) * len(raw.numbers) > _MAX_CELLS:
             raise BadInput('the rows share too few columns to be a table; put each one\'s under "features"')
-        return {name: raw.column(name) or [] for name in names}
+        return {name: raw.column(name) or [None] * len(raw.numbers) for name in names}
 
     def _check_encoding(self, cells: Column, location: str, errors: RowErrors) -> None:
         if _has_surrogates("".join([cell for cell in cells if type(cell) is str])):

@@ -57,7 +57,12 @@ def numbered_header(rows: Sequence[Row], options: ReadOptions) -> Row | None:
     Columns that are given by position say so too, provided that the first row does look like data.
     """
     first = rows[likely_header(rows)]
-    given = [*options.text, *(options.label_names if options.label else ()), *filter(None, [options.id])]
+    given = [
+        *options.text,
+        *(options.label_names if options.label else ()),
+        *options.metadata,
+        *filter(None, [options.id]),
+    ]
     by_position = given and all(map(str.isdigit, given)) and not set(given) <= set(map(str.strip, first))
     if options.no_header or (by_position and looks_like_data(first, rows)):
         # A separator at the end of every row starts no column.
