@@ -5,14 +5,15 @@ import typer
 from typer.testing import CliRunner
 
 from streamclf.cli.files import rows_of
-from streamclf.cli.options import with_columns
+from streamclf.cli.options import with_columns, with_settings
 
 app = typer.Typer()
 
 
 @app.command()
+@with_settings()
 @with_columns
-def show(file: Path, columns):
+def show(file: Path, columns, settings):
     for rows in rows_of(file, columns, labelled=True, action="Reading"):
         print(json.dumps(rows[:3]))
 
