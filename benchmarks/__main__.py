@@ -12,6 +12,7 @@ from benchmarks.results import GATHER_IN, Result, parser_for
 SPEED = ("library", "classic_models", "commands", "worker", "latency", "soak")
 OTHERS = (
     "accuracy",
+    "metadata",
     "references",
     "clustering",
     "discovery",

@@ -1,4 +1,4 @@
-"""What metadata beside a text gains and costs: `python -m benchmarks.metadata DIR`.
+"""What metadata beside a text gains and costs.
 
 The texts are banking77's and 20news_bydate's. The metadata, and the classes that depend on it, are generated.
 """
@@ -8,6 +8,7 @@ import sys
 from collections import Counter
 
 from benchmarks.datasets import load
+from benchmarks.results import Result, at_least, parser_for, report
 from streamclf import Classifier
 
 TIERS = ("free", "plus", "gold")
@@ -34,6 +35,10 @@ def escalated(label, tier):
     return "escalate" if tier == "gold" and label == ESCALATED else label
 
 
+def escalated_group(label, tier):
+    return "escalate" if tier == "gold" and "top_up" in label else label
+
+
 def swapped(label, tier):
     """Two intents trade classes for one half of the customers, so that the tier alone says nothing."""
     pair = (ESCALATED, "exchange_rate")
@@ -57,35 +62,37 @@ def run(train, test, rule, tiers, fields, seed):
     return labels, classifier.predict(texts, features=features).guesses
 
 
-def report(name, runs, classes=()):
+def scores(runs, classes=()):
+    """Return the accuracy, and the recall and precision of some classes together."""
     pairs = [pair for labels, guesses in runs for pair in zip(labels, guesses, strict=True)]
-    true, guessed = Counter(label for label, _ in pairs), Counter(guess for _, guess in pairs)
     right = Counter(label for label, guess in pairs if label == guess)
-    each = "".join(
-        f"; {one}: recall {right[one] / true[one]:.1%}, precision {right[one] / max(guessed[one], 1):.1%}"
-        for one in classes
-    )
-    print(f"{name}: accuracy {right.total() / len(pairs):.1%}{each}", flush=True)
+    true, guessed = (sum(pair[side] in classes for pair in pairs) for side in (0, 1))
+    found = sum(right[one] for one in classes)
+    return right.total() / len(pairs), found / max(true, 1), found / max(guessed, 1)
 
 
 def intents(folder, seeds=range(3)):
     train, test = (
         list(zip(*load(folder, "banking77", split)[1:], strict=True)) for split in ("train", "test")
     )
-    kinds = {
-        "no metadata": lambda rng, tier: None,
-        "tier": lambda rng, tier: {"tier": tier},
-        "tier and noise": lambda rng, tier: noise(rng) | {"tier": tier},
+    kinds = {"text alone": lambda *_: None, "with 11 fields": lambda rng, tier: noise(rng) | {"tier": tier}}
+    rules = {
+        "top-ups escalated for gold": (escalated_group, TIERS, ["escalate"]),
+        "one intent escalated for gold": (escalated, TIERS, ["escalate"]),
+        "two intents swapped for gold": (swapped, TIERS[1:], ["desk_a", "desk_b"]),
     }
-    few = random.Random(0).sample(train, 1000)
     for kind, fields in kinds.items():
-        for rows in (few, train):
-            runs = [run(rows, test, lambda label, _: label, TIERS, fields, seed) for seed in seeds]
-            report(f"{len(rows):,} labels that ignore the metadata, {kind}", runs)
-        runs = [run(train, test, escalated, TIERS, fields, seed) for seed in seeds]
-        report(f"one intent escalated for gold, {kind}", runs, ["escalate"])
-        runs = [run(train, test, swapped, TIERS[1:], fields, seed) for seed in seeds]
-        report(f"two intents swapped for gold, {kind}", runs, ["desk_a", "desk_b"])
+        for rows in (random.Random(0).sample(train, 1000), train):
+            runs = [run(rows, test, lambda label, _: label, TIERS[:2], fields, seed) for seed in seeds]
+            yield Result(f"{len(rows):,} labels that ignore the fields, {kind}", f"{scores(runs)[0]:.1%}")
+        for name, (rule, tiers, classes) in rules.items():
+            runs = [run(train, test, rule, tiers, fields, seed) for seed in seeds]
+            accuracy, recall, precision = scores(runs, classes)
+            work, detail = f"Recall, {name}, {kind}", f"at precision {precision:.1%}; accuracy {accuracy:.1%}"
+            if kind == "text alone":
+                yield Result(work, f"{recall:.1%} {detail}")
+            else:
+                yield at_least(work, recall, 0.9, "{:.1%}", detail)
 
 
 def subjects(folder):
@@ -101,9 +108,10 @@ def subjects(folder):
         lines, texts, labels = zip(*train, strict=True)
         classifier.learn(texts, labels, features=map(fields, lines))
         lines, texts, labels = zip(*test, strict=True)
-        report(f"subject {name}", [(labels, classifier.predict(texts, features=map(fields, lines)).guesses)])
+        guesses = classifier.predict(texts, features=map(fields, lines)).guesses
+        yield Result(f"A subject {name}", f"{scores([(labels, guesses)])[0]:.1%}")
 
 
 if __name__ == "__main__":
-    intents(sys.argv[1])
-    subjects(sys.argv[1])
+    data = parser_for(__doc__).parse_args().data
+    sys.exit(report("Metadata", [*intents(data), *subjects(data)]))

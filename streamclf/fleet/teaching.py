@@ -71,7 +71,7 @@ def checked_batches(
     items: Iterable[Any],
     labels: Iterable[Any],
     ids: Iterable[Any] | None,
-    features: Iterable[Any] | None,
+    features: Iterable[Any] | None = None,
 ) -> Iterator[Rows]:
     """Check a caller's examples as the library does, and yield them in batches, as a file's reader would."""
     validator = InputValidator(settings.model.name)

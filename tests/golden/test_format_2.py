@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from streamclf.examples import TextWithMetadata
 from streamclf.labels.blocks import Kind, read_block
 from streamclf.training.records import Published
 from tests.golden.test_golden import HERE, stored
@@ -31,3 +32,25 @@ def test_labels_in_format_2_open():
     assert events["a"].published == Published("app", 5)
     assert events["n"].model_version.endswith("-5")
     assert (events["k"].item, events["k"].published) == ("my card is lost", None)
+
+
+CARD = TextWithMetadata("my card is lost", {"tier": "gold", "seats": 3})
+LATE = TextWithMetadata("where is my card", {"tier": "free"})
+
+
+@pytest.mark.parametrize("source", ["training log", "export"])
+def test_examples_with_metadata_open_whole(source):
+    fleet = MemoryFleet()
+    if source == "export":
+        fleet.client().import_(HERE / "export-2-metadata.jsonl")
+    else:
+        fleet.remake("training")
+        for record in stored("training-2-metadata.jsonl"):
+            fleet.send("training", record["value"].encode(), key=record["key"].encode())
+    assert fleet.client().teach([CARD, LATE], ["urgent", "later"], ids=["a", "b"]).known == 2
+
+
+def test_blocks_with_metadata_open():
+    blocks = [read_block(base64.b64decode(record["value"])) for record in stored("join-2-metadata.jsonl")]
+    assert [block.messages().items for block in blocks if block.kind is Kind.MESSAGES] == [[CARD]]
+    assert LATE in [event.item for block in blocks if block.kind is Kind.LABELS for event in block.labels()]

@@ -68,6 +68,25 @@ def test_a_class_that_needs_the_tier_and_the_text_is_learned(rule, tiers):
     assert true[given].mean() >= 0.9
 
 
+def test_a_value_that_a_class_never_has_rules_it_out(monkeypatch):
+    def share(classifier):
+        (top,) = classifier.predict(["refuax refubx"], features=[{"tier": "free"}], top_k=7).top
+        assert sum(dict(top).values()) == pytest.approx(1, abs=1e-3)
+        return dict(top)["urgent"]
+
+    ruled_out = share(classifier := taught(escalated))
+    monkeypatch.setattr("streamclf.models.auto.model.apply_exclusions", lambda *_: None)
+    assert ruled_out < share(classifier) / 10
+
+
+def test_the_first_metadata_does_not_unsettle_a_model_of_plain_texts():
+    classifier, (texts, labels, features) = Classifier(), tickets(700, lambda topic, _: topic)
+    classifier.learn(texts[:500], labels[:500])
+    classifier.learn(texts[500:520], labels[500:520], features=features[500:520])
+    plain, described = (classifier.predict(texts[520:], features=one) for one in (None, features[520:]))
+    assert described.confidences == pytest.approx(plain.confidences, abs=0.005)
+
+
 def test_a_handful_of_examples_is_enough_to_use_a_field():
     classifier, tiers = Classifier(), [{"tier": "gold"}, {"tier": "free"}]
     classifier.learn(["my card is lost"] * 4, ["urgent", "later"] * 2, features=tiers * 2)

@@ -29,16 +29,19 @@ from streamclf.features.text import tokenize
 from streamclf.kernels.arithmetic import logs
 from streamclf.kernels.arrays import flatten, unflatten
 from streamclf.kernels.jit import Array
+from streamclf.models.auto.exclusions import Exclusions, discount, exclusions_of
 from streamclf.models.protocol import TrainBatch
 
 # The sample has a row for each example, and a column for each number, category or field of prose.
 _MOST_ROWS, _COLUMNS, _MEMORY_SHARE = 8192, 96, 1 / 64
 # There is a test after this many examples, or after an eighth more, but at least this often.
 _LEAST_STEP, _MOST_STEP = 16, 1024
-# With fewer examples than this no test can be trusted, so every field counts but those that are like ids.
+# With fewer examples than this in all, no test can be trusted, so every field counts but those like ids.
 _TRIAL = 128
 # This is the weight of a value that has not shown that it matters. It still helps a rare class.
-_UNPROVEN = 0.25
+_UNPROVEN = 0.125
+# In a model of plain texts, new tokens would only dilute. So weights grow until this many have metadata.
+_RAMP = 1024
 # Evidence is the log of a Bayes factor. A class's counts from the first figure, and a field needs the second.
 _CLASS_EVIDENCE, _FIELD_EVIDENCE = 3, 4
 # A class's values are taken to follow everyone's with the weight of one of these numbers of examples.
@@ -55,7 +58,10 @@ class _Sample(NamedTuple):
     codes: Array  # uint32 (columns, rows): the value, or 0 if there is none
     names: Array  # uint64 by column
     weights: Array  # float64 (2, columns): of the column alone, and of its crosses
-    clock: Array  # int64: how many examples have come, and how many will have by the next test
+    # int64: the examples with metadata so far and by the next test; all examples so far and at the last test
+    clock: Array
+    overflow: Array  # float64 (1,): the weight of a field with no column, once all are taken
+    exclusions: Exclusions
 
 
 class SelectedFeatures(DetailedFeatures):
@@ -70,7 +76,17 @@ class SelectedFeatures(DetailedFeatures):
 
     @property
     def nbytes(self) -> int:
-        return 4 * len(self._sample.slots) * (3 + len(self._sample.names))
+        sample = self._sample
+        return 4 * len(sample.slots) * (3 + len(sample.names)) + sample.exclusions.factors.nbytes
+
+    @property
+    def until_test(self) -> int:
+        """Return how many more examples can come before the weights and the exclusions change."""
+        return int(self._sample.clock[1] - self._sample.clock[0])
+
+    @property
+    def exclusions(self) -> Exclusions:
+        return self._sample.exclusions
 
     def transform(self, items: Sequence[Item]) -> Bags:
         if TextWithMetadata not in set(map(type, items)):
@@ -89,15 +105,13 @@ class SelectedFeatures(DetailedFeatures):
         """Return each example's bag as `transform` would have just before it, and learn from it."""
         if TextWithMetadata not in set(map(type, batch.items)):
             self.remove(batch.slots)
+            self._sample.clock[2] += len(batch.slots)
             return super().transform(batch.items)
-        if not len(self._sample.slots):
-            self._sample = _empty_sample(self._rows)
         parts, start = [], 0
         for kind, run in groupby(batch.items, type):
             end = start + len(list(run))
             while start < end:
-                seen, next_test = self._sample.clock.tolist()
-                stop = min(end, start + next_test - seen) if kind is TextWithMetadata else end
+                stop = min(end, start + self.until_test) if kind is TextWithMetadata else end
                 learn = self._learn if kind is TextWithMetadata else self.transform_and_learn
                 parts.append(learn(batch.part(start, stop)))
                 start = stop
@@ -108,6 +122,10 @@ class SelectedFeatures(DetailedFeatures):
         if len(sample.slots):
             rows = slots % self._rows
             sample.slots[rows[sample.slots[rows] == slots]] = -1
+
+    def drop_empty_classes(self, class_counts: Array) -> None:
+        factors = self.exclusions.factors
+        factors[:, ~np.isin(np.arange(factors.shape[1]), class_counts.nonzero())] = 1
 
     def state(self) -> dict[str, Array]:
         return flatten(fields=self._sample)
@@ -125,14 +143,14 @@ class SelectedFeatures(DetailedFeatures):
         return with_metadata(texts, fields, self._weights(fields))
 
     def _weights(self, fields: Fields) -> FieldWeights:
-        """Look up each field's weights. One that no test has seen is on trial, or else unproven."""
+        """Look up each field's weights. One that no test has seen is on trial, or else waits for one."""
         sample = self._sample
-        on_trial = sample.clock[0] < _TRIAL
+        on_trial = sample.clock[3] < _TRIAL
         known = np.pad(sample.weights, ((0, 0), (0, 1)), constant_values=-1)
         values, crosses = known[:, _positions(sample.names, fields.names)]
         prose = known[0, _positions(sample.names, _as_prose(fields.names))]
         is_phrase = np.array([type(value) is str and " " in value for value in fields.values], bool)
-        values = np.where(values < 0, 1 if on_trial else _UNPROVEN, values)
+        values = np.where(values < 0, 1 if on_trial else sample.overflow[0], values)
         prose = np.where(prose < 0, on_trial & is_phrase, prose)
         # A single word that recurs is read as a category alone.
         prose[fields.is_number | ((values > 0) & ~is_phrase)] = 0
@@ -142,13 +160,17 @@ class SelectedFeatures(DetailedFeatures):
 
     def _learn(self, batch: TrainBatch) -> Bags:
         """Learn examples with metadata, which end at the next test or before it."""
+        if not len(self._sample.slots):
+            self._sample.clock[3] = self._sample.clock[2]
+            self._sample = _empty_sample(self._rows)._replace(clock=self._sample.clock)
         items: Any = batch.items
         texts, fields = super().transform([item.text for item in items]), fields_of(items)
         bags = with_metadata(texts, fields, self._weights(fields))
         self._record(batch, least_words(texts), fields)
         clock = self._sample.clock
-        clock[0] += len(items)
+        clock[[0, 2]] += len(items)
         if clock[0] == clock[1]:
+            clock[3] = clock[2]
             self._sample = _tested(self._sample)
             clock[1] += min(max(_LEAST_STEP, clock[0] // 8), _MOST_STEP)
         return bags
@@ -157,10 +179,9 @@ class SelectedFeatures(DetailedFeatures):
         # Each field has an entry, and each that is not a number has a second, for its words.
         (worded,) = (~fields.is_number).nonzero()
         words = least_words(tokenize(prose_of(fields, worded))) if len(worded) else np.zeros(0, uint64)
-        hashes = np.where(fields.is_number, _in_order(fields.codes), fields.codes >> uint64(32))
         items = np.concatenate([fields.rows, fields.rows[worded]])
         names = np.concatenate([fields.names, _as_prose(fields.names[worded])])
-        codes = np.concatenate([hashes, words >> uint64(16)]).astype(uint32) | uint32(1)
+        codes = np.concatenate([_codes(fields), (words >> uint64(16)).astype(uint32) | uint32(1)])
         sample = self._sample = _with_columns(self._sample, names[items.argsort(kind="stable")])
 
         # Of several examples in one row, the last stays.
@@ -177,10 +198,27 @@ class SelectedFeatures(DetailedFeatures):
         sample.codes[columns[kept], rows[items[kept]]] = codes[kept]
 
 
+def apply_exclusions(exclusions: Exclusions, items: Sequence[Item], probabilities: Array) -> None:
+    """Lower, in place, the single-label probabilities of the classes that the items' metadata rules out."""
+    if len(exclusions.keys):
+        described = {row: item for row, item in enumerate(items) if isinstance(item, TextWithMetadata)}
+        if described:
+            fields = fields_of(list(described.values()))
+            rows = np.array(list(described))[fields.rows]
+            discount(probabilities, exclusions, rows, fields.names + _codes(fields))
+
+
+def _codes(fields: Fields) -> Array:
+    """Return a code for each value that is never 0. Those of numbers sort as the numbers do."""
+    codes = np.where(fields.is_number, _in_order(fields.codes), fields.codes >> uint64(32))
+    return codes.astype(uint32) | uint32(1)
+
+
 def _empty_sample(rows: int) -> _Sample:
     by_row = np.full(rows, -1, np.int32), np.zeros(rows, np.int32), np.zeros(rows, uint32)
     by_column = np.zeros((0, rows), uint32), np.zeros(0, uint64), np.zeros((2, 0))
-    return _Sample(*by_row, *by_column, np.array([0, _LEAST_STEP]))
+    exclusions = Exclusions(np.zeros(0, uint64), np.zeros((0, 0), float32))
+    return _Sample(*by_row, *by_column, np.array([0, _LEAST_STEP, 0, 0]), np.zeros(1), exclusions)
 
 
 def _with_columns(sample: _Sample, names: Array) -> _Sample:
@@ -215,13 +253,17 @@ def _tested(sample: _Sample) -> _Sample:
             continue
         evidence[column] = max(_evidence(_numbered(values), classes, groups) for groups in groupings)
     is_prose = kinds(names) == WORD
-    counts_fully = allowed & ((evidence >= _FIELD_EVIDENCE) | (sample.clock[0] < _TRIAL))
+    counts_fully = allowed & ((evidence >= _FIELD_EVIDENCE) | (sample.clock[3] < _TRIAL))
     weights = np.zeros((2, len(names)))
     weights[0] = np.where(counts_fully, 1, _UNPROVEN * (allowed & ~is_prose))
-    weights[0, is_prose & counts_fully & (evidence < _FIELD_EVIDENCE)] = -1
     ranked = np.argsort(-evidence, kind="stable")
-    weights[1, ranked[(counts_fully & ~is_prose)[ranked]][:MOST_CROSSED]] = 1
-    return sample._replace(codes=codes, names=names, weights=weights)
+    crossed = ranked[(counts_fully & ~is_prose)[ranked]][:MOST_CROSSED]
+    weights[1, crossed] = 1
+    weights *= (ramp := min(1, sample.clock[0] / min(sample.clock[3], _RAMP)))
+    weights[0, is_prose & counts_fully & (evidence < _FIELD_EVIDENCE)] = -1
+    exclusions = exclusions_of(names[crossed], codes[crossed][:, used], sample.classes[used])
+    sample.overflow[0] = _UNPROVEN * ramp * (len(sample.names) == _COLUMNS)
+    return sample._replace(codes=codes, names=names, weights=weights, exclusions=exclusions)
 
 
 def _evidence(values: Array, classes: Array, groups: Array) -> float:

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy import float32
 
-from streamclf.examples import Item
+from streamclf.examples import Item, TextWithMetadata
 from streamclf.features.bags import Bags
 from streamclf.features.text import pack_texts
 from streamclf.features.tfidf import UNIT, known_share
@@ -14,7 +14,7 @@ from streamclf.kernels.arrays import flatten, unflatten, zeros
 from streamclf.kernels.jit import Array, integer, lean_kernel
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.auto import svm as svms
-from streamclf.models.auto.field_selection import SelectedFeatures
+from streamclf.models.auto.field_selection import SelectedFeatures, apply_exclusions
 from streamclf.models.auto.learners import (
     BAYES,
     COMPLEMENT,
@@ -98,7 +98,10 @@ class Auto(LinearModel):
         try:
             texts = pack_texts(cast(Sequence[str], items), detail=True)
         except TypeError:  # Some have features.
-            return super().predict_proba(items)
+            output = super().predict_proba(items)
+            if not self.multi_label:
+                apply_exclusions(self.extractor.exclusions, items, output.probabilities)
+            return output
         terms = self.terms()
         return predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters)
 
@@ -108,7 +111,16 @@ class Auto(LinearModel):
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         size, n_classes = len(batch.slots), max(self.store.counters[N_CLASSES], batch.classes.max() + 1)
         output = ModelOutput(np.zeros((size, n_classes), float32), np.empty(size, float32))
-        self._learn(batch, output)
+        if batch.multi_label or TextWithMetadata not in set(map(type, batch.items)):
+            self._learn(batch, output)
+            return output
+        start = 0
+        while start < size:
+            stop, exclusions = start + self.extractor.until_test, self.extractor.exclusions
+            part, answers = batch.part(start, stop), ModelOutput._make(rows[start:stop] for rows in output)
+            self._learn(part, answers)
+            apply_exclusions(exclusions, part.items, answers.probabilities)
+            start = stop
         return output
 
     def unlearn(self, slots: Array) -> None:
@@ -130,6 +142,7 @@ class Auto(LinearModel):
 
     def drop_empty_classes(self) -> None:
         svms.clear_empty_classes(self.svm, self.counts)
+        self.extractor.drop_empty_classes(self.class_counts)
         super().drop_empty_classes()
 
     def class_terms(self) -> tuple[Array, Array]:
