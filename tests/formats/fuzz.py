@@ -25,7 +25,7 @@ from random import Random
 
 from streamclf import limits
 from streamclf.errors import BadInput
-from streamclf.examples import clean_label
+from streamclf.examples import TextWithMetadata, clean_label
 from streamclf.formats.feedback import FeedbackDecoder
 from streamclf.formats.files import ReadOptions, read_rows
 from streamclf.formats.messages import MessageDecoder
@@ -85,6 +85,11 @@ _COLUMNS = [
 
 
 def check_example(id_, item, label):
+    if isinstance(item, TextWithMetadata):
+        assert item.text
+        assert item.features
+        check_example(id_, item.features, label)
+        item = item.text
     assert id_ is None or (id_.encode() and len(id_) <= limits.MAX_ID_CHARS)
     assert label is None or clean_label(label) == label
     if isinstance(item, dict):
