@@ -59,7 +59,7 @@ def test_a_dead_letter_is_cut_to_fit_its_topic():
     assert read_dead_letter(letter) is None
 
 
-@pytest.commit.parametrize("at_a_time", [7, 500])
+@pytest.mark.parametrize("at_a_time", [7, 500])
 def test_a_wrong_field_stops_a_new_group_with_nothing_committed(taught, at_a_time):
     fleet = taught()
 
@@ -135,7 +135,7 @@ def test_multi_label_goes_from_teaching_to_the_figures():
     assert fleet.count(catalogue.PREDICTIONS) == {"fruit": 1, "cars": 1}
 
 
-@pytest.commit.parametrize("model", MODELS)
+@pytest.mark.parametrize("model", MODELS)
 def test_every_model_runs_in_a_worker(model):
     fleet = MemoryFleet(model__name=model)
     kinds = {
@@ -172,7 +172,7 @@ def test_probes_follow_the_model_the_brokers_and_the_loop():
     assert "has not turned" in worker.unhealthy()
 
 
-@pytest.commit.parametrize("leaving", ["stop", "crash", "zombie"])
+@pytest.mark.parametrize("leaving", ["stop", "crash", "zombie"])
 def test_a_batch_that_is_still_being_scored_is_published_once(taught, leaving):
     fleet = taught(kafka__delivery="exactly-once")
     (first,) = fleet.services
