@@ -14,6 +14,7 @@ from streamclf.kernels.arrays import flatten, unflatten, zeros
 from streamclf.kernels.jit import Array, integer, lean_kernel
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models.auto import svm as svms
+from streamclf.models.auto.calibration import calibrate, calibrate_rows, update_calibration
 from streamclf.models.auto.field_selection import SelectedFeatures, apply_exclusions
 from streamclf.models.auto.learners import (
     BAYES,
@@ -98,12 +99,17 @@ class Auto(LinearModel):
         try:
             texts = pack_texts(cast(Sequence[str], items), detail=True)
         except TypeError:  # Some have features.
-            output = super().predict_proba(items)
+            output = self._calibrated(super().predict_proba(items))
             if not self.multi_label:
                 apply_exclusions(self.extractor.exclusions, items, output.probabilities)
             return output
         terms = self.terms()
-        return predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters)
+        return self._calibrated(predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters))
+
+    def _calibrated(self, output: ModelOutput) -> ModelOutput:
+        if not self.multi_label:
+            calibrate_rows(self.stacker.calibration.line, output.probabilities)
+        return output
 
     def partial_fit(self, batch: TrainBatch) -> None:
         self._learn(batch, _NO_OUTPUT)
@@ -222,6 +228,10 @@ def _learn_from(
                 update_typical(stacker, margin, known)
             if is_evidence and known and not burst:
                 newton_step(stacker, work.scores, probabilities, labels, work.newton)
+            if not multi_label and n_classes:
+                best, logit = calibrate(stacker.calibration.line, probabilities)
+                if is_evidence and known and not burst and best >= 0:
+                    update_calibration(stacker.calibration, logit, probabilities[best], best == labels[0])
 
         # 3. Teach the learners.
         if corrections[i]:

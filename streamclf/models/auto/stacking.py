@@ -10,6 +10,7 @@ from numpy import float32, uint64
 
 from streamclf.kernels.arithmetic import mix64
 from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
+from streamclf.models.auto.calibration import Calibration, initial_calibration
 from streamclf.models.auto.learners import N_LEARNERS, PRIOR
 from streamclf.models.linear.scoring import IMPOSSIBLE, Typical
 
@@ -32,12 +33,14 @@ class Stacker(NamedTuple):
     prior_variance: Array  # float64 by learner: the variances that it started with
     recent: Array  # int32: the last few labels
     averages: Array  # float64
+    calibration: Calibration
 
 
 def initial_stacker(multi_label: bool) -> Stacker:
     mix, deviations = np.array(_SEVERAL if multi_label else _ONE)
     prior_variance = deviations * deviations
-    return Stacker(mix, np.diag(prior_variance), prior_variance, np.full(_RECENT, -1, np.int32), np.zeros(5))
+    recent = np.full(_RECENT, -1, np.int32)
+    return Stacker(mix, np.diag(prior_variance), prior_variance, recent, np.zeros(5), initial_calibration())
 
 
 @subroutine

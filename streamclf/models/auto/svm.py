@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32, int32, uint32, uint64
 
+from streamclf.features.bags import KIND_BITS, NUMBER
 from streamclf.features.vocabulary import ROWS
 from streamclf.kernels.arithmetic import mix64
 from streamclf.kernels.arrays import grown
@@ -28,6 +29,10 @@ _DUALS, _STEPS = 16, 3
 # This is half the inverse of the usual C.
 _SOFTNESS = float32(0.4)
 _TOLERANCE = float32(0.02)
+# A text whose tokens are typically in more examples than this takes shorter steps.
+_FEW_REPEATS = float32(8)
+# A label that the model contradicts may well be wrong, so it pushes no harder than one that it is unsure of.
+_STEEPEST = float32(1)
 _NEVER = float32(np.inf)
 # These are the columns of `OnlineSVM.ring`.
 _NEXT, _PREVIOUS = range(2)
@@ -141,6 +146,8 @@ def _visit(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, work: A
         return -1
     for j in range(len(rows)):
         scratch.x[j] *= scratch.idfs[j] / length
+    share = float32(1) if multi_label else _step_size(counts, rows, amounts, length)
+    step_size = share / (float32(1 if multi_label else 2) + _SOFTNESS)
     multiply(cells, cell_list, scratch.x, cells.learned, n_classes, work[0])
     scores, changes = work[0, :n_classes], work[1]
     for label in range(n_classes + SIMD_WIDTH):
@@ -158,7 +165,7 @@ def _visit(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, work: A
         if label < 0:
             break
         old = duals[k] * length
-        new = old + gradient / (float32(1 if multi_label else 2) + _SOFTNESS)
+        new = old + step_size * (gradient if multi_label else max(gradient, -_STEEPEST))
         new = max(new, float32(0)) if _among(label, labels) else min(new, float32(0))
         dual_classes[k], duals[k] = label, new / length
         changes[label] += (new - old) / length
@@ -171,6 +178,22 @@ def _visit(svm: OnlineSVM, counts: Counts, slot: int, multi_label: bool, work: A
     if moved:
         _push(cells, cell_list, amounts, changes, n_classes)
     return strongest
+
+
+@inlined
+def _step_size(counts: Counts, rows: Array, amounts: Array, length: Any) -> Any:
+    """Return the share of a full step to take. A record always takes the whole.
+
+    A full step for one copy of a machine-written text moves all its copies, whose labels may differ. So the
+    step shrinks with the harmonic mean of how many examples have each of the text's tokens.
+    """
+    vocabulary, rarity = counts.store.vocabulary, float32(0)
+    if vocabulary.hashes[rows[0]] & uint64(KIND_BITS) >= NUMBER:
+        return float32(1)
+    for j in range(len(rows)):
+        value = float32(amounts[j]) * counts.scratch.idfs[j]
+        rarity += value * value / float32(vocabulary.doc_freq[uint32(rows[j])])
+    return min(float32(1), _FEW_REPEATS * rarity / (length * length))
 
 
 @inlined
