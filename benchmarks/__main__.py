@@ -14,6 +14,7 @@ OTHERS = (
     "accuracy",
     "metadata",
     "references",
+    "mail",
     "clustering",
     "discovery",
     "formats",

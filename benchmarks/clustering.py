@@ -17,10 +17,11 @@ OTHER_SETS = ["thucnews_titles", "ag_news", "20news_bydate", "zh_shopping"]
 
 
 def ours(texts, count=None):
+    from streamclf.discovery.cleaning import cleaned
     from streamclf.discovery.clustering import cluster_texts
     from streamclf.settings.discovery import DiscoverySettings
 
-    return cluster_texts(texts, DiscoverySettings(), count=count).assignments
+    return cluster_texts(cleaned(texts), DiscoverySettings(), count=count).assignments
 
 
 def tf_idf(texts, **options):

@@ -31,8 +31,9 @@ class MemoryBudget:
     take, and the model is measured again when the credit runs out.
     """
 
-    def __init__(self, model: Model, retention: Retention) -> None:
-        self._model, self._retention = model, retention
+    def __init__(self, model: Model, retention: Retention, reserved: int) -> None:
+        """`reserved` is the bytes that are taken whatever the model has learned."""
+        self._model, self._retention, self._max_bytes = model, retention, model.max_bytes - reserved
         # The credit is in units of size. It holds only for classes that are numbered under the capacity.
         self.credit = self.capacity = 0
 
@@ -41,7 +42,7 @@ class MemoryBudget:
         capacity = class_capacity(max(len(self._retention.class_counts), max(classes, default=0) + 1))
         if size <= self.credit and capacity <= self.capacity:
             return True
-        model, retention, budget = self._model, self._retention, self._model.max_bytes
+        model, retention, budget = self._model, self._retention, self._max_bytes
         use = model.memory_use(capacity)
         needed = max(budget * _HEADROOM, min(size * use.per_size, budget * model.example_share))
         # People's labels leave a step free, so that there is room for guesses.

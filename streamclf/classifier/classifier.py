@@ -23,6 +23,7 @@ from streamclf.classifier.threshold import Threshold
 from streamclf.classifier.validation import CheckedBatch, InputValidator, keys_of
 from streamclf.errors import BadInput
 from streamclf.examples import Item, TextWithMetadata
+from streamclf.features.cleaning.cleaner import Cleaner
 from streamclf.kernels.jit import Array
 from streamclf.limits import MAX_TEXT_BYTES
 from streamclf.models import MODELS, TEXT, check_model_name
@@ -30,7 +31,7 @@ from streamclf.models.protocol import ModelOutput, TrainBatch
 from streamclf.settings.model import ModelSettings, TrainingSettings
 
 # This is part of the model version. Raise it when the same examples would give another model or state.
-REVISION = 7
+REVISION = 8
 
 _DECIDING_WORDS = 5
 _DEFAULTS = TrainingSettings()
@@ -67,9 +68,10 @@ class Classifier:
         """Become a classifier that has learned nothing."""
         settings, limits = self._settings, self._limits
         self._model = MODELS[settings.name].build(settings, limits.max_memory_mb * 10**6)
+        self._cleaner = Cleaner(self._model.max_bytes, self._model.extractor.weighs_asides, settings.cleaning)
         self._encoder = LabelEncoder(settings.max_classes)
         self._retention = Retention(limits.max_examples, settings.max_classes, Originals(keep_originals))
-        self._budget = MemoryBudget(self._model, self._retention)
+        self._budget = MemoryBudget(self._model, self._retention, self._cleaner.nbytes)
         self._threshold = Threshold(settings.target_precision, self._model.least_confidence)
         self._frames = FrameReader(TEXT in self._validator.entry.takes)
         self._multi_label: bool | None = None  # The first example decides.
@@ -311,7 +313,7 @@ class Classifier:
     def _parts(self) -> dict[str, Any]:
         return {
             f"{name}.": vars(self)[f"_{name}"]
-            for name in ("model", "retention", "budget", "threshold", "frames")
+            for name in ("model", "cleaner", "retention", "budget", "threshold", "frames")
         }
 
     @property
@@ -383,7 +385,8 @@ class Classifier:
             retention.originals.keep(admission.slots.tolist(), items[start:stop])
             budget.credit -= ends[stop] - ends[start]
             table, guesses = _padded(examples.classes[start:stop]), np.array(examples.guessed[start:stop])
-            batch = TrainBatch(items[start:stop], table, *admission[:2], guesses, self.multi_label)
+            cleaned = self._cleaner.clean_and_learn(items[start:stop], table, *admission[:2])
+            batch = TrainBatch(cleaned, table, *admission[:2], guesses, self.multi_label)
             if answered or self._threshold.target is not None:
                 answers += self._test_then_learn(batch, admission, top_k)
             else:
@@ -408,6 +411,7 @@ class Classifier:
         slots = self._retention.release(keys)
         if len(slots):
             self._model.unlearn(slots)
+            self._cleaner.unlearn(slots)
         return len(slots)
 
     def _drop_empty_classes(self) -> None:
@@ -426,6 +430,7 @@ class Classifier:
             return item.text if isinstance(item, TextWithMetadata) else None
 
     def _predict(self, items: list[Any], top_k: int, explain: bool) -> Predictions:
+        items = self._cleaner.clean(items)
         if self._retention.present and items and all(items):
             output = self._model.predict_proba(items)
         else:

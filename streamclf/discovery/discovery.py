@@ -6,6 +6,7 @@ from itertools import compress
 
 import numpy as np
 
+from streamclf.discovery.cleaning import cleaned
 from streamclf.discovery.clustering import cluster_texts
 from streamclf.discovery.merge import merge_clusters
 from streamclf.discovery.novelty import NoveltyScores, score_novelty
@@ -29,6 +30,8 @@ def discover(
     """
     if not window.texts:
         return []
+    if window.cleaning:
+        window = _cleaned(window)
     scored = score_novelty(window)
     row_of = {hashed_id: row for row, hashed_id in enumerate(id_hashes(window.ids).tolist())}
     rows = [np.array([row_of[id_] for id_ in one.members.tolist() if id_ in row_of], int) for one in previous]
@@ -51,6 +54,13 @@ def discover(
     return sorted(
         map(FoundCluster, clusters, members), key=lambda one: (not one.cluster.novel, -one.cluster.size)
     )
+
+
+def _cleaned(window: Window) -> Window:
+    """Clean the messages and the learned texts together, so that they can be compared."""
+    texts = cleaned([*window.texts, *(text for text, _ in window.learned)])
+    learned = zip(texts[len(window.texts) :], (label for _, label in window.learned), strict=True)
+    return window._replace(texts=texts[: len(window.texts)], learned=list(learned))
 
 
 def _clustered_anew(

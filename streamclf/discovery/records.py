@@ -29,6 +29,8 @@ class Window(NamedTuple):
     learned: Sequence[tuple[str, Label]] = ()
     # The id of the last run, if no message has come since. Its clusters are then kept.
     unchanged_since: str | None = None
+    # This is the setting `model.cleaning`.
+    cleaning: bool = True
 
 
 class Example(msgspec.Struct, frozen=True):

@@ -125,6 +125,7 @@ class Discovery:
             window = _window(traffic.texts, parts)._replace(
                 learned=recent_texts(self._context.log, replica, MAX_CHARS),
                 unchanged_since=traffic.unchanged_since,
+                cleaning=self._context.settings.model.cleaning,
             )
             return child.discover(window, previous.known, self._settings)
 

@@ -10,6 +10,7 @@ import numpy as np
 from xxhash import xxh32_intdigest
 
 from streamclf.discovery.records import MAX_CHARS, Cluster, FoundCluster, PublishedCluster, Run
+from streamclf.features.cleaning.markup import opening
 from streamclf.ids import id_hashes
 from streamclf.labels.recent_messages import Message, read_messages
 from streamclf.training.edits import Edits
@@ -144,6 +145,7 @@ def without_erased(
     if not clusters or not edits.any_erasure:
         return tuple(clusters)
     # Workers import this module, and have no other need of SciPy.
+    from streamclf.discovery.cleaning import cleaned
     from streamclf.discovery.summaries import summarise
 
     openings = _openings(_read_members(transport, join_topic, clusters, edits))
@@ -151,7 +153,7 @@ def without_erased(
     ends = np.cumsum([len(texts) for _, texts in remaining], dtype=int)
     summaries = summarise(
         [id_ for _, texts in remaining for id_ in texts],
-        [text for _, texts in remaining for text in texts.values()],
+        cleaned([text for _, texts in remaining for text in texts.values()]),
         np.split(np.arange(len(openings)), ends)[:-1],
         method="",
     )
@@ -183,7 +185,7 @@ def _unambiguous(messages: Iterable[Message], clusters: Sequence[PublishedCluste
 
 
 def _openings(messages: Iterable[Message]) -> dict[int, tuple[str, str]]:
-    return {message.hashed_id: (message.id, message.text[:MAX_CHARS]) for message in messages}
+    return {message.hashed_id: (message.id, opening(message.text, MAX_CHARS)) for message in messages}
 
 
 def _texts_by_id(published: PublishedCluster, openings: dict[int, tuple[str, str]]) -> dict[str, str]:
@@ -191,7 +193,7 @@ def _texts_by_id(published: PublishedCluster, openings: dict[int, tuple[str, str
 
 
 def _digest(text: str) -> int:
-    return xxh32_intdigest(text[:MAX_CHARS].encode())
+    return xxh32_intdigest(opening(text, MAX_CHARS).encode())
 
 
 def _decode_record(record: Record) -> PublishedCluster | None:

@@ -8,7 +8,7 @@ import numpy as np
 from streamclf.kernels.jit import Array
 
 # Up to LETTER, a character continues a word.
-DIGIT, LETTER, MARK, INVISIBLE, SPACE, SIGN, EMOJI, IDEOGRAPH, UNSPACED = range(9)
+DIGIT, LETTER, MARK, ACCENT, INVISIBLE, SPACE, SIGN, EMOJI, IDEOGRAPH, UNSPACED = range(10)
 
 _BY_CATEGORY = {"L": LETTER, "N": DIGIT, "M": MARK, "Cf": INVISIBLE, "P": SIGN, "S": SIGN, "So": EMOJI}
 _IDEOGRAPHS = [(0x3005, 0x3007), (0x3400, 0x9FFF), (0xF900, 0xFAFF)]
@@ -23,6 +23,8 @@ _UNSPACED = [
     (0xA000, 0xA48F),
     (0xA980, 0xA9DF),
 ]
+# Writers often leave these marks out: the accents of Latin, Greek and Cyrillic, and Hebrew and Arabic vowels.
+_ACCENTS = [(0x0300, 0x036F), (0x0591, 0x05C7), (0x064B, 0x065F), (0x0670, 0x0670)]
 # These are the dot of Turkish İ, the grapheme joiner, tatweel, variation selectors, skin tones and tags.
 _INVISIBLE = [
     (0x0307, 0x0307),
@@ -57,6 +59,9 @@ def roles(ascii_only: bool) -> Array:
         for first, last in blocks:
             block = table[first : last + 1]
             block[block == LETTER] = role
+    for first, last in _ACCENTS:
+        block = table[first : last + 1]
+        block[block == MARK] = ACCENT
     table[0x1F300:0x1FB00] = EMOJI  # also those that are newer than this Python
     table[0x20000:0x40000] = IDEOGRAPH
     for first, last in _INVISIBLE:

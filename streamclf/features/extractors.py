@@ -1,7 +1,7 @@
 """Feature extractors, through which every model reads its items.
 
 A new source of features, such as a sentence encoder, is one more class here, which a model names as its
-`extractor`. Cleaning that every model should get belongs in `text.pack_texts`, which every text passes.
+`extractor`. The Classifier cleans each text before a model sees it, with `cleaning.cleaner`.
 """
 
 from collections.abc import Callable, Sequence
@@ -24,6 +24,10 @@ WEIGHTS_BY_KIND = np.array([1, 1, 0.65, 0.45, 0.65], np.float32)
 class FeatureExtractor(Protocol):
     """It keeps no state, so any thread may call it. An item's bag depends on no other item."""
 
+    @property
+    def weighs_asides(self) -> bool:
+        """Say whether a text may end with the asides that `text` describes."""
+
     def transform(self, items: Sequence[Item]) -> Bags:
         """Return a new bag for each of one or more valid items."""
 
@@ -41,6 +45,7 @@ class PlainFeatures(NamedTuple):
     tf: Literal["count", "binary", "sublinear", "unit"] = "count"  # `unit` is sublinear, then normalised
     attributes: bool = False  # whether an ATTRIBUTE token follows each feature
     numbers: bool = True  # if not, a number is a category
+    weighs_asides: bool = False
 
     def transform(self, items: Sequence[Item]) -> Bags:
         return _by_type(items, self._words, lambda run: record_bags(run, self.attributes, self.numbers))
@@ -59,6 +64,8 @@ class PlainFeatures(NamedTuple):
 
 class DetailedFeatures:
     """A text also gives stems, pairs and fragments, and a record is binned. Each bag has length UNIT."""
+
+    weighs_asides = True
 
     def transform(self, items: Sequence[Item]) -> Bags:
         return _by_type(items, self._texts, self._records)

@@ -1,4 +1,9 @@
-"""Texts to bags of 64-bit hashes, by one kernel over packed UTF-8."""
+"""Texts to bags of 64-bit hashes, by one kernel over packed UTF-8.
+
+Cleaning may end a text with asides, such as a quote. Each is the character ASIDE, a digit that gives its
+weight in tenths, and its words. With `detail`, a token that only an aside has gets a count under 1, such that
+1 + log(count) is that weight. An aside gives no WORD, so it never makes a text known or unknown.
+"""
 
 import unicodedata
 from collections.abc import Sequence
@@ -9,6 +14,7 @@ from numpy import uint32, uint64
 
 from streamclf.features.bags import FRAGMENT, KIND_BITS, PAIR, SHAPE, STEM, WORD, Bags
 from streamclf.features.characters import (
+    ACCENT,
     DIGIT,
     IDEOGRAPH,
     INVISIBLE,
@@ -20,17 +26,21 @@ from streamclf.features.characters import (
     normalized,
     roles,
 )
-from streamclf.kernels.arithmetic import MULTIPLIER, log, mix64
-from streamclf.kernels.jit import Array, inlined, integer, lean_kernel
+from streamclf.kernels.arithmetic import MULTIPLIER, exp, log, mix64
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
 
 # With `detail`, the first words of a text give more tokens, and the earliest of those give the most.
 HEAD_WORDS, _EARLY_WORDS = 64, 24
+ASIDE, _ASIDE_HEAD_WORDS = 0x1E, 16
 # A word's stem is its first characters.
 _STEM_LENGTH, _LONGEST_WORD = 4, 24
 _DIGITS, _WORDS, _LETTERS = map(uint64, (1, 2, 3))
 _SPACE = uint64(0x20)
 _SEED = uint64(0xCBF29CE484222325)
 _ASCII_LETTERS = np.array([ord(c.lower()) * c.isalnum() for c in map(chr, range(0x80))], uint64)
+# Unicode does not decompose these letters, but a reader takes a stroke for an accent.
+_UNSTROKED = np.arange(0x180, dtype=uint64)
+_UNSTROKED[list(map(ord, "łđøħ"))] = list(map(ord, "ldoh"))
 _TOKENS_A_BYTE = 3  # at most, with detail
 # Up to this size, the table that finds a text's repeats is kept nearly empty.
 _SPARSE_TABLE = 4096
@@ -58,7 +68,8 @@ def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
 
     `detail` adds each FRAGMENT of four characters of the early words, and the STEM of the next ones; each
     PAIR of adjacent stems, and of nearby long words' stems in either order; and the text's SHAPE, which is
-    its punctuation and length. The stem of a word with digits is how many it has.
+    its punctuation and length. The stem of a word with digits is how many it has. Accents make no
+    difference to a word, but with `detail` its accented spelling is one more STEM.
 
     >>> tokenize(["To be or not to BE", ""]).data.tolist()
     [2.0, 2.0, 1.0, 1.0]
@@ -87,9 +98,9 @@ def words(text: str) -> dict[int, str]:
 
 def pack_texts(texts: Sequence[str], detail: bool) -> Texts:
     """Normalise the texts and join them into one buffer. Raise TypeError if one is not a text."""
-    parts, is_ascii = list(texts), list(map(str.isascii, texts))
-    if not (ascii_only := all(is_ascii)):
-        for i in np.flatnonzero(~np.frombuffer(bytes(is_ascii), bool)).tolist():
+    parts, is_ascii = list(texts), bytearray(map(str.isascii, texts))
+    if not (ascii_only := 0 not in is_ascii):
+        for i in np.flatnonzero(~np.frombuffer(is_ascii, bool)).tolist():
             parts[i] = normalized(parts[i]).decode("latin-1")  # a character for each byte
     lengths = np.fromiter(map(len, parts), np.int64, len(parts))
     data = np.frombuffer("".join(parts).encode("latin-1"), np.uint8)
@@ -121,19 +132,47 @@ def tokenize_into(texts: Texts, buffers: TokenBuffers) -> None:
     start = total = integer(0)
     indptr[0] = 0
     for i, length in enumerate(texts.lengths):
-        end = _split(texts.utf8[start : start + length], texts.roles, texts.head, hashes, spans, total)
-        size = 256
-        while size < 2 * (end - total) or (size < 16 * (end - total) and size < _SPARSE_TABLE):
+        text = texts.utf8[start : start + length]
+        end, at = _split(text, integer(0), texts.roles, texts.head, hashes, spans, total)
+        size, most = 256, end - total + _TOKENS_A_BYTE * (length - at)
+        while size < 2 * most or (size < 16 * most and size < _SPARSE_TABLE):
             size *= 2
         start += length
+        first = total
         total += _count(hashes[total:end], counts[total:], spans, total, seen[:size])
+        if at < length:
+            total = _add_asides(text, at, texts.roles, buffers.bags, spans, seen[:size], first, total)
         indptr[i + 1] = total
 
 
+@subroutine
+def _add_asides(
+    text: Array, at: int, role_of: Array, bags: Bags, spans: Any, seen: Array, first: int, n: int
+) -> int:
+    """Add the asides' new tokens to the bag `first:n`, whose table is `seen`. Return where the bag ends."""
+    hashes = bags.indices
+    while at < len(text):
+        count = exp(np.float32(text[at + 1] - 0x30) / np.float32(10) - np.float32(1))
+        end, at = _split(text, at + 2, role_of, integer(_ASIDE_HEAD_WORDS), hashes, spans, n)
+        for j in range(n, end):
+            kind = hashes[j] & uint64(KIND_BITS)
+            token = hashes[j] | uint64(STEM if kind == WORD else 0)
+            place = _place(seen, hashes[first:], token)
+            if kind != SHAPE and not seen[place]:
+                hashes[n], bags.data[n] = token, count
+                if spans is not None:
+                    spans[n, 0], spans[n, 1] = spans[j, 0], spans[j, 1]
+                n += 1
+                seen[place] = n - first
+    return n
+
+
 @inlined
-def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Any, n: int) -> int:
-    """Write the text's tokens from position `n` on, and return where they end."""
-    at = position = letters = run = previous_start = earlier_start = integer(0)
+def _split(
+    text: Array, at: int, role_of: Array, head: int, hashes: Array, spans: Any, n: int
+) -> tuple[int, int]:
+    """Write the tokens from an offset up to the next aside, from position `n` on. Return where both end."""
+    position = letters = run = previous_start = earlier_start = integer(0)
     previous = earlier = previous_stem = long_stem = earlier_long_stem = uint64(0)
     while at < len(text):
         if position >= head and spans is None and text[uint64(at)] < 0x80:
@@ -145,12 +184,17 @@ def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Any, n:
         code, at = _read(text, at)
         role = role_of[code]
         if MARK <= role <= SIGN:
+            if code == ASIDE and head and at < len(text) and 0x30 < text[at] <= 0x39:
+                at = start
+                break
             run = 0 if role >= SPACE else run
             if position < head and role == SIGN:
                 n = _emit(hashes, spans, n, _joined(code, code), SHAPE, start, at)
             continue
-        word, length, digits, at = _word(text, role_of, at, code)
+        word, length, digits, accents, at = _word(text, role_of, at, code)
         n = _emit(hashes, spans, n, word, WORD, start, at)
+        if accents and head:
+            n = _emit(hashes, spans, n, _joined(word, accents), STEM, start, at)
         run = run + 1 if role >= IDEOGRAPH else 0
         if run > 1:
             n = _emit(hashes, spans, n, _joined(previous, word), WORD, previous_start, at)
@@ -180,7 +224,7 @@ def _split(text: Array, role_of: Array, head: int, hashes: Array, spans: Any, n:
         n = _emit(hashes, spans, n, _joined(previous_stem, uint64(0)), PAIR, at, at)
         n = _emit(hashes, spans, n, _shape(_WORDS, int(log(position + 1) * np.float32(2.9))), SHAPE, at, at)
         n = _emit(hashes, spans, n, _shape(_LETTERS, int(log(letters + 1) * np.float32(4.3))), SHAPE, at, at)
-    return n
+    return n, at
 
 
 @inlined
@@ -189,7 +233,7 @@ def _ascii_words(text: Array, at: int, hashes: Array, n: int) -> tuple[int, int,
     is not sure to be all ASCII. Return that offset, `n`, and the total length of the words written.
     """
     word, first, length, letters = uint64(0), n, 0, 0
-    while at < len(text) and text[uint64(at)] < 0x80:
+    while at < len(text) and text[uint64(at)] < 0x80 and text[uint64(at)] != ASIDE:
         code = _ASCII_LETTERS[text[uint64(at)]]
         inside = int(code != 0)
         hashes[uint64(n)] = word
@@ -204,20 +248,22 @@ def _ascii_words(text: Array, at: int, hashes: Array, n: int) -> tuple[int, int,
 
 
 @inlined
-def _word(text: Array, role_of: Array, at: int, first: Any) -> tuple[Any, int, int, int]:
-    """Read on from a word's first character. Return its hash, its length, its digits and where it ends."""
+def _word(text: Array, role_of: Array, at: int, first: Any) -> tuple[Any, int, int, Any, int]:
+    """Read on from a word's first character. Return its hash, length, digits, accents and end."""
     word, spaced = _extended(uint64(0), first), role_of[first] <= LETTER
-    length, digits = 1, int(role_of[first] == DIGIT)
+    length, digits, accents = 1, int(role_of[first] == DIGIT), uint64(0)
     while at < len(text):
         code, after = _read(text, at)
         role = role_of[code]
         if (role <= LETTER and spaced) or role == MARK:
             word = _extended(word, code)
             length, digits = length + 1, digits + (role == DIGIT)
+        elif role == ACCENT:
+            accents = _extended(accents, code + uint64(length << 24))
         elif role != INVISIBLE:
             break
         at = after
-    return mix64(word), length, digits, at
+    return mix64(word), length, digits, accents, at
 
 
 @inlined
@@ -229,7 +275,7 @@ def _fragments(
     at, length = start, 0
     while at < end and length < (_LONGEST_WORD if write else _STEM_LENGTH):
         code, at = _read(text, at)
-        if role_of[code] != INVISIBLE:
+        if role_of[code] != INVISIBLE and role_of[code] != ACCENT:
             window = (window << uint64(16)) ^ code
             length += 1
             stem = window if length <= _STEM_LENGTH else stem
@@ -261,7 +307,7 @@ def _read(text: Array, at: int) -> tuple[Any, int]:
     code &= uint64(0x7F >> size)
     for offset in range(at + 1, at + size):
         code = (code << uint64(6)) | uint64(text[uint64(offset)] & 0x3F)
-    return code, at + size
+    return _UNSTROKED[code] if code < uint64(len(_UNSTROKED)) else code, at + size
 
 
 @inlined
@@ -285,11 +331,9 @@ def _count(hashes: Array, counts: Array, spans: Any, first: int, seen: Array) ->
     """
     for place in range(len(seen)):
         seen[place] = 0
-    mask, n = uint64(len(seen) - 1), uint64(0)
+    n = uint64(0)
     for i, token in enumerate(hashes):
-        place = (token >> uint64(32)) & mask
-        while seen[place] and hashes[uint32(seen[place] - 1)] != token:
-            place = (place + uint64(1)) & mask
+        place = _place(seen, hashes, token)
         if seen[place]:
             counts[uint32(seen[place] - 1)] += np.float32(1)
         else:
@@ -300,3 +344,13 @@ def _count(hashes: Array, counts: Array, spans: Any, first: int, seen: Array) ->
             n += uint64(1)
             seen[place] = n
     return integer(n)
+
+
+@inlined
+def _place(seen: Array, hashes: Array, token: Any) -> Any:
+    """Return a token's place in the table of `_count`, or the empty place where it would go."""
+    mask = uint64(len(seen) - 1)
+    place = (token >> uint64(32)) & mask
+    while seen[place] and hashes[uint32(seen[place] - 1)] != token:
+        place = (place + uint64(1)) & mask
+    return place

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from streamclf.errors import BadInput
 from streamclf.examples import text_of
+from streamclf.features.cleaning.markup import opening
 from streamclf.labels.blocks import Block, Kind, read_block
 from streamclf.training.edits import Edits
 from streamclf.transport.protocol import OffsetRange, Record, TopicPartition, Transport
@@ -85,4 +86,4 @@ def _messages_in(record: Record, block: Block, chars: int | None) -> Iterator[Me
         zip(body.ids, block.hashes.tolist(), body.items, strict=True)
     ):
         if (text := text_of(item)) is not None:
-            yield Message(*place, row, id_, hashed_id, text[:chars])
+            yield Message(*place, row, id_, hashed_id, text if chars is None else opening(text, chars))

@@ -16,6 +16,9 @@ class ModelSettings(Section):
     results. Without it, `auto` abstains when its best guess is more likely wrong than right."""
     max_classes: int = Field(default=1000, ge=2, le=10_000)
     """The most classes. A label that would make one more is refused."""
+    cleaning: bool = True
+    """Whether a text is read as a person would read it: without markup, and with quotes, links and
+    boilerplate in their place. The training log keeps the original."""
     alpha: float | None = Field(default=None, ge=0, le=1e6)
     """The count that `auto` and the Naive Bayes models add to each one observed. Each has its own default."""
     delta: float | None = Field(default=None, ge=0)

@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 
 from streamclf.examples import Label, names_of
+from streamclf.features.cleaning.markup import opening
 from streamclf.ids import id_hash
 from streamclf.training.log import TrainingLog
 from streamclf.training.replica import Replica
@@ -22,7 +23,7 @@ def recent_texts(log: TrainingLog, replica: Replica, chars: int) -> list[tuple[s
         entry = replica.state.labels.get(id_hash(example.id), example.key)
         replica.state.edits.rename(example, record.offset)
         if (label := example.label) and entry and entry.text_offset == record.offset and entry.label:
-            by_class[names_of(label)[0]].append((record.offset, example.text[:chars], label))
+            by_class[names_of(label)[0]].append((record.offset, opening(example.text, chars), label))
     share = _TEXTS // max(1, len(by_class)) or 1
     kept = sorted(entry for entries in by_class.values() for entry in list(entries)[-share:])
     return [(text, label) for _, text, label in kept]

@@ -4,6 +4,7 @@ import re
 import numpy as np
 import pytest
 from scipy.cluster import hierarchy
+from sklearn.metrics import normalized_mutual_info_score
 from typer.testing import CliRunner
 
 from streamclf.cli import app
@@ -106,3 +107,12 @@ def test_refusals_name_the_cause(find, monkeypatch, rows, flags, cause):
     monkeypatch.setattr(command, "MAX_CLUSTERED_ROWS", 500)
     with pytest.raises(StreamclfError, match=cause):
         find(rows, *flags)
+
+
+def test_mail_is_clustered_by_its_text_however_long_its_styles(find):
+    mails = [f"<style>{'p{margin:0}' * 400}</style><p>Scanned for viruses</p><p>{text}</p>" for text in TEXTS]
+    mailed, plain = (json.loads(find(rows, "--json", "--clusters", len(SUBJECTS))) for rows in (mails, TEXTS))
+    truth = tickets(300)[1]
+    scores = [normalized_mutual_info_score(truth, result["assignments"]) for result in (mailed, plain)]
+    assert scores[0] > scores[1] - 0.04
+    assert not re.search("margin|viruses", str(mailed["clusters"]))

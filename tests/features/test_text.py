@@ -10,10 +10,21 @@ from hypothesis import given, strategies
 
 from streamclf.features import characters
 from streamclf.features.bags import FRAGMENT, KIND_BITS, PAIR, SHAPE, STEM, WORD
-from streamclf.features.characters import DIGIT, IDEOGRAPH, INVISIBLE, LETTER, MARK, SIGN, SPACE, UNSPACED
-from streamclf.features.text import HEAD_WORDS, spelled, tokenize, words
+from streamclf.features.characters import (
+    ACCENT,
+    DIGIT,
+    IDEOGRAPH,
+    INVISIBLE,
+    LETTER,
+    MARK,
+    SIGN,
+    SPACE,
+    UNSPACED,
+)
+from streamclf.features.text import ASIDE, HEAD_WORDS, spelled, tokenize, words
 
 EARLY_WORDS = 24
+UNSTROKED = str.maketrans("łđøħ", "ldoh")
 
 
 def role(character):
@@ -25,7 +36,7 @@ def units(text):
     found = []
     for character in characters.normalized(text).decode().lower():
         in_word = found and role(found[-1][0]) not in (SPACE, SIGN)
-        if role(character) == MARK:
+        if role(character) in (MARK, ACCENT):
             if in_word:
                 found[-1] += character
         elif role(character) <= LETTER and in_word and role(found[-1][0]) <= LETTER:
@@ -38,7 +49,8 @@ def units(text):
 def twin(text, detail):
     """The tokens in order, each as its kind and what tells it from the others."""
     run, seen, stems, long_stems = [], [], [None], []
-    for unit in units(text):
+    for spelling in units(text):
+        unit = "".join(character for character in spelling if role(character) != ACCENT).translate(UNSTROKED)
         in_head = detail and len(seen) < HEAD_WORDS
         run = [*run, unit] if role(unit[0]) >= IDEOGRAPH else []
         if role(unit[0]) in (SPACE, SIGN):
@@ -46,6 +58,8 @@ def twin(text, detail):
                 yield SHAPE, unit
             continue
         yield WORD, unit
+        if detail and len(unit) < len(spelling):
+            yield STEM, "as spelled", spelling.translate(UNSTROKED)
         if len(run) > 1:
             yield WORD, *run[-2:]
         if len(run) > 2 and role(unit[0]) == UNSPACED:
@@ -91,7 +105,7 @@ long = strategies.tuples(mixed, strategies.integers(0, 70), mixed).map(
 
 @given(strategies.lists(strategies.one_of(mixed, long, strategies.text()), max_size=5), strategies.booleans())
 def test_equals_its_twin(texts, detail):
-    check_against_twin(texts, detail)
+    check_against_twin([text.replace(chr(ASIDE), " ") for text in texts], detail)
 
 
 @pytest.mark.parametrize("text", ["1", "1 " * 99, "1?" * 99, "x" * 5000, "ﷺ" * 99, "กขค" * 99, "🙂" * 99])
@@ -162,3 +176,26 @@ def test_spelling_changes_no_token(text, respell):
         expected.indices.tolist(),
         expected.data.tolist(),
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "plain"),
+    [("devolución", "devolucion"), ("Łódź", "lodz"), ("ещё", "еще"), ("κάρτα", "καρτα"), ("لَمْ", "لم")],
+)
+def test_accents_add_one_token_and_change_no_other(text, plain):
+    accented, bare = (set(tokenize([one], detail=True).indices.tolist()) for one in (text, plain))
+    assert (len(accented - bare), bare - accented) == (1, set())
+    assert list(words(text).values()) == [text.lower()]
+
+
+def test_an_aside_adds_its_new_tokens_at_its_weight_and_no_word():
+    own = tokenize(["card late " * 40], detail=True)
+    both = tokenize(["card late " * 40 + f"{chr(ASIDE)}3card refund{chr(ASIDE)}1zebra"], detail=True)
+    count = len(own.indices)
+    assert (both.indices[:count].tolist(), both.data[:count].tolist()) == (
+        own.indices.tolist(),
+        own.data.tolist(),
+    )
+    assert set((1 + np.log(both.data[count:].astype(float))).round(4)) == {0.3, 0.1}
+    assert WORD not in both.indices[count:] & KIND_BITS
+    assert len(set(both.indices.tolist())) == len(both.indices)

@@ -19,8 +19,9 @@ from tests.models.test_every_model import every
 WORKING_MB = 200
 
 
-def hex_dump(rng, size):
-    return rng.randbytes(size * 4 // 9).hex(" ", 4)
+def hex_dump(rng, size, digits="ghijklmnop"):
+    """By default letters stand for its digits, since cleaning would otherwise set its words aside as ids."""
+    return rng.randbytes(size * 4 // 9).hex(" ", 4).translate(str.maketrans("0123456789", digits))
 
 
 def padded(case, count, classes):
@@ -70,11 +71,12 @@ def test_huge_examples_push_out_their_own_kind():
 
 
 def test_at_the_budget_a_small_class_stays_and_guesses_evict_no_label():
-    rng, classifier = random.Random(0), Classifier(max_memory_mb=8)
-    classifier.learn([hex_dump(rng, 300) for _ in range(2020)], ["rare"] * 20 + ["common"] * 2000)
+    rng, classifier = random.Random(0), Classifier(max_memory_mb=8, cleaning=False)
+    dumps = [hex_dump(rng, 300, digits="0123456789") for _ in range(2520)]
+    classifier.learn(dumps[:2020], ["rare"] * 20 + ["common"] * 2000)
     before = classifier.classes
     assert before["rare"] == 20 < before["common"] < 2000
-    classifier.learn([hex_dump(rng, 300) for _ in range(500)], ["new"] * 500, guessed=[True] * 500)
+    classifier.learn(dumps[2020:], ["new"] * 500, guessed=[True] * 500)
     assert classifier.classes.items() > before.items()
 
 

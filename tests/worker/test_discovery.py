@@ -218,3 +218,16 @@ def test_long_texts_are_cut_as_they_are_read_and_promoted_whole():
         tracemalloc.stop()
     assert whole == 300
     assert peak < 300 * len(text) / 2
+
+
+def test_long_mail_is_clustered_by_its_text_and_its_members_are_found_again_whole(taught):
+    fleet = taught(discovery__period=5, discovery__window=100)
+    mails = [f"<style>{'p{margin:0}' * 400}</style><p>{text}</p>" for text in tickets(100, seed=1)[0]]
+    fleet.send("messages", *({"id": f"mail{number}", "text": mail} for number, mail in enumerate(mails)))
+    fleet.run(11)
+    found = newest(fleet)
+    batches = (member_batches(fleet.transport, "streamclf.join", one, Edits()) for one in found)
+    members = [text for its_own in batches for batch in its_own for text in batch.values()]
+    assert len(found) > 1
+    assert len(members) == sum(one.cluster.size for one in found)
+    assert set(members) <= set(mails)

@@ -46,12 +46,15 @@ def find(
     from streamclf.cli.files import check_files, name_of
     from streamclf.cli.reports.clusters import ClusterReport
     from streamclf.cli.terminal import note
+    from streamclf.discovery.cleaning import cleaned
     from streamclf.discovery.clustering import cluster_texts
 
     check_files(file, report=report)
     ids, texts = _read(file, columns)
     if columns.metadata:
         note("clusters are found in the text alone, so --feature-column changes nothing")
+    if settings.model.cleaning:
+        texts = cleaned(texts)
     discovery = settings.discovery
     if "min_size" not in discovery.model_fields_set:
         discovery = discovery.model_copy(update={"min_size": min(discovery.min_size, 2 + len(texts) // 30)})
@@ -72,6 +75,7 @@ def _read(file: Path, columns: "ReadOptions") -> tuple[list[str], list[str]]:
     from streamclf.cli.files import name_of, rows_of
     from streamclf.discovery.records import MAX_CHARS
     from streamclf.examples import text_of
+    from streamclf.features.cleaning.markup import opening
 
     ids: list[str] = []
     texts: list[str] = []
@@ -80,7 +84,7 @@ def _read(file: Path, columns: "ReadOptions") -> tuple[list[str], list[str]]:
         for item, number in zip(rows.items, rows.numbers, strict=True):
             if (text := text_of(item)) is None:
                 raise BadInput(f"{name_of(file)}: row {number} has features, but only text can be clustered")
-            texts.append(text[:MAX_CHARS])
+            texts.append(opening(text, MAX_CHARS))
         if len(texts) > MAX_CLUSTERED_ROWS:
             raise BadInput(
                 f"{name_of(file)} has more than {MAX_CLUSTERED_ROWS:,} rows, the limit for clustering"

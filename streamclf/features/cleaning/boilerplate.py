@@ -1,0 +1,171 @@
+"""Recognising boilerplate from labelled examples: sentences that recur, and say nothing of the class.
+
+The sentences of the latest examples are counted by class. One is boilerplate if it is spread over the classes
+much as all the examples are. One that keeps to a class, or to a few, is what those classes are about.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import uint64
+
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
+
+# Classes are counted in this many groups, by their remainder.
+GROUPS = 16
+# Each example also counts as a sentence with this key. Key 0 is an empty cell, or a subtracted entry.
+_EXAMPLE = uint64(1)
+# A place in the history takes this many bytes, with its two cells.
+ENTRY_BYTES = 8 + 4 + 1 + 2 * (8 + 2 * GROUPS)
+# A history is at most this long, so that a count fits its cell. Half of it is dropped when it is full.
+MOST_ENTRIES = 1 << 16
+# Of a longer text, the first and the last half of this many sentences are counted.
+_MOST_SENTENCES = 128
+_LEAST_REPEATS = 3
+# While the examples are all of one class, as a sorted file starts, boilerplate is in this share of them.
+_LEAST_SHARE = 0.05
+# Boilerplate occurs in classes that have this share of the examples, and is this mixed relative to them all.
+_LEAST_COVERAGE, _LEAST_IMPURITY = 0.55, 0.4
+
+
+class History(NamedTuple):
+    """The sentences that were counted, oldest first. An example's entries follow its _EXAMPLE entry."""
+
+    keys: Array  # uint64
+    slots: Array  # int32
+    groups: Array  # uint8
+    length: Array  # int64 (1,)
+
+
+class SentenceCounts(NamedTuple):
+    """A history, and a hash table of its sums. The Classifier's lock guards it."""
+
+    history: History
+    keys: Array  # uint64 by cell
+    counts: Array  # uint16 (cells, GROUPS)
+
+
+def empty_counts(entries: int) -> SentenceCounts:
+    """`entries` is a power of two."""
+    columns = (np.zeros(entries - 1, dtype) for dtype in (uint64, np.int32, np.uint8))
+    history = History._make([*columns, np.zeros(1, np.int64)])
+    return SentenceCounts(history, np.zeros(2 * entries, uint64), np.zeros((2 * entries, GROUPS), np.uint16))
+
+
+@subroutine
+def find_boilerplate(counts: SentenceCounts, keys: Array, repeats: Array) -> None:
+    """For each sentence, write how often it came if it is boilerplate, and else 0."""
+    overall = counts.counts[_cell(counts, _EXAMPLE)]
+    examples, impurity = _impurity(overall)
+    for j in range(len(keys)):
+        cell, repeats[j] = _cell(counts, keys[j] | uint64(2)), 0
+        if not counts.keys[cell]:
+            continue
+        own = counts.counts[cell]
+        n, own_impurity = _impurity(own)
+        is_mixed = own_impurity >= _LEAST_IMPURITY * impurity if impurity else n >= _LEAST_SHARE * examples
+        if n >= _LEAST_REPEATS and is_mixed:
+            # This is an unbiased estimate of the sum of p²/q, whose inverse is the coverage.
+            concentration, groups, pairs = 0.0, 0, n * (n - 1)
+            for group in range(GROUPS):
+                concentration += own[group] * (own[group] - 1.0) / max(overall[group], 1)
+                groups += overall[group] > 0
+            standard_error = np.sqrt(2 * (groups - 1) / pairs)
+            if concentration * examples / pairs - 2 * standard_error <= 1 / _LEAST_COVERAGE:
+                repeats[j] = n
+
+
+@inlined
+def _impurity(by_group: Array) -> tuple[int, float]:
+    """Return the total, and the chance that two of the occurrences are of different groups."""
+    total = pairs = 0
+    for group in range(GROUPS):
+        count = integer(by_group[group])
+        total, pairs = total + count, pairs + count * (count - 1)
+    return total, 1 - pairs / (total * (total - 1)) if total > 1 else 0.0
+
+
+@subroutine
+def add_example(counts: SentenceCounts, keys: Array, slot: int, group: int) -> None:
+    """Count each of an example's distinct sentences once."""
+    history = counts.history
+    if history.length[0] + min(len(keys), _MOST_SENTENCES) >= len(history.keys):
+        _drop_older_half(counts)
+    first = history.length[0]
+    _append(counts, _EXAMPLE, slot, group)
+    for j in range(len(keys)):
+        if min(j, len(keys) - 1 - j) < _MOST_SENTENCES // 2:
+            key, is_new = keys[j] | uint64(2), True
+            for earlier in history.keys[first : history.length[0]]:
+                is_new &= earlier != key
+            if is_new:
+                _append(counts, key, slot, group)
+
+
+@subroutine
+def subtract_example(counts: SentenceCounts, slot: int) -> None:
+    """Subtract the latest example of a slot, if the history still has it."""
+    history = counts.history
+    for entry in range(history.length[0] - 1, -1, -1):
+        if history.slots[entry] == slot and history.keys[entry]:
+            key, history.keys[entry] = history.keys[entry], 0
+            counts.counts[_cell(counts, key), history.groups[entry]] -= 1
+            if key == _EXAMPLE:
+                break
+
+
+@lean_kernel
+def subtract_examples(counts: SentenceCounts, slots: Array) -> None:
+    for slot in slots:
+        subtract_example(counts, integer(slot))
+
+
+@lean_kernel
+def recount(counts: SentenceCounts) -> None:
+    """Fill an empty table from the history."""
+    history = counts.history
+    for entry in range(history.length[0]):
+        if history.keys[entry]:
+            _count(counts, history.keys[entry], history.groups[entry])
+
+
+@subroutine
+def _drop_older_half(counts: SentenceCounts) -> None:
+    history, length = counts.history, counts.history.length[0]
+    first = length // 2
+    while first < length and history.keys[first] != _EXAMPLE:
+        first += 1
+    for cell in range(len(counts.keys)):
+        if counts.keys[cell]:
+            counts.keys[cell] = 0
+            for group in range(GROUPS):
+                counts.counts[cell, group] = 0
+    history.length[0] = 0
+    for entry in range(first, length):
+        if history.keys[entry]:
+            _append(counts, history.keys[entry], history.slots[entry], history.groups[entry])
+
+
+@inlined
+def _append(counts: SentenceCounts, key: Any, slot: int, group: int) -> None:
+    history, entry = counts.history, counts.history.length[0]
+    history.keys[entry], history.slots[entry], history.groups[entry] = key, slot, group
+    history.length[0] += 1
+    _count(counts, key, group)
+
+
+@inlined
+def _count(counts: SentenceCounts, key: Any, group: int) -> None:
+    cell = _cell(counts, key)
+    counts.keys[cell] = key
+    counts.counts[cell, group] += 1
+
+
+@inlined
+def _cell(counts: SentenceCounts, key: Any) -> Any:
+    """Return the key's cell, or the empty one where it would go."""
+    mask = uint64(len(counts.keys) - 1)
+    cell = (key >> uint64(32)) & mask
+    while counts.keys[cell] and counts.keys[cell] != key:
+        cell = (cell + uint64(1)) & mask
+    return cell

@@ -1,0 +1,154 @@
+"""The cleaning that a classifier does, which learns from the classifier's own examples."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from streamclf.examples import TextWithMetadata, text_of
+from streamclf.features.cleaning import boilerplate
+from streamclf.features.cleaning.boilerplate import (
+    ENTRY_BYTES,
+    GROUPS,
+    MOST_ENTRIES,
+    SentenceCounts,
+    add_example,
+    find_boilerplate,
+    subtract_example,
+)
+from streamclf.features.cleaning.compose import compose, output_for
+from streamclf.features.cleaning.packed import Packed, unpack
+from streamclf.features.cleaning.relevance import Relevance, initial_relevance, learn_weights
+from streamclf.features.cleaning.sentences import Sentences, sentences_of
+from streamclf.features.cleaning.triage import to_clean
+from streamclf.kernels.arrays import flatten, unflatten
+from streamclf.kernels.jit import Array, integer, lean_kernel, subroutine
+
+# The cleaner takes at most this share of the model's memory.
+_SHARE = 1 / 64
+_WORD_BYTES = 4
+
+
+class _Labels(NamedTuple):
+    """These are the columns of a batch of examples that the cleaner learns from."""
+
+    classes: Array  # int32 (examples, most labels)
+    slots: Array  # int32
+    corrections: Array  # bool
+
+
+class _Work(NamedTuple):
+    sentences: Sentences
+    repeats: Array  # int32 by sentence
+    asides: bool
+    out: Packed
+
+
+class Cleaner:
+    """Turns texts into what a model should read of them. The Classifier's lock guards it.
+
+    What it makes of a text depends only on the sequence of earlier examples and retractions. With `asides`,
+    it writes zones of little weight as the asides that `features.text` describes. Without, it omits them.
+
+    >>> Cleaner(10**8, asides=False).clean(["<p>Hi Ana,</p>my card is late<blockquote>Done</blockquote>"])
+    ['my card is late']
+    """
+
+    def __init__(self, max_bytes: int, asides: bool, enabled: bool = True) -> None:
+        affordable = int(max_bytes * _SHARE) // (ENTRY_BYTES + _WORD_BYTES)
+        entries = min(MOST_ENTRIES, 1 << (affordable.bit_length() - 1))
+        self._counts, self._relevance = boilerplate.empty_counts(entries), initial_relevance(entries)
+        self.nbytes = entries * (ENTRY_BYTES + _WORD_BYTES) + self._relevance.samples.nbytes
+        self._asides, self._enabled = asides, enabled
+
+    def clean(self, items: list[Any]) -> list[Any]:
+        """Return the items with each text cleaned. Features stay as they are."""
+        if not (self._enabled and (rows := to_clean(items))):
+            return items
+        work = self._work(items, rows)
+        _clean(self._counts, self._relevance, work)
+        return _replaced(items, rows, work.out)
+
+    def clean_and_learn(
+        self, items: list[Any], classes: Array, slots: Array, corrections: Array
+    ) -> list[Any]:
+        """Clean each example as `clean` would have just before it, and learn from it."""
+        if not self._enabled:
+            return items
+        if not (rows := to_clean(items)):
+            _count_plain(self._counts, classes, slots, corrections)
+            return items
+        work = self._work(items, rows)
+        _clean_and_learn(
+            self._counts, self._relevance, work, np.array(rows), _Labels(classes, slots, corrections)
+        )
+        return _replaced(items, rows, work.out)
+
+    def unlearn(self, slots: Array) -> None:
+        boilerplate.subtract_examples(self._counts, slots)
+
+    def state(self) -> dict[str, Array]:
+        history = self._counts.history
+        used = boilerplate.History._make(
+            [*(column[: history.length[0]] for column in history[:3]), history.length]
+        )
+        return flatten(history=used, relevance=self._relevance)
+
+    def restore(self, state: Mapping[str, Array]) -> None:
+        history = self._counts.history
+        for column, saved in zip(history, unflatten(history, state, "history"), strict=True):
+            column[: len(saved)] = saved
+        boilerplate.recount(self._counts)
+        self._relevance = unflatten(self._relevance, state, "relevance")
+
+    def _work(self, items: Sequence[Any], rows: list[int]) -> _Work:
+        sentences = sentences_of([text_of(items[i]) or "" for i in rows])
+        return _Work(sentences, np.empty(sentences.indptr[-1], np.int32), self._asides, output_for(sentences))
+
+
+def _replaced(items: list[Any], rows: list[int], cleaned: Packed) -> list[Any]:
+    items = items.copy()
+    for i, text in zip(rows, unpack(cleaned), strict=True):
+        item = items[i]
+        items[i] = text.decode() if isinstance(item, str) else TextWithMetadata(text.decode(), item.features)
+    return items
+
+
+@lean_kernel
+def _clean(counts: SentenceCounts, relevance: Relevance, work: _Work) -> None:
+    for i in range(len(work.sentences.indptr) - 1):
+        _clean_one(counts, relevance, work, i)
+
+
+@subroutine
+def _clean_one(counts: SentenceCounts, relevance: Relevance, work: _Work, i: int) -> None:
+    first, stop = work.sentences.indptr[i], work.sentences.indptr[i + 1]
+    find_boilerplate(counts, work.sentences.keys[first:stop], work.repeats[first:stop])
+    compose(work.sentences, i, work.repeats, relevance.weights, work.asides, work.out)
+
+
+@lean_kernel
+def _clean_and_learn(
+    counts: SentenceCounts, relevance: Relevance, work: _Work, rows: Array, labels: _Labels
+) -> None:
+    sentences, i = work.sentences, integer(0)
+    for row in range(len(labels.slots)):
+        slot, label = integer(labels.slots[row]), integer(labels.classes[row, 0])
+        if labels.corrections[row]:
+            subtract_example(counts, slot)
+        first = stop = integer(0)
+        if i < len(rows) and rows[i] == row:
+            _clean_one(counts, relevance, work, i)
+            if not labels.corrections[row]:
+                learn_weights(relevance, sentences, i, work.repeats, label)
+            first, stop, i = sentences.indptr[i], sentences.indptr[i + 1], i + 1
+        add_example(counts, sentences.keys[first:stop], slot, label % GROUPS)
+
+
+@lean_kernel
+def _count_plain(counts: SentenceCounts, classes: Array, slots: Array, corrections: Array) -> None:
+    """Count examples that need no cleaning, since boilerplate is judged against all the examples' classes."""
+    for row in range(len(slots)):
+        if corrections[row]:
+            subtract_example(counts, integer(slots[row]))
+        add_example(counts, counts.keys[:0], integer(slots[row]), integer(classes[row, 0]) % GROUPS)

@@ -1,0 +1,220 @@
+"""Writing out what is read of a text, given which sentences are boilerplate and what each zone weighs."""
+
+from typing import Any
+
+import numpy as np
+
+from streamclf.features.cleaning.lines import BODY, FORWARD, FRAME, ID, INDENTED, LINK, N_ZONES, REPLY
+from streamclf.features.cleaning.packed import Packed, byte, empty_packed, is_digit, put, unpack
+from streamclf.features.cleaning.sentences import (
+    EMOTICON,
+    END,
+    ENDS_LINE,
+    FIRST_INSERT,
+    FLAGS,
+    KEPT_END,
+    KEPT_START,
+    START,
+    STARTS_LINE,
+    STOP_INSERT,
+    WORDS,
+    ZONE,
+    Sentences,
+)
+from streamclf.features.text import ASIDE
+from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
+
+# A zone of this weight or more is read where it stands, like the body.
+IN_PLACE = 0.5
+# These are the weights of the zones until the data says otherwise.
+PRIOR_WEIGHTS = np.zeros(N_ZONES)
+PRIOR_WEIGHTS[[BODY, FORWARD, INDENTED]] = 1
+# However little a zone has told so far, it has this weight as an aside. A rare class may depend on it.
+_LEAST_QUOTE_WEIGHT, _DETAILS_WEIGHT = 0.1, 0.2
+# An aside ends with the sentence that takes it past this many bytes, or at twice as many.
+_ASIDE_BYTES = 300
+# A greeting or a closing has at most the first number of words, and a line of a signature the second.
+_COURTESY_WORDS, _SIGNATURE_WORDS, _SIGNATURE_LINES = 4, 6, 8
+_QUOTES = (1 << REPLY) | (1 << FORWARD) | (1 << INDENTED)
+_DETAILS = (1 << FRAME) | (1 << LINK) | (1 << ID)
+
+
+def output_for(sentences: Sentences) -> Packed:
+    """An emoticon grows threefold, and each text gets its marks."""
+    return empty_packed(len(sentences.indptr) - 1, 4 * len(sentences.utf8) + 8 * len(sentences.indptr))
+
+
+def composed(sentences: Sentences, repeats: Array, weights: Array, asides: bool) -> list[str]:
+    """Return what `compose` writes of every text."""
+    _compose_all(sentences, repeats, weights, asides, out := output_for(sentences))
+    return [text.decode() for text in unpack(out)]
+
+
+@lean_kernel
+def _compose_all(sentences: Sentences, repeats: Array, weights: Array, asides: bool, out: Packed) -> None:
+    for i in range(len(sentences.indptr) - 1):
+        compose(sentences, i, repeats, weights, asides, out)
+
+
+@subroutine
+def compose(sentences: Sentences, i: int, repeats: Array, weights: Array, asides: bool, out: Packed) -> None:
+    """Write text i. `repeats` is 0 for each sentence that is not boilerplate, and else how often it came.
+
+    This settles the zones in the table, and sets `repeats` to 0 for boilerplate that is read after all.
+    """
+    first, stop = sentences.indptr[i], sentences.indptr[i + 1]
+    table, own_repeats = sentences.table[first:stop], repeats[first:stop]
+    _find_courtesies(sentences.utf8, table, own_repeats)
+    in_place, quote_weight = integer(0), _LEAST_QUOTE_WEIGHT
+    for zone in range(N_ZONES):
+        if weights[zone] >= IN_PLACE:
+            in_place |= 1 << zone
+    in_place |= _find_the_message(table, own_repeats, in_place)
+    for j in range(len(table)):
+        if (1 << table[j, ZONE]) & _QUOTES & ~in_place:
+            quote_weight = max(quote_weight, weights[table[j, ZONE]])
+
+    start = out.bounds[i]
+    n = _write(sentences, table, own_repeats, in_place, in_place, len(out.utf8), out.utf8, start)
+    for zones, weight in ((_QUOTES, quote_weight), (_DETAILS, _DETAILS_WEIGHT)):
+        if asides:
+            # Links and ids are set aside from what is in place, and left out of a quote that is aside.
+            aside = zones & ~in_place
+            sources = aside if zones == _QUOTES else aside | in_place
+            end = _write(sentences, table, own_repeats, sources, aside, n + _ASIDE_BYTES, out.utf8, n + 2)
+            if end > n + 2:
+                put(out.utf8, put(out.utf8, n, ASIDE), 0x30 + int(weight * 10 + 0.5))
+                n = min(end, n + 2 * _ASIDE_BYTES)
+                while n < end and byte(out.utf8, n) & 0xC0 == 0x80:  # A character is kept whole.
+                    n += 1
+    out.bounds[i + 1] = n
+
+
+@subroutine
+def _find_courtesies(utf8: Array, table: Array, repeats: Array) -> None:
+    """Move rules, the greeting, the closing and the short lines after a closing to the frame."""
+    zone, words, signature = BODY, 0, 0
+    for j in range(len(table)):
+        row = table[j]
+        if row[ZONE] == FRAME:
+            continue
+        if row[ZONE] != zone:
+            zone, words, signature = row[ZONE], 0, 0
+        last, is_line = byte(utf8, row[END] - 1), row[FLAGS] == STARTS_LINE | ENDS_LINE
+        is_short = is_line and row[WORDS] <= _COURTESY_WORDS
+        if is_line and _is_rule(utf8, row):
+            row[ZONE] = FRAME
+        elif signature and is_line and row[WORDS] <= _SIGNATURE_WORDS and not _ends_clause(last):
+            row[ZONE], signature = FRAME, signature - 1
+        elif is_short and not words and j + 1 < len(table) and _is_greeting(utf8, row, table[j + 1]):
+            row[ZONE] = FRAME
+        elif is_short and words and _is_closing(utf8, row, repeats[j]):
+            row[ZONE], signature = FRAME, _SIGNATURE_LINES
+        elif not repeats[j]:
+            words, signature = words + row[WORDS], 0
+
+
+@inlined
+def _is_rule(utf8: Array, row: Array) -> bool:
+    is_long = row[END] - row[START] >= 8 and not row[WORDS] and row[FIRST_INSERT] == row[STOP_INSERT]
+    return bool(is_long and byte(utf8, row[START]) < 0x80)
+
+
+@inlined
+def _ends_clause(code: int) -> bool:
+    return code == 0x3F or code == 0x21 or code == 0x3A or code == 0x3B
+
+
+@inlined
+def _is_greeting(utf8: Array, row: Array, following: Array) -> bool:
+    """A greeting ends in a comma. In Chinese it has one inside, and a longer sentence follows."""
+    wide_comma = False
+    for at in range(row[START], row[END] - 2):
+        wide_comma |= byte(utf8, at) == 0xEF and byte(utf8, at + 1) == 0xBC and byte(utf8, at + 2) == 0x8C
+    return bool(byte(utf8, row[END] - 1) == 0x2C or (wide_comma and following[WORDS] > _COURTESY_WORDS))
+
+
+@inlined
+def _is_closing(utf8: Array, row: Array, repeats: Any) -> bool:
+    """A closing is a line of two dashes, or words that recur or end in a comma. A form's fields are none."""
+    if row[END] - row[START] == 2 and byte(utf8, row[START]) == byte(utf8, row[START] + 1) == 0x2D:
+        return True
+    for at in range(row[START], row[END]):
+        code = byte(utf8, at)
+        if code == 0x3A or code == 0x3D or code == 0x28 or code == 0x22 or is_digit(code):
+            return False
+    return bool(row[WORDS] > 0 and (repeats > 0 or byte(utf8, row[END] - 1) == 0x2C))
+
+
+@subroutine
+def _find_the_message(table: Array, repeats: Array, in_place: int) -> int:
+    """If nothing but courtesies and boilerplate is in place, return the zones that hold the message."""
+    quoted, rarest = False, 0
+    for j in range(len(table)):
+        zone = 1 << table[j, ZONE]
+        if table[j, WORDS] and not zone & _DETAILS:
+            if not repeats[j] and zone & in_place:
+                return 0
+            quoted |= not repeats[j]
+            rarest = min(rarest, repeats[j]) if rarest else repeats[j]
+    if quoted:
+        return _QUOTES
+    for j in range(len(table)):
+        if repeats[j] <= 2 * rarest or not rarest:
+            repeats[j] = 0
+    return _QUOTES if rarest else _QUOTES | _DETAILS
+
+
+@subroutine
+def _write(
+    sentences: Sentences,
+    table: Array,
+    repeats: Array,
+    sources: int,
+    zones: int,
+    limit: int,
+    out: Array,
+    n: int,
+) -> int:
+    """From the sentences in the zones `sources`, write the words and inserts that are in `zones`."""
+    utf8, first = sentences.utf8, n
+    for j in range(len(table)):
+        row = table[j]
+        if n > limit or not sources & (1 << row[ZONE]):
+            continue
+        # A link in boilerplate is boilerplate too, but one that stands alone is not.
+        if repeats[j] and row[WORDS]:
+            continue
+        at, has_words = integer(row[START]), zones & (1 << row[ZONE]) != 0
+        if n > first and (row[FLAGS] & STARTS_LINE or out[n - 1] > 0x20):
+            n = put(out, n, 0x0A if row[FLAGS] & STARTS_LINE else 0x20) if has_words else n
+        for k in range(row[FIRST_INSERT], row[STOP_INSERT]):
+            insert = sentences.inserts[k]
+            if has_words:
+                n = _copy(utf8, at, insert[START], out, n)
+            if insert[ZONE] == EMOTICON:
+                n = _put_emoji(out, n, insert[KEPT_START]) if has_words else n
+            elif zones & (1 << insert[ZONE]):
+                n = put(out, n, 0x20) if n > first and out[n - 1] > 0x20 else n
+                n = _copy(utf8, insert[KEPT_START], insert[KEPT_END], out, n)
+            at = integer(insert[END])
+        if has_words:
+            n = _copy(utf8, at, row[END], out, n)
+    return n
+
+
+@inlined
+def _copy(utf8: Array, start: int, end: int, out: Array, n: int) -> int:
+    """Copy some bytes. The mark of an aside becomes a space, so that no text can have one of its own."""
+    source, target = utf8[start:end], out[n:]
+    for j in range(len(source)):
+        target[j] = np.uint8(0x20) if source[j] == ASIDE else source[j]
+    return n + len(source)
+
+
+@inlined
+def _put_emoji(out: Array, n: int, point: int) -> int:
+    n = put(out, n, 0xF0)
+    for shift in (12, 6, 0):
+        n = put(out, n, 0x80 | ((point >> shift) & 0x3F))
+    return n
