@@ -1,6 +1,7 @@
 """What a fleet shows after its faults, read from its topics, its metrics and `model status` alone."""
 
 import json
+import sys
 import time
 from collections import Counter
 from contextlib import closing
@@ -145,6 +146,10 @@ def _read_predictions(fleet):
             if prediction.id.startswith("probe-"):
                 probes.append(prediction)
             else:
+                if prediction.id in first_labels and fleet.settings["kafka__delivery"] == "exactly-once":
+                    # The place and the time show which transaction it was, in the workers' logs.
+                    place = f"{record.partition()}:{record.offset()} at {record.timestamp()[1]}"
+                    print(f"repeated prediction for {prediction.id}: {place}", file=sys.stderr)
                 first_labels.setdefault(prediction.id, prediction.label)
                 count += 1
         answered = len({probe.id for probe in probes}) == len(texts) * len(partitions)

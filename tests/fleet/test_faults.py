@@ -118,8 +118,9 @@ def test_a_wrong_field_is_named_by_check_and_stops_the_worker_until_it_is_mended
 
 
 def test_teach_sends_nothing_from_a_file_with_a_bad_row(fast_fleet):
-    rows = [{"text": "fine", "label": "a"}] * 3000 + [{"text": "fine", "label": "b" * 201}]
-    refused = fast_fleet.cli("teach", write_rows(fast_fleet.folder / "mixed.jsonl", rows), check=False)
+    rows = [{"text": "fine", "label": label} for label in ["a", "b"] * 1500 + ["one too many"]]
+    file = write_rows(fast_fleet.folder / "mixed.jsonl", rows)
+    refused = fast_fleet.cli("teach", file, check=False, model__max_classes=2)
     assert "mixed.jsonl, row 3001" in one_line(refused)
     assert fast_fleet.json("model", "status")["examples"] == 0
     capped = fast_fleet.cli(
