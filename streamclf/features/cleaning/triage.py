@@ -13,8 +13,9 @@ from streamclf.kernels.jit import Array, integer, lean_kernel
 # A single line of this many characters may hold a banner or a footer.
 _LONG = 200
 # Any other text is cleaned only if it has a line break, a tag, a character reference, an address, a link,
-# an emoticon, a mark of an aside, or enough digits for an id.
-_SIGNS = re.compile(r"[\n\x1e<@]|&#?\w+;|://|[wW]{3}\.|[:;]-?[)(DPp/]|[0-9](?:[0-9]{5}|[-A-Za-z]+[0-9])")
+# an emoticon, a mark of an aside, or an id that mixes digits and letters. A plain number, such as an order's,
+# is a single word to the model, and is too common to be worth the time.
+_SIGNS = re.compile(r"[\n\x1e<@]|&#?\w+;|://|[wW]{3}\.|[:;]-?[)(DPp/]|[0-9][-A-Za-z]+[0-9]")
 _CHUNK = 64
 # Of eight bytes, these are the bits that mark a sign. The lowest bit of a byte, times the second number,
 # has that byte's place in the top byte.
@@ -59,7 +60,9 @@ def _scan(data: Array, signs: Array, words: Array, found: Array) -> int:
     for at in range(len(data) - 2):  # This loop has no branch, so that it is vectorised.
         code = data[at]
         is_sign = (code == 0x0A) | (code == 0x1E) | (code == 0x26) | (code == 0x40)
-        is_sign |= uint8(code - uint8(0x30)) <= uint8(0x0C)  # These are the digits, `:`, `;` and `<`.
+        is_sign |= uint8(code - uint8(0x3A)) <= uint8(2)  # These are `:`, `;` and `<`.
+        joins = (uint8(uint8(data[at + 1] | 0x20) - uint8(0x61)) < uint8(26)) | (data[at + 1] == 0x2D)
+        is_sign |= (uint8(code - uint8(0x30)) <= uint8(9)) & joins
         is_sign |= (uint8(code | 0x20) == 0x77) & (uint8(data[at + 1] | 0x20) == 0x77)
         signs[at] = uint8(code == 0) | uint8(is_sign) << uint8(1)
     text = start = count = 0
