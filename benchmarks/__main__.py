@@ -28,6 +28,7 @@ OTHERS = (
     "main_job",
     "labels",
     "candidate",
+    "scaling",
     "sizing",
     "memory",
     "chaos",

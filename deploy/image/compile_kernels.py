@@ -12,6 +12,7 @@ from streamclf.discovery.discovery import discover
 from streamclf.discovery.records import Window
 from streamclf.formats.messages import MessageDecoder
 from streamclf.formats.predictions import PredictionEncoder
+from streamclf.labels.block_rows import picked
 from streamclf.models import CATEGORICAL, MODELS, NUMERIC, TEXT
 from streamclf.settings import Settings
 from streamclf.settings.discovery import DiscoverySettings, Linkage
@@ -58,7 +59,7 @@ def compile_models():
 
 
 def compile_batches():
-    """A large batch has kernels to be read, matched and written, and for its texts beyond ASCII."""
+    """A large batch has kernels to be read, matched, written and joined, and for its texts beyond ASCII."""
     texts, labels = tickets(_EXAMPLES)
     values = [msgspec.json.encode({"id": number, "text": f"{text} é"}) for number, text in enumerate(texts)]
     batch = RecordBatch([Record(TopicPartition("", 0), 0, 0, None, value, []) for value in values])
@@ -68,6 +69,7 @@ def compile_batches():
     PredictionEncoder(Settings(), "").encode(
         messages.ids, classifier.predict(messages.items), model_version=""
     )
+    picked(msgspec.Raw(msgspec.msgpack.encode(texts)), [0])
 
 
 def compile_discovery():

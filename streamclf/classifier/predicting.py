@@ -15,7 +15,7 @@ from streamclf.classifier.teacher.student import Student
 from streamclf.errors import BadInput
 from streamclf.examples import Item, TextWithMetadata
 from streamclf.kernels.jit import Array
-from streamclf.kernels.strings import FEW_ROWS, Strings
+from streamclf.kernels.strings import FEW_ROWS, Strings, taken
 from streamclf.limits import MAX_TEXT_BYTES
 from streamclf.models import TEXT
 from streamclf.models.protocol import ModelOutput
@@ -84,14 +84,16 @@ def _predict_piece(
     unverified = retention.unverified[None] if retention.guesses else None
     result = answers(model, output, [retention.present], [model.least_confidence(student)], unverified, top_k)
     if explain:
-        pairs = zip(items, result.guesses, strict=True)
-        result.words = [_deciding_words(model, online, *pair) for pair in pairs]
+        result.words = _deciding_words(model, online, items, result.guesses)
     return result
 
 
-def _deciding_words(model: ModelState, online: OnlineModel, item: Item | None, guess: Any) -> list[str]:
-    if not item or guess is None or guess == []:
-        return []
-    evidence = online.model.evidence(item, model.labels.number_of(guess[0] if model.multi_label else guess))
-    ranked = sorted(evidence, key=evidence.__getitem__, reverse=True)[:_DECIDING_WORDS]
-    return [word for word in ranked if evidence[word] > 0]
+def _deciding_words(
+    model: ModelState, online: OnlineModel, items: Sequence[Any], guesses: list[Any]
+) -> list[list[str]]:
+    names = [next(iter(guess or ()), None) for guess in guesses] if model.multi_label else guesses
+    rows = [row for row, item in enumerate(items) if item and names[row] is not None]
+    winners = [model.labels.number_of(names[row]) for row in rows]
+    found = online.model.deciding_words(taken(items, rows), winners, _DECIDING_WORDS) if rows else []
+    by_row = dict(zip(rows, found, strict=True))
+    return [by_row.get(row, []) for row in range(len(items))]

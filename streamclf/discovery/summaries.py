@@ -10,7 +10,8 @@ import numpy as np
 from streamclf.discovery.records import Cluster, Example
 from streamclf.discovery.vectors import FUNCTION_WORDS, stemmed
 from streamclf.features.bags import KIND_BITS, WORD
-from streamclf.features.text import spelled, tokenize, words
+from streamclf.features.spelling import spelled, words
+from streamclf.features.text import tokenize
 from streamclf.kernels.jit import Array
 
 TERMS, EXAMPLES, SIGNATURE_WORDS = 8, 5, 24
@@ -68,8 +69,8 @@ def _scores(sampled: list[list[str]]) -> list[list[tuple[int, float]]]:
 
 def _terms(stems: list[str], text: str) -> list[str]:
     """Spell each stem as it is most often written. Function words and single letters are a last resort."""
-    bags, spellings = spelled(text)
-    by_use = [spellings[i] for i in np.argsort(-bags.data, kind="stable")]
+    bags, spellings = spelled([text])
+    by_use = spellings.take(np.argsort(-bags.data, kind="stable")).tolist()
     telling = [stem for stem in stems if stem not in _STOP_WORDS and (len(stem) > 1 or not stem.isalnum())]
     terms: list[str] = []
     for stem in telling or stems:

@@ -5,16 +5,17 @@ A new source of features, such as a sentence encoder, is one more class here, wh
 """
 
 from collections.abc import Callable, Sequence
-from itertools import groupby
-from typing import Any, Literal, NamedTuple, Protocol, cast
+from itertools import chain, groupby
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from streamclf.examples import Features, Item
+from streamclf.examples import Item
 from streamclf.features.bags import Bags, vstack
 from streamclf.features.binning import binned_bags
 from streamclf.features.records import record_bags
-from streamclf.features.text import spelled, tokenize
+from streamclf.features.spelling import spelled
+from streamclf.features.text import tokenize
 from streamclf.features.tfidf import EQUAL_WEIGHTS, sublinear_tf, to_unit_length
 from streamclf.kernels.strings import Strings
 
@@ -32,8 +33,8 @@ class FeatureExtractor(Protocol):
     def transform(self, items: Sequence[Item]) -> Bags:
         """Return a new bag for each of one or more valid items."""
 
-    def feature_names(self, item: Item) -> list[str]:
-        """Name the word or feature behind each token of the item's bag."""
+    def feature_names(self, items: Sequence[Item]) -> Strings:
+        """Name the word or feature behind each token of the items' bags."""
 
 
 class PlainFeatures(NamedTuple):
@@ -51,8 +52,8 @@ class PlainFeatures(NamedTuple):
     def transform(self, items: Sequence[Item]) -> Bags:
         return _by_type(items, self._words, lambda run: record_bags(run, self.attributes, self.numbers))
 
-    def feature_names(self, item: Item) -> list[str]:
-        return spelled(item)[1] if isinstance(item, str) else list(cast(Features, item))
+    def feature_names(self, items: Sequence[Item]) -> Strings:
+        return _names_by_type(items, False, list)
 
     def _words(self, texts: list[str]) -> Bags:
         bags = tokenize(texts)
@@ -71,12 +72,12 @@ class DetailedFeatures:
     def transform(self, items: Sequence[Item]) -> Bags:
         return _by_type(items, self._texts, self._records)
 
-    def feature_names(self, item: Item) -> list[str]:
-        if isinstance(item, str):
-            return spelled(item, detail=True)[1]
-        record = cast(Features, item)
-        names = [f"{name}={value}" if isinstance(value, str) else name for name, value in record.items()]
-        return [names[source] for source in binned_bags([record])[1].tolist()]
+    def feature_names(self, items: Sequence[Item]) -> Strings:
+        return _names_by_type(items, True, self._field_names)
+
+    def _field_names(self, item: Any) -> list[str]:
+        names = [f"{name}={value}" if isinstance(value, str) else name for name, value in item.items()]
+        return [names[source] for source in binned_bags([item])[1].tolist()]
 
     def _texts(self, texts: list[str]) -> Bags:
         to_unit_length(bags := tokenize(texts, detail=True), WEIGHTS_BY_KIND, True)
@@ -93,3 +94,13 @@ def _by_type(items: Sequence[Item], of_texts: Callable[..., Bags], of_records: C
     runs = groupby(items, type)
     parts = [(of_texts if issubclass(kind, str) else of_records)(list(run)) for kind, run in runs]
     return parts[0] if len(parts) == 1 else vstack(parts)
+
+
+def _names_by_type(items: Sequence[Any], detail: bool, of_other: Callable[[Any], list[str]]) -> Strings:
+    if isinstance(items, Strings):
+        return spelled(items, detail=detail)[1]
+    names: list[str] = []
+    for kind, run in groupby(items, type):
+        own = list(run)
+        names += spelled(own, detail=detail)[1] if issubclass(kind, str) else chain(*map(of_other, own))
+    return Strings.of(names)

@@ -16,7 +16,8 @@ from streamclf.examples import TextWithMetadata
 from streamclf.features.bags import ATTRIBUTE, FRAGMENT, KIND_BITS, NUMBER, PAIR, WORD, Bags, kinds, truncated
 from streamclf.features.extractors import WEIGHTS_BY_KIND
 from streamclf.features.records import record_bags
-from streamclf.features.text import spelled, tokenize
+from streamclf.features.spelling import spelled
+from streamclf.features.text import tokenize
 from streamclf.features.tfidf import EQUAL_WEIGHTS, UNIT, to_unit_length
 from streamclf.kernels.arrays import concatenated_ranges
 from streamclf.kernels.jit import Array
@@ -113,7 +114,7 @@ def field_names(item: TextWithMetadata, text: Bags, weights: FieldWeights) -> li
     prose = zip(entries.tolist(), prose_of(fields, entries), strict=True)
     return [
         *(shown[entry] for part in parts for entry in part.entries.tolist()),
-        *(f"{names[entry]}: {word}" for entry, value in prose for word in spelled(value, detail=True)[1]),
+        *(f"{names[entry]}: {word}" for entry, value in prose for word in spelled([value], detail=True)[1]),
     ]
 
 

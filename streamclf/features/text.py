@@ -5,7 +5,6 @@ weight in tenths, and its words. With `detail`, a token that only an aside has g
 1 + log(count) is that weight. An aside gives no WORD, so it never makes a text known or unknown.
 """
 
-import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -77,26 +76,7 @@ def tokenize(texts: Sequence[str], *, detail: bool = False) -> Bags:
     >>> tokenize(["To be or not to BE", ""]).data.tolist()
     [2.0, 2.0, 1.0, 1.0]
     """
-    return _bags(texts, detail, with_spans=False)[0]
-
-
-def spelled(text: str, *, detail: bool = False) -> tuple[Bags, list[str]]:
-    """Return one text's bag, and for each token the words that it came from."""
-    bags, spans = _bags([text], detail, with_spans=True)
-    data = normalized(text)
-    starts, ends = spans[: len(bags.indices)].T.tolist()  # a list for each span would set off the collector
-    pieces = [data[start:end].decode().lower() for start, end in zip(starts, ends, strict=True)]
-    return bags, pieces if text.isascii() else [unicodedata.normalize("NFC", piece) for piece in pieces]
-
-
-def words(text: str) -> dict[int, str]:
-    """Map each hash that `tokenize` gives to its readable word.
-
-    >>> list(words("Où est ma CARTE? 信用卡").values())
-    ['où', 'est', 'ma', 'carte', '信', '用', '信用', '卡', '用卡']
-    """
-    bags, pieces = spelled(text)
-    return dict(zip(bags.indices.tolist(), pieces, strict=True))
+    return tokenize_packed(pack_texts(texts, detail))[0]
 
 
 def pack_texts(texts: Sequence[str], detail: bool) -> Texts:
@@ -119,10 +99,10 @@ def buffers_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = Fal
     return TokenBuffers(bags, spans, np.empty(4 * density * (longest + 1) + _SPARSE_TABLE, uint32))
 
 
-def _bags(texts: Sequence[str], detail: bool, with_spans: bool) -> tuple[Bags, Array]:
-    given = pack_texts(texts, detail)
-    buffers = buffers_for(given, len(texts), len(given.utf8), with_spans=with_spans)
-    tokenize_into(given, buffers)
+def tokenize_packed(texts: Texts, *, with_spans: bool = False) -> tuple[Bags, Array]:
+    """Return the bags and, if asked, the `spans` of `TokenBuffers`."""
+    buffers = buffers_for(texts, len(texts.lengths), len(texts.utf8), with_spans=with_spans)
+    tokenize_into(texts, buffers)
     hashes, counts, indptr = buffers.bags
     total = indptr.item(-1)
     return Bags(hashes[:total], counts[:total], indptr), buffers.spans

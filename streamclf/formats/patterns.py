@@ -13,15 +13,15 @@ import re2
 from numpy.typing import NDArray
 
 from streamclf.errors import StreamclfError
-from streamclf.kernels.jit import Array, brief_kernel
-from streamclf.kernels.packed import PADDING, Packed, copy, put
-from streamclf.kernels.strings import FEW_ROWS, Strings, joined_rows
+from streamclf.kernels.jit import Array
+from streamclf.kernels.packed import Packed
+from streamclf.kernels.strings import FEW_ROWS, Strings, concatenated, gather, joined_rows, pack_bytes
 from streamclf.settings.routing import pattern_options
 
 # No pattern matches 0xFF, which is not UTF-8, so no match spans two texts. In multi-line mode, the
 # newlines let ^ and $ match at each text's ends.
 _BREAK = 0xFF
-_SEPARATOR = (10, _BREAK, 10)
+_SEPARATOR = bytes([10, _BREAK, 10])
 # With any of these, the joined search could miss a match: \A, \z, any byte, an open quote, or (?-m).
 _NEEDS_ITS_OWN_TEXT = re.compile(r"\\[AzCQ]|\(\?[a-zA-Z]*-[a-zA-Z]*m")
 # If the search finds something in more than this share of the texts, it costs more than it saves.
@@ -71,19 +71,10 @@ class PatternSet:
 
 def _candidates(search: Any, texts: Packed) -> Array:
     """Return the rows in which the search finds something. No row that matches a pattern is left out."""
-    starts = texts.bounds + len(_SEPARATOR) * np.arange(len(texts.bounds))
-    joined = np.empty(starts[-1] + len(PADDING), np.uint8)
-    _join(texts, joined)
+    picks = np.zeros((len(texts.bounds) - 1, 2), np.int64)
+    picks[:, 0] = np.arange(1, len(texts.bounds))
+    joined, starts = gather(concatenated([pack_bytes([_SEPARATOR]), texts]), picks)
     ends = [match.end() for match in search.finditer(joined.data[: starts[-1] - len(_SEPARATOR)])]
     # A match belongs to the text between the breaks on either side of it.
     breaks = starts[1:] - len(_SEPARATOR) + _SEPARATOR.index(_BREAK)
     return np.unique(breaks.searchsorted(ends))
-
-
-@brief_kernel
-def _join(texts: Packed, joined: Array) -> None:
-    at = 0
-    for row in range(len(texts.bounds) - 1):
-        at = copy(texts.utf8, texts.bounds[row], texts.bounds[row + 1], joined, at)
-        for code in _SEPARATOR:
-            at = put(joined, at, code)

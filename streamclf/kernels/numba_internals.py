@@ -1,7 +1,7 @@
 """Everything that rests on the internals of numba and llvmlite. pyproject.toml pins both from above.
 
 Each part can be deleted when numba offers it in its public API:
-- The vector type and the byte operations can go when numba has explicit SIMD.
+- The vector type, the byte operations and `prefetch` can go when numba has explicit SIMD.
 - The options `_nrt` and `no_cpython_wrapper` can go when numba prunes reference counts and wrappers itself.
 - The fingerprint can go when numba's cache notices a change to a callee in another file.
 """
@@ -145,6 +145,21 @@ def _plus(first: Any, second: Any) -> Any:
 @overload(operator.mul, strict=False)  # type: ignore[untyped-decorator]
 def _times(first: Any, second: Any) -> Any:
     return (lambda first, second: _multiply(first, second)) if first == second == _FLOATS else None
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Begin to load the cache line of array.flat[at]. It is only a hint, so that place need not exist."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> None:
+        data = context.make_array(array)(context, builder, values[0]).data
+        address = builder.bitcast(builder.gep(data, [values[1]]), cgutils.voidptr_t)
+        # These say: to be read, into the nearest cache, as data.
+        arguments = [address, _INDEX(0), _INDEX(3), _INDEX(1)]
+        signature = ir.FunctionType(ir.VoidType(), [argument.type for argument in arguments])
+        builder.call(cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0"), arguments)
+
+    return types.void(array, types.int64), generate
 
 
 # A mask has a bit for each of this many bytes.

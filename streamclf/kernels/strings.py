@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, TypeVar, overload
 
 import msgspec
@@ -55,8 +56,11 @@ class Strings(Sequence[str]):
 
     def tolist(self) -> list[str]:
         """Return the texts, in a list that the caller must not change."""
-        if self._list is None:
+        if self._list is None and len(self) > FEW_ROWS:
             self._list = _objects(self.packed, _every(len(self)), _TEXT)
+        elif self._list is None:
+            data, bounds = self.packed.utf8.data, self.packed.bounds.tolist()
+            self._list = [str(data[start:end], "utf-8") for start, end in pairwise(bounds)]
         return self._list
 
     def tobytes(self) -> list[bytes]:

@@ -5,7 +5,7 @@ and opens a body only when a label asks for it.
 """
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from enum import IntEnum
 from functools import partial
 from typing import NamedTuple, TypeVar
@@ -68,9 +68,12 @@ class ClassifiedMessages(msgspec.Struct, array_like=True, omit_defaults=True, gc
     # Each message's rule, or None. It is left out if no rule answered any.
     rules: Sequence[str | None] = []
 
-    def prediction(self, row: int) -> Published:
-        rule = self.rules[row] if self.rules else None
-        return Published(self.published[row], self.model_offset, self.ids[row] in self.audited, rule)
+    def predictions(self, rows: Collection[int]) -> dict[int, Published]:
+        audited, found = set(self.audited if rows else ()), {}
+        for row in rows:
+            rule = self.rules[row] if self.rules else None
+            found[row] = Published(self.published[row], self.model_offset, self.ids[row] in audited, rule)
+        return found
 
     def keep(self, kept: Sequence[bool] | NDArray[np.bool_]) -> None:
         """Drop the messages that are not marked."""
@@ -79,7 +82,7 @@ class ClassifiedMessages(msgspec.Struct, array_like=True, omit_defaults=True, gc
         self.published, self.rules = taken(self.published, rows), self.rules and taken(self.rules, rows)
 
     def message(self, row: int, position: tuple[TopicPartition, int], time: int) -> JoinedMessage:
-        item, published = self.items[row], self.prediction(row)
+        item, published = self.items[row], self.predictions([row])[row]
         return JoinedMessage(item, text_digest(item), published, position, time, metadata_digest(item))
 
 

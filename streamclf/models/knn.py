@@ -97,7 +97,7 @@ class NearestNeighbours(Model):
         for slot in store.slots[found.slots[np.isfinite(found.distances)]]:
             if slot[CLASS] == winner:
                 voters.update(store.rows[slot[FIRST] : slot[FIRST] + slot[LENGTH]].tolist())
-        names, idfs = self.extractor.feature_names(item), idfs_of(store, rows).tolist()
+        names, idfs = self.extractor.feature_names([item]), idfs_of(store, rows).tolist()
         return {name: voters[row] * idf for name, row, idf in zip(names, rows.tolist(), idfs, strict=True)}
 
     def state(self) -> dict[str, Array]:

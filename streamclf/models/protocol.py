@@ -142,5 +142,12 @@ class Model(ABC):
         """Say how much each word or feature of the item speaks for a class, if the model can."""
         return {}
 
+    def deciding_words(self, items: Sequence[Item], winners: list[int], most: int) -> list[list[str]]:
+        """Return for each item the words or features that speak most for its class."""
+        return [
+            [word for word in sorted(each, key=each.__getitem__, reverse=True)[:most] if each[word] > 0]
+            for each in map(self.evidence, items, winners)
+        ]
+
     def rules(self, class_names: Sequence[str]) -> list[str]:
         raise BadInput(f"the {self.settings.name} model has no rules; the tree model has")

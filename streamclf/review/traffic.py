@@ -54,10 +54,9 @@ def messages_in(
         rows = list(compress(count(), (wanted is None or hashed in wanted for hashed in hashes)))
         if rows:
             body, position, messages = block.messages(), (record.partition, record.offset), []
-            for row in rows:
+            for row, published in body.predictions(rows).items():
                 id_, item = body.ids[row], body.items[row]
                 kept = (item, True) if chars is None else cut(item, chars)
-                published = body.prediction(row)
                 messages.append(
                     RecentMessage(
                         id_, hashes[row], text_digest(item), *kept, position, published, record.timestamp

@@ -62,7 +62,7 @@ class PredictionPublisher:
     def _send(self, batch: Batch, messages: Messages, scored: VersionedPredictions) -> None:
         values, block, hashes, audited = answer(messages, scored, self._encoder, self._settings.output)
         forward = self.forwarder.forwarding(batch, messages.rows, scored)
-        published = {row: block.prediction(row) for row in messages.labels}
+        published = block.predictions(messages.labels)
         # The join log goes first, so that it holds a message by the time that anyone can label it.
         self._keep_for_labels(block, hashes, [*audited, *messages.labels])
         keys, headers = batch.keys, forwarded_headers(batch.headers(), self._settings)

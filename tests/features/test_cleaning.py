@@ -11,9 +11,9 @@ from benchmarks.mail_generator import CLIENTS, LANGUAGES, Mailer
 from streamclf.features.cleaning import markup
 from streamclf.features.cleaning.cleaner import Cleaner
 from streamclf.features.cleaning.markup import opening, without_markup
-from streamclf.features.cleaning.packed import unpack
 from streamclf.features.cleaning.triage import needs_cleaning, to_clean
 from streamclf.features.text import ASIDE
+from streamclf.kernels.strings import Strings
 
 CLEANER = Cleaner(10**7, asides=True)
 MESSAGE, EARLIER = "my card has not come", "why this fee"
@@ -48,7 +48,7 @@ def test_html_is_read_as_it_is_shown(source, shown):
 
 def test_html_has_the_words_that_the_parser_alone_finds():
     mails = [mail for mail in Mailer(0).mailed([f"a < b & 'c' {MESSAGE}"] * 200) if mail.startswith("<")]
-    for mail, text in zip(mails, unpack(without_markup(mails)), strict=True):
+    for mail, text in zip(mails, Strings(without_markup(mails)), strict=True):
         assert text.split() == LexborHTMLParser(mail).body.text(separator=" ").split()
 
 

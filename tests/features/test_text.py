@@ -21,7 +21,8 @@ from streamclf.features.characters import (
     SPACE,
     UNSPACED,
 )
-from streamclf.features.text import ASIDE, HEAD_WORDS, spelled, tokenize, words
+from streamclf.features.spelling import spelled, words
+from streamclf.features.text import ASIDE, HEAD_WORDS, tokenize
 
 EARLY_WORDS = 24
 UNSTROKED = str.maketrans("łđøħ", "ldoh")
@@ -120,7 +121,7 @@ def test_many_distinct_words_after_a_short_text():
 
 @given(strategies.one_of(mixed, long), strategies.booleans())
 def test_spelling_out_gives_the_same_tokens(text, detail):
-    bags, sources = spelled(text, detail=detail)
+    bags, sources = spelled([text], detail=detail)
     assert bags.indices.tolist() == tokenize([text], detail=detail).indices.tolist()
     assert len(sources) == len(bags.indices)
 

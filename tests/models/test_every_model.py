@@ -60,6 +60,16 @@ def test_probabilities_sum_to_one_and_answers_are_strict_json(case):
 
 
 @every
+def test_a_batch_is_explained_as_each_item_is_alone(case):
+    classifier = case.trained()
+    result = classifier.predict(case.unseen, explain=True)
+    assert any(result.words)
+    for item, guess, words in zip(case.unseen, result.guesses, result.words, strict=True):
+        weights = classifier.evidence(item, guess)
+        assert [weights[word] for word in words] == sorted((w for w in weights.values() if w > 0))[::-1][:5]
+
+
+@every
 def test_abstains_with_no_class_or_one(case):
     classifier, (items, _) = case.new(), case.examples(20)
     result = classifier.predict(items[:1], top_k=2, explain=True)

@@ -27,7 +27,6 @@ from streamclf.features.cleaning.bypass import (
     takes,
 )
 from streamclf.features.cleaning.compose import compose, output_for
-from streamclf.features.cleaning.packed import unpack
 from streamclf.features.cleaning.relevance import Relevance, initial_relevance, learn_weights
 from streamclf.features.cleaning.sentences import Sentences, sentences_of
 from streamclf.features.cleaning.triage import to_clean
@@ -90,11 +89,11 @@ class Cleaner:
             rows = list(compress(rows, still_to_clean(self._bypass, _texts(items, rows)).tolist()))
         if not rows:
             return items
-        work = self._work(items, rows)
+        work = self._work(_texts(items, rows))
         _clean(self._counts, self._relevance, work)
         if isinstance(items, Strings):
             return items.replaced(rows, Strings(work.out))
-        return _replaced(items, zip(rows, unpack(work.out), strict=True))
+        return _replaced(items, zip(rows, Strings(work.out), strict=True))
 
     def clean_and_learn(
         self, items: list[Any], classes: Array, slots: Array, corrections: Array
@@ -105,10 +104,11 @@ class Cleaner:
         if not (rows := to_clean(items)):
             _count_plain(self._counts, classes, slots, corrections)
             return items
-        work, labels = self._work(items, rows), _Labels(classes, slots, corrections)
-        texts = _Texts(np.array(rows), kinds_of(_texts(items, rows)), np.empty(len(rows), bool))
+        picked = Strings.of(_texts(items, rows))
+        work, labels = self._work(picked), _Labels(classes, slots, corrections)
+        texts = _Texts(np.array(rows), kinds_of(picked), np.empty(len(rows), bool))
         _clean_and_learn(self._counts, self._relevance, self._bypass, work, texts, labels)
-        return _replaced(items, compress(zip(rows, unpack(work.out), strict=True), texts.cleaned))
+        return _replaced(items, compress(zip(rows, Strings(work.out), strict=True), texts.cleaned))
 
     def unlearn(self, slots: Array) -> None:
         boilerplate.subtract_examples(self._counts, slots)
@@ -128,8 +128,8 @@ class Cleaner:
         self._relevance = unflatten(self._relevance, state, "relevance")
         self._bypass = np.array(state["bypass"])
 
-    def _work(self, items: Sequence[Any], rows: list[int]) -> _Work:
-        sentences = sentences_of(_texts(items, rows))
+    def _work(self, texts: Sequence[str]) -> _Work:
+        sentences = sentences_of(texts)
         repeats, values = np.empty(sentences.indptr[-1], np.int32), np.empty(MOST_VALUES, np.uint64)
         return _Work(sentences, repeats, values, self._asides, output_for(sentences))
 

@@ -4,7 +4,6 @@ import numpy as np
 
 from streamclf.features.cleaning.courtesies import find_courtesies
 from streamclf.features.cleaning.lines import BODY, FORWARD, FRAME, ID, INDENTED, LINK, N_ZONES, REPLY
-from streamclf.features.cleaning.packed import unpack
 from streamclf.features.cleaning.sentences import (
     EMOTICON,
     END,
@@ -23,6 +22,7 @@ from streamclf.features.cleaning.sentences import (
 from streamclf.features.text import ASIDE
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
 from streamclf.kernels.packed import Packed, byte, copy, empty_packed, put
+from streamclf.kernels.strings import Strings
 
 # A zone of this weight or more is read where it stands, like the body.
 IN_PLACE = 0.5
@@ -47,7 +47,7 @@ def output_for(sentences: Sentences) -> Packed:
 def composed(sentences: Sentences, repeats: Array, weights: Array, asides: bool) -> list[str]:
     """Return what `compose` writes of every text."""
     _compose_all(sentences, repeats, weights, asides, out := output_for(sentences))
-    return unpack(out)
+    return Strings(out).tolist()
 
 
 @lean_kernel

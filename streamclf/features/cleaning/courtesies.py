@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from streamclf.features.cleaning.letters import is_capital, is_letter
 from streamclf.features.cleaning.lines import BODY, FRAME
 from streamclf.features.cleaning.names import name_words
-from streamclf.features.cleaning.packed import is_capital, is_letter
 from streamclf.features.cleaning.sentences import (
     END,
     ENDS_LINE,

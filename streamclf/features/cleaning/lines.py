@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import uint64
 
+from streamclf.features.cleaning.letters import is_letter
 from streamclf.features.cleaning.markers import (
     ABOVE_QUOTE,
     FORWARD_SUBJECT,
@@ -20,7 +21,6 @@ from streamclf.features.cleaning.markers import (
     verdicts_on,
 )
 from streamclf.features.cleaning.markup import BLOCKQUOTE
-from streamclf.features.cleaning.packed import is_letter
 from streamclf.kernels.jit import Array, brief_kernel, inlined, integer, lean_kernel, subroutine
 from streamclf.kernels.numba_internals import MASK_BYTES, byte_mask, lowest_bit
 from streamclf.kernels.packed import PADDING, Packed, byte, copy, find, is_digit, mask_of, put

@@ -10,10 +10,12 @@ import numpy as np
 from numpy import uint64
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from streamclf.features.cleaning.packed import encoded, is_letter, pack, unpack
+from streamclf.features.cleaning.letters import is_letter
+from streamclf.features.text import ASIDE
 from streamclf.kernels.jit import Array, brief_kernel, inlined, integer, lean_kernel, subroutine
 from streamclf.kernels.numba_internals import byte_mask, lowest_bit
 from streamclf.kernels.packed import Packed, byte, copy, empty_packed, find, is_digit, mask_of, put
+from streamclf.kernels.strings import Strings, pack_bytes
 
 # A line of a blockquote starts with this, once for each level. Past a few levels, depth makes no difference.
 BLOCKQUOTE, _DEEPEST = 0x1F, 3
@@ -64,11 +66,10 @@ def is_html(text: bytes) -> bool:
 def without_markup(texts: Sequence[str]) -> Packed:
     """Return the texts with any HTML rendered and any character references decoded.
 
-    >>> from streamclf.features.cleaning.packed import unpack
-    >>> unpack(without_markup(["<div>My <b>c</b>ard<br>is late</div>", "a < b &amp; c"]))
+    >>> Strings(without_markup(["<div>My <b>c</b>ard<br>is late</div>", "a < b &amp; c"])).tolist()
     ['\\nMy card\\nis late\\n', 'a < b & c']
     """
-    packed, signs = pack(plain := encoded(texts)), np.empty(len(texts), np.uint8)
+    packed, signs = _pack(plain := Strings.of(texts).tobytes()), np.empty(len(texts), np.uint8)
     if not _screen(packed, signs):
         return packed
     documents, rows = [], signs.nonzero()[0]
@@ -80,9 +81,15 @@ def without_markup(texts: Sequence[str]) -> Packed:
     if documents:
         flat = empty_packed(len(documents), (1 + _DEEPEST) * len(packed.utf8) + 3 * len(documents))
         _flatten(packed, np.array(documents), flat)
-        for i, text in zip(documents, encoded(_parsed(flat.utf8, flat.bounds)), strict=True):
+        for i, text in zip(documents, Strings.of(_parsed(*flat)).tobytes(), strict=True):
             plain[i] = text
-    return pack(plain)
+    return _pack(plain)
+
+
+def _pack(texts: list[bytes]) -> Packed:
+    """The mark of an aside becomes a space, so that no text can have one of its own."""
+    mark = bytes([ASIDE])
+    return pack_bytes([text.replace(mark, b" ") for text in texts])
 
 
 @lru_cache(maxsize=1024)
@@ -103,8 +110,8 @@ def _parsed(utf8: Array, bounds: Array) -> list[str]:
 
 def opening(text: str, chars: int) -> str:
     """Cut a text to a length. Markup does not count, since a mail's styles alone can be longer."""
-    if len(text) > chars and "<" in text and is_html(*encoded([text])):
-        text = unpack(without_markup([text]))[0].lstrip("\n ")
+    if len(text) > chars and "<" in text and is_html(*Strings.of([text]).tobytes()):
+        text = Strings(without_markup([text]))[0].lstrip("\n ")
     return text[:chars]
 
 

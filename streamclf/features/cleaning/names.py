@@ -6,7 +6,7 @@ import numpy as np
 from numpy import uint64
 from xxhash import xxh3_64_intdigest
 
-from streamclf.features.cleaning.packed import is_capital, is_letter
+from streamclf.features.cleaning.letters import is_capital, is_letter
 from streamclf.kernels.jit import Array, inlined, subroutine
 from streamclf.kernels.numba_internals import MASK_BYTES, byte_mask, lowest_bit
 from streamclf.kernels.packed import byte, find, mask_of

@@ -11,8 +11,8 @@ import numpy as np
 from numpy import uint64
 
 from streamclf.features.cleaning.compose import PRIOR_WEIGHTS
+from streamclf.features.cleaning.letters import is_letter
 from streamclf.features.cleaning.lines import BODY, FORWARD, FRAME, ID, LINK, N_ZONES
-from streamclf.features.cleaning.packed import is_letter
 from streamclf.features.cleaning.sentences import (
     END,
     FIRST_INSERT,

@@ -7,10 +7,10 @@ import numpy as np
 from numpy import int32, uint64
 
 from streamclf.features.cleaning import lines as line_table
+from streamclf.features.cleaning.letters import is_letter
 from streamclf.features.cleaning.lines import ID, INDENTED, LINK, REPLY, Lines, is_wrapped, zoned_lines
 from streamclf.features.cleaning.markup import without_markup
 from streamclf.features.cleaning.names import WORD_THIRDS, letters, name_words, names_in
-from streamclf.features.cleaning.packed import is_letter
 from streamclf.kernels.arithmetic import MULTIPLIER, mix64
 from streamclf.kernels.jit import Array, brief_kernel, inlined, integer, lean_kernel, subroutine
 from streamclf.kernels.numba_internals import MASK_BYTES, byte_mask, lowest_bit

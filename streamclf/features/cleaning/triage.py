@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from streamclf.examples import TextWithMetadata
-from streamclf.features.cleaning.packed import letter_mask
+from streamclf.features.cleaning.letters import letter_mask
 from streamclf.kernels.jit import Array, brief_kernel, inlined
 from streamclf.kernels.numba_internals import MASK_BYTES, byte_mask, lowest_bit
 from streamclf.kernels.packed import Packed, mask_of

@@ -3,8 +3,8 @@
 from numpy import uint64
 
 from streamclf.features.cleaning.boilerplate import SentenceCounts, tells_the_class
+from streamclf.features.cleaning.letters import is_capital, is_letter
 from streamclf.features.cleaning.lines import FRAME
-from streamclf.features.cleaning.packed import is_capital, is_letter
 from streamclf.features.cleaning.sentences import END, FLAGS, HAS_VALUES, START, WORDS, ZONE, Sentences
 from streamclf.kernels.arithmetic import MULTIPLIER, mix64
 from streamclf.kernels.jit import Array, integer, subroutine

@@ -29,6 +29,7 @@ from streamclf.features.text import tokenize
 from streamclf.kernels.arithmetic import logs
 from streamclf.kernels.arrays import flatten, unflatten
 from streamclf.kernels.jit import Array
+from streamclf.kernels.strings import Strings
 from streamclf.models.auto.exclusions import Exclusions, discount, exclusions_of
 from streamclf.models.protocol import TrainBatch
 
@@ -89,17 +90,17 @@ class SelectedFeatures(DetailedFeatures):
         return self._sample.exclusions
 
     def transform(self, items: Sequence[Item]) -> Bags:
-        if TextWithMetadata not in set(map(type, items)):
+        if isinstance(items, Strings) or TextWithMetadata not in set(map(type, items)):
             return super().transform(items)
         return vstack([self._bags(list(run)) for _, run in groupby(items, type)])
 
-    def feature_names(self, item: Item) -> list[str]:
+    def _field_names(self, item: Any) -> list[str]:
         if not isinstance(item, TextWithMetadata):
-            return super().feature_names(item)
+            return super()._field_names(item)
+        names = self.feature_names([item.text]).tolist()
         if not len(self._sample.slots):
-            return super().feature_names(item.text)
-        text, weights = super().transform([item.text]), self._weights(fields_of([item]))
-        return super().feature_names(item.text) + field_names(item, text, weights)
+            return names
+        return names + field_names(item, super().transform([item.text]), self._weights(fields_of([item])))
 
     def transform_and_learn(self, batch: TrainBatch) -> Bags:
         """Return each example's bag as `transform` would have just before it, and learn from it."""

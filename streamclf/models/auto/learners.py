@@ -23,7 +23,7 @@ from streamclf.kernels.simd import squared_length
 from streamclf.models.linear.cells import DENSE, Cells, span
 from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.products import list_cells, unpack
-from streamclf.models.linear.weight_cache import WeightCache
+from streamclf.models.linear.weight_cache import WeightCache, prefetch_ahead
 from streamclf.models.store import N_CLASSES, N_EXAMPLES
 
 N_LEARNERS = 6
@@ -124,7 +124,8 @@ def materialize(cells: Cells, rows: Array, parameters: MixParameters, cache: Wei
     """Mix the learners into one weight for each cell of these rows."""
     alpha, mix, scales = parameters
     shares = float32(mix[SVM]), float32(mix[BAYES]), float32(mix[COMPLEMENT])
-    for row in rows:
+    for at, row in enumerate(rows):
+        prefetch_ahead(cells, cache.weights, rows, at, len(scales))
         idf, total = cache.idfs[row], cells.totals[row]
         own = span(cells, row, len(scales))
         if cells.rows[row, DENSE]:  # the same as below, but it vectorises

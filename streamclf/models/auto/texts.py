@@ -52,7 +52,7 @@ def _predict_texts(
         to_unit_length(bags, WEIGHTS_BY_KIND, True)
         rows = all_rows[: indptr[-1]]
         find_into(counts.store.vocabulary, bags.indices, rows)
-        stale = collect_stale(cache, rows, counts.store)
+        stale = collect_stale(cache, rows, counts)
         materialize(counts.cells, cache.fresh[stale : cache.counters[0]], parameters, cache)
         part = ModelOutput(output.probabilities[first:stop], output.familiarity[first:stop])
         score(counts, cache, terms, bags, rows, part)

@@ -1,20 +1,20 @@
 """The base of the linear models: each says how to count an item, and how to turn sums into weights."""
 
 from abc import abstractmethod
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from streamclf.examples import Item
-from streamclf.features.bags import ATTRIBUTE, WORD, Bags, kinds
+from streamclf.features.bags import Bags
 from streamclf.features.vocabulary import ROWS, TOKEN_BYTES, TOKENS, distinct_rows, find
 from streamclf.kernels.arrays import concatenated_ranges, zeros
-from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.kernels.jit import Array
 from streamclf.kernels.numba_internals import SIMD_WIDTH
 from streamclf.models import store as stores
 from streamclf.models.linear import counts as counting
-from streamclf.models.linear.cells import CELL_BYTES, ROW_BYTES, Cells, make_sparse, span
+from streamclf.models.linear.cells import CELL_BYTES, ROW_BYTES, make_sparse
+from streamclf.models.linear.evidence import Evidence, add_advantages, summed_by_name
 from streamclf.models.linear.pool import FREE, USED
 from streamclf.models.linear.scoring import IMPOSSIBLE, ClassTerms, Typical, empty_output, score
 from streamclf.models.linear.weight_cache import collect_stale, empty_cache, invalidated
@@ -101,17 +101,10 @@ class LinearModel(Model):
         return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
-        """Credit each word with how far its tokens' weights in the winner are above their mean weights."""
-        bags, sources = self.extractor.transform([item]), self.extractor.feature_names(item)
-        terms, rows = self.terms(), self._materialized_rows(bags)
-        contributions = (rows > 0) * float(terms.slopes[winner] - terms.slopes.mean())
-        _add_advantages(self.counts.cells, self.cache.weights, rows, winner, len(terms.biases), contributions)
-        contributions *= bags.data * self.cache.idfs[rows] if self.tf_idf else bags.data
-        evidence: dict[str, float] = defaultdict(float)
-        for source, contribution in zip(sources, contributions.tolist(), strict=True):
-            evidence[source] += contribution
-        whole = np.isin(kinds(bags.indices), (WORD, ATTRIBUTE)).tolist()
-        return {source: evidence[source] for source, is_word in zip(sources, whole, strict=True) if is_word}
+        return self._evidence([item], [winner]).by_name()
+
+    def deciding_words(self, items: Sequence[Item], winners: list[int], most: int) -> list[list[str]]:
+        return self._evidence(items, winners).strongest(most)
 
     def state(self) -> dict[str, Array]:
         return counting.state_of(self.counts)
@@ -130,9 +123,21 @@ class LinearModel(Model):
             self._terms = ClassTerms(*by_class, self.tf_idf, self.multi_label, self.typical())
         return self._terms
 
+    def _evidence(self, items: Sequence[Item], winners: list[int]) -> Evidence:
+        """Credit each word with how far its tokens' weights in the winner are above their mean weights."""
+        bags, names = self.extractor.transform(items), self.extractor.feature_names(items)
+        terms, rows = self.terms(), self._materialized_rows(bags)
+        by_token = np.repeat(winners, np.diff(bags.indptr))
+        contributions = (rows > 0) * (terms.slopes - terms.slopes.mean()).astype(np.float64)[by_token]
+        add_advantages(
+            self.counts.cells, self.cache.weights, rows, by_token, len(terms.biases), contributions
+        )
+        contributions *= bags.data * self.cache.idfs[rows] if self.tf_idf else bags.data
+        return summed_by_name(bags, names, contributions)
+
     def _materialized_rows(self, bags: Bags) -> Array:
         rows, cache = find(self.store.vocabulary, bags.indices), self.cache
-        first = collect_stale(cache, rows, self.store)
+        first = collect_stale(cache, rows, self.counts)
         if first < cache.counters[0]:
             self.materialize(cache.fresh[first : cache.counters[0]])
         return rows
@@ -162,13 +167,3 @@ class SummarisedModel(LinearModel):
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
         self.summary = np.array(state["summary"])
-
-
-@lean_kernel
-def _add_advantages(
-    cells: Cells, weights: Array, rows: Array, winner: int, n_classes: int, sums: Array
-) -> None:
-    """Add to each row's sum how far its weight in the winner is above its mean weight."""
-    for j, row in enumerate(rows):
-        for cell in span(cells, row, n_classes):
-            sums[j] += weights[cell] * ((cells.classes[cell] == winner) - 1 / n_classes)

@@ -8,7 +8,7 @@ import numpy as np
 from streamclf.examples import Item
 from streamclf.features.bags import Bags
 from streamclf.features.extractors import PlainFeatures
-from streamclf.features.text import words
+from streamclf.features.spelling import words
 from streamclf.kernels.jit import Array, kernel
 
 NAMED_FEATURES = PlainFeatures(attributes=True)
