@@ -91,7 +91,7 @@ def _predict_piece(
 def _deciding_words(
     model: ModelState, online: OnlineModel, items: Sequence[Any], guesses: list[Any]
 ) -> list[list[str]]:
-    names = [next(iter(guess or ()), None) for guess in guesses] if model.multi_label else guesses
+    names: list[Any] = [next(iter(each or ()), None) for each in guesses] if model.multi_label else guesses
     rows = [row for row, item in enumerate(items) if item and names[row] is not None]
     winners = [model.labels.number_of(names[row]) for row in rows]
     found = online.model.deciding_words(taken(items, rows), winners, _DECIDING_WORDS) if rows else []

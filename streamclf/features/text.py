@@ -138,14 +138,12 @@ def _add_asides(
         end, at = _split(text, at + 2, role_of, integer(_ASIDE_HEAD_WORDS), hashes, spans, n)
         for j in range(n, end):
             kind = hashes[j] & uint64(KIND_BITS)
-            token = hashes[j] | uint64(STEM if kind == WORD else 0)
-            place = _place(seen, hashes[first:], token)
-            if kind != SHAPE and not seen[place]:
-                hashes[n], bags.data[n] = token, count
+            hashes[n] = hashes[j] | uint64(STEM if kind == WORD else 0)
+            if kind != SHAPE and _enter(seen, hashes[first:], uint64(n - first)) == uint64(n - first):
+                bags.data[n] = count
                 if spans is not None:
                     spans[n, 0], spans[n, 1] = spans[j, 0], spans[j, 1]
                 n += 1
-                seen[place] = n - first
     return n
 
 
@@ -312,24 +310,26 @@ def _count(hashes: Array, counts: Array, spans: Any, first: int, seen: Array) ->
         seen[place] = 0
     n = uint64(0)
     for i, token in enumerate(hashes):
-        place = _place(seen, hashes, token)
-        if seen[place]:
-            counts[uint32(seen[place] - 1)] += np.float32(1)
-        else:
-            hashes[n], counts[n] = token, 1
-            if spans is not None:
-                kept = spans[first + integer(n)]
-                kept[0], kept[1] = spans[first + i, 0], spans[first + i, 1]
-            n += uint64(1)
-            seen[place] = n
+        # The token is written as if it were new, so that no branch depends on whether it is.
+        hashes[n], counts[n] = token, 0
+        if spans is not None:
+            kept = spans[first + integer(n)]
+            kept[0], kept[1] = spans[first + i, 0], spans[first + i, 1]
+        position = _enter(seen, hashes, n)
+        counts[position] += np.float32(1)
+        n += uint64(position == n)
     return integer(n)
 
 
 @inlined
-def _place(seen: Array, hashes: Array, token: Any) -> Any:
-    """Return a token's place in the table of `_count`, or the empty place where it would go."""
+def _enter(seen: Array, hashes: Array, newest: Any) -> Any:
+    """Return the first position of the token at `newest`. If that is its own, enter it in the table."""
     mask = uint64(len(seen) - 1)
-    place = (token >> uint64(32)) & mask
-    while seen[place] and hashes[uint32(seen[place] - 1)] != token:
+    place = (hashes[newest] >> uint64(32)) & mask
+    while True:
+        # An empty place wraps round to the largest number.
+        position = min(uint64(seen[place]) - uint64(1), newest)
+        if hashes[position] == hashes[newest]:
+            seen[place] = position + uint64(1)
+            return position
         place = (place + uint64(1)) & mask
-    return place

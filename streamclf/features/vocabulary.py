@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import int32, uint64
 
-from streamclf.kernels.arrays import grown, keep_rows, release_pages
+from streamclf.kernels.arrays import grown, keep_rows, release_pages, zeros
 from streamclf.kernels.jit import Array, inlined, lean_kernel
 
 UNKNOWN = 0
@@ -60,7 +60,7 @@ def indexed(vocabulary: Vocabulary, tokens: int = 0) -> Vocabulary:
     """Replace the table by one that has room for this many new tokens."""
     release_pages(vocabulary.table)
     rows = int(vocabulary.counters[TOKENS]) + tokens + 1
-    vocabulary = vocabulary._replace(table=np.zeros(1 << (_TABLE_RATIO * rows).bit_length(), int32))
+    vocabulary = vocabulary._replace(table=zeros((1 << (_TABLE_RATIO * rows).bit_length(),), int32))
     _index(vocabulary)
     return vocabulary
 

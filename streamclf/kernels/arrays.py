@@ -13,13 +13,18 @@ from streamclf.kernels.jit import Array
 
 T = TypeVar("T")
 _CHUNK_BYTES, _LEAST_RELEASED = 8 << 20, 1 << 20
+_LINE_BYTES, _HUGE_PAGE_BYTES = 64, 2 << 20
 
 
 def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Allocate zeros that start on a cache line. A vector that straddles two lines is far slower."""
+    """Allocate zeros that start on a cache line. A vector that straddles two lines is far slower.
+
+    A large array fills whole huge pages, which NumPy then asks Linux for. That speeds up reads at random.
+    """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    raw = np.zeros(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % 64)
+    unit = _HUGE_PAGE_BYTES if size >= _HUGE_PAGE_BYTES // 2 else _LINE_BYTES
+    raw = np.zeros(size + -size % unit + unit, np.uint8)
+    return np.ndarray(shape, dtype, raw, -raw.ctypes.data % unit)
 
 
 def grown(array: Array, length: int) -> Array:

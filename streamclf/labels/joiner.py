@@ -8,27 +8,27 @@ import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.labels.blocks import ClassifiedMessages, JoinedMessage, read_block
+from streamclf.labels.fetching import BackgroundFetcher, Fetched
 from streamclf.labels.matcher import Found, Joined, LabelMatcher
 from streamclf.labels.pending import NEW, PendingLabel, Position
 from streamclf.labels.reader import JoinLogReader
 from streamclf.stage import StageContext
 from streamclf.training.records import Example
-from streamclf.transport.protocol import Fetcher, Record, TopicPartition
+from streamclf.transport.protocol import Record, TopicPartition
 
 # Inline labels and prompt feedback find their block in this cache, and fetch nothing.
 _CACHE_BYTES = 16 << 20
 _CACHE_OVERHEAD_BYTES = 400
-# Fetches go on while the loop classifies. It waits for them only as long as they are piling up.
-_WAIT_SECONDS_A_BLOCK, _LONGEST_WAIT_SECONDS = 0.00003, 0.01
 
 
 class Joiner:
     """Looks labels up in the join index, and fetches what they need. The loop's thread uses it."""
 
-    def __init__(self, context: StageContext, reader: JoinLogReader, fetcher: Fetcher) -> None:
+    def __init__(self, context: StageContext, reader: JoinLogReader, fetcher: BackgroundFetcher) -> None:
         """A joiner serves one assignment, so that it keeps no block of a topic that has been made again."""
         self._reader = reader
         self._fetcher = fetcher
+        fetcher.forget()
         self._log = context.log
         self._matcher = LabelMatcher(context, reader.pending)
         self._wanted = self._matcher.wanted
@@ -77,16 +77,11 @@ class Joiner:
         stored = record and self._log.decode(record)
         return [stored if isinstance(stored, Example) else None] * len(labels)
 
-    def _fetch(self) -> dict[Position, Record | None]:
-        found: dict[Position, Record | None] = {}
-        remote = defaultdict(list)
-        for position in self._wanted:
-            if position in self._cache:
-                found[position] = self._cache[position]
-            else:
-                remote[position[0]].append(position[1])
-        wait = min(len(self._wanted) * _WAIT_SECONDS_A_BLOCK, _LONGEST_WAIT_SECONDS)
-        return found | self._fetcher.fetch(remote, wait) if remote else found
+    def _fetch(self) -> Fetched:
+        found = self._fetcher.take()
+        found |= {position: self._cache[position] for position in self._wanted if position in self._cache}
+        self._fetcher.ask(position for position in self._wanted if position not in found)
+        return found | self._fetcher.take()
 
 
 def _find_messages(record: Record, labels: list[PendingLabel]) -> Iterator[Found]:

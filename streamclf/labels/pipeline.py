@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 
 from streamclf.labels.appender import Appender
 from streamclf.labels.fences import FenceWriter
+from streamclf.labels.fetching import BackgroundFetcher
 from streamclf.labels.index import JoinIndex
 from streamclf.labels.intake import LabelIntake
 from streamclf.labels.joiner import Joiner
@@ -55,7 +56,9 @@ class LabelPipeline:
                 )
             )
         )
-        self._fetcher = resources.enter_context(closing(transport.fetcher()))
+        self._fetcher = resources.enter_context(
+            closing(BackgroundFetcher(transport.fetcher(), context.runtime))
+        )
         self._joiner = Joiner(context, self._reader, self._fetcher)
         self._appender = Appender(log, resources.enter_context(closing(transport.writer())), context.runtime)
         self._fences = FenceWriter(intake.join_log, settings.join.grace)

@@ -43,6 +43,8 @@ class ServingPipeline:
     def __init__(self, context: StageContext, publisher: PredictionPublisher, resources: ExitStack) -> None:
         # Why messages cannot be decoded or encoded just now.
         self.fault: str | None = None
+        # Whether the last batch was large enough to be left with the second thread.
+        self.behind = False
         self._context = context
         self._publisher = publisher
         self._decoder = MessageDecoder(context.settings)
@@ -54,11 +56,6 @@ class ServingPipeline:
         self._scoring: _Scoring | None = None
         self._batch_size = _SMALLEST_BATCH
         self._seconds_to_score_one = 0.0
-
-    @property
-    def behind(self) -> bool:
-        """Whether the last batch was large enough to be left with the second thread."""
-        return self._scoring is not None
 
     def poll(self, timeout: float) -> None:
         """Wait this long at most for messages. The group's rebalances happen inside this call."""
@@ -73,7 +70,7 @@ class ServingPipeline:
             self._scoring = self.fault = None
 
     def step(self) -> bool:
-        batch, self._polled = self._polled, None
+        batch, self._polled, self.behind = self._polled, None, False
         began = self._context.runtime.clock()
         try:
             if batch is None:
@@ -104,7 +101,7 @@ class ServingPipeline:
         if len(batch.values) > self._batch_size // 2:
             scoring = _Scoring(batch, messages, self._scorer.submit(self._score, view, messages))
             self._publish_scored()
-            self._scoring = scoring
+            self._scoring, self.behind = scoring, True
         else:
             self._publish_scored()
             self._publish(batch, messages, self._score(view, messages))

@@ -45,6 +45,8 @@ class LogFollower:
     ) -> None:
         # It gets the receipts of each batch, and whether the replica has just been replaced.
         self.on_applied: Callable[[list[Receipt], bool], None] = lambda receipts, rebuilt: None
+        # Whether the last step ran out of time with records still waiting.
+        self.behind = False
         self._replica: Replica | None = None
         self._settings = settings
         self._log = log
@@ -81,10 +83,10 @@ class LogFollower:
         if not self.loaded or self.replica.state.stale:
             self._replay()
             return False
-        behind = self._follow()
+        self.behind = self._follow()
         if self._snapshot_timer.due():
             self._save()
-        return behind
+        return self.behind
 
     def close(self) -> None:
         self._reader.close()

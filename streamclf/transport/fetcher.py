@@ -1,9 +1,11 @@
 """Reads records at chosen offsets. Each partition is read upwards, and all share each round trip."""
 
+import math
 import time
 from bisect import bisect_left
 from collections.abc import Collection, Mapping
 
+from streamclf.transport.batches import record_bytes
 from streamclf.transport.protocol import Reader, Record, TopicPartition
 
 # A seek wastes the fetch in flight, so reading through this many unwanted records is no slower.
@@ -20,13 +22,17 @@ class RecordFetcher:
         self._reader = reader
         self._positions: dict[TopicPartition, int] = {}
 
-    def fetch(self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float) -> Found:
+    def fetch(
+        self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float, most_bytes: float = math.inf
+    ) -> Found:
         deadline = time.monotonic() + timeout
         remaining = {partition: sorted(set(offsets)) for partition, offsets in wanted.items() if offsets}
         found: Found = {}
+        size = 0
         self._seek_next(remaining)
-        while remaining:
-            found |= self._collect(remaining, max(deadline - time.monotonic(), 0))
+        while remaining and size < most_bytes:
+            found |= (more := self._collect(remaining, max(deadline - time.monotonic(), 0)))
+            size += sum(map(record_bytes, filter(None, more.values())))
             remaining = {partition: offsets for partition, offsets in remaining.items() if offsets}
             self._seek_next(remaining)
             if time.monotonic() >= deadline:

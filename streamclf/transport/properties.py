@@ -13,10 +13,12 @@ RANDOM_FETCH_BYTES = BATCH_BYTES + 4096
 FETCH_BYTES = 8 * 1024 * 1024
 QUEUE_BYTES = 32 * 1024 * 1024
 # A worker sends whole batches, so it need only wait for the rest of one.
-LINGER_MS = 2
+LINGER_MS = 1
 # A seek waits behind the fetch in flight.
 FETCH_WAIT_MS = 100
 RANDOM_FETCH_WAIT_MS = 10
+# Under light traffic, each small block of the join log would otherwise end a fetch.
+PRECOMPRESSED_LEAST_BYTES = BATCH_BYTES
 DELIVERY_TIMEOUT_MS = 30_000
 # These set how soon new partitions, a rebalance, and a broker that is back are noticed.
 METADATA_AGE_MS = 30_000

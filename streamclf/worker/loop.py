@@ -50,9 +50,10 @@ _COMMIT_SECONDS = {"at-least-once": 1.0, "exactly-once": 0.2}
 _COMMIT_TIMEOUT_SECONDS = 8
 # Messages wait this long at most for a trial of the dead letters topic.
 _TRIAL_SECONDS = 3
-# Under a backlog, labels are taken and learned in fewer and larger steps. Each step searches the whole
-# join index, and empties the model's cache of weights.
+# Under a backlog, labels are taken in fewer and larger steps, since each searches the whole join index.
 _LABEL_SECONDS_WHEN_BEHIND = 0.3
+# They are learned in fewer still, unless they pile up, since each step empties the model's cache of weights.
+_LEARNING_SECONDS_WHEN_BEHIND = 0.8
 
 
 class Worker:
@@ -104,6 +105,7 @@ class Worker:
         # The first commit comes at once, which stores the starting point of `input.start = latest`.
         self._commit_timer = Timer(runtime, _COMMIT_SECONDS[settings.kafka.delivery], due_at_once=True)
         self._label_timer = Timer(runtime, _LABEL_SECONDS_WHEN_BEHIND)
+        self._learning_timer = Timer(runtime, _LEARNING_SECONDS_WHEN_BEHIND)
 
     @property
     def fault(self) -> str | None:
@@ -121,11 +123,14 @@ class Worker:
         """Wait up to `timeout` for messages, then step each stage once. Say whether more work is likely."""
         self._serving.poll(timeout)
         assigned = self._follow_assignment()
-        learning = self._label_timer.due() or not self._serving.behind
+        routing = learning = True
+        if self._serving.behind:
+            routing = self._label_timer.due()
+            learning = routing and (self._learning_timer.due() or self._follower.behind)
         stages: list[tuple[Stage, bool]] = [
             (self._offsets, True),
             (self._serving, True),
-            (self._feedback, assigned and learning),
+            (self._feedback, assigned and routing),
             (self._labels, assigned),
             (self._follower, learning),
             (self._discovery, True),

@@ -37,10 +37,10 @@ def run_worker(settings: Settings, stop: threading.Event) -> None:
             sys.exit(1)
 
 
-def tune_interpreter() -> None:
-    # Batches make many short-lived containers. With a higher count, kafka-python's cycles mean pauses.
+def tune_interpreter(*, few_cycles: bool = False) -> None:
+    # Batches make many short-lived containers. With a high count, kafka-python's cycles would mean pauses.
     gc.freeze()
-    gc.set_threshold(10_000, 20, 100)
+    gc.set_threshold(50_000 if few_cycles else 10_000, 20, 100)
     # Or each hand-over to the scoring thread, and to kafka-python's, could wait 5 ms for the GIL.
     sys.setswitchinterval(0.0003)
     keep_heaps_trimmed()
@@ -55,7 +55,7 @@ def served(settings: Settings, transport: Transport) -> Iterator[tuple[Service, 
             update={"metrics": settings.metrics.model_copy(update={"port": server.port})}
         )
         service = Service(bound, transport)
-        tune_interpreter()
+        tune_interpreter(few_cycles=client_name(settings.kafka) == "librdkafka")
         with server.serving(
             service.metrics.page, {"/healthz": service.unhealthy, "/readyz": service.unready}
         ):

@@ -13,6 +13,7 @@ from streamclf.topics import routed_topics
 from streamclf.training.follower import LogFollower
 from streamclf.training.log import LogReplaced, TrainingLog
 from streamclf.training.shared_settings import with_encoder_fingerprint
+from streamclf.transport import client_name
 from streamclf.transport.faults import MissingTopic
 from streamclf.transport.protocol import Transport
 from streamclf.worker.loop import Worker
@@ -21,7 +22,8 @@ logger = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 0.02
 # A step costs as much as hundreds of messages do, so under light traffic they gather for this long.
-_LEAST_STEP_SECONDS = 0.01
+# kafka-python fetches only when it is polled, so with it a message can wait for two steps.
+_LEAST_STEP_SECONDS = {"librdkafka": 0.01, "kafka-python": 0.002}
 # This is above the longest that a commit or a rebalance may block.
 _STUCK_SECONDS = 120
 # These count the time without an assignment. A rebalance waits up to 300 s for a member that is stuck.
@@ -81,10 +83,10 @@ class Service:
     def run(self, stop: threading.Event) -> None:
         """Run until `stop` is set. After any exception, nothing more is committed."""
         try:
-            busy = False
+            busy, least = False, _LEAST_STEP_SECONDS[client_name(self.settings.kafka)]
             while not stop.is_set():
                 busy = self.step(0 if busy else _IDLE_SECONDS)
-                if (rest := self._stepped_at + _LEAST_STEP_SECONDS - self._runtime.clock()) > 0:
+                if (rest := self._stepped_at + least - self._runtime.clock()) > 0:
                     self._runtime.sleep(rest)
             self.drain()
         finally:

@@ -66,7 +66,7 @@ def test_a_batch_is_explained_as_each_item_is_alone(case):
     assert any(result.words)
     for item, guess, words in zip(case.unseen, result.guesses, result.words, strict=True):
         weights = classifier.evidence(item, guess)
-        assert [weights[word] for word in words] == sorted((w for w in weights.values() if w > 0))[::-1][:5]
+        assert [weights[word] for word in words] == sorted(w for w in weights.values() if w > 0)[::-1][:5]
 
 
 @every

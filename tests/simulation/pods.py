@@ -74,7 +74,7 @@ class _Transport(MemoryTransport):
     def fetcher(self):
         fetcher = super().fetcher()
         fetch = fetcher.fetch
-        fetcher.fetch = lambda wanted, _: fetch(wanted, 0)
+        fetcher.fetch = lambda wanted, _, *limit: fetch(wanted, 0, *limit)
         return fetcher
 
     def _consumer(self, access):

@@ -48,9 +48,10 @@ def to_clean(items: Sequence[Any]) -> list[int]:
         return [row for row, item in enumerate(items) if needs_cleaning(item)]
     verdicts = np.zeros(len(items), np.uint8)
     _screen(Strings.of(items).packed, verdicts)
-    (rows,) = verdicts.nonzero()
-    pairs = zip(rows.tolist(), verdicts[rows].tolist(), strict=True)
-    return [row for row, verdict in pairs if verdict == _CERTAIN or needs_cleaning(items[row])]
+    (suspects,) = (verdicts == _SUSPECT).nonzero()
+    verdicts[suspects] = [needs_cleaning(items[row]) for row in suspects.tolist()]
+    rows: list[int] = verdicts.nonzero()[0].tolist()
+    return rows
 
 
 @brief_kernel

@@ -96,20 +96,17 @@ class Auto(LinearModel):
         return typical_of(self.stacker, self.class_counts)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
+        line = self.stacker.calibration.line
         try:
             texts = pack_texts(cast(Sequence[str], items), detail=True)
         except TypeError:  # Some have features.
-            output = self._calibrated(super().predict_proba(items))
+            output = super().predict_proba(items)
             if not self.multi_label:
+                calibrate_rows(line, output.probabilities)
                 apply_exclusions(self.extractor.exclusions, items, output.probabilities)
             return output
         terms = self.terms()
-        return self._calibrated(predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters))
-
-    def _calibrated(self, output: ModelOutput) -> ModelOutput:
-        if not self.multi_label:
-            calibrate_rows(self.stacker.calibration.line, output.probabilities)
-        return output
+        return predict_texts(texts, self.counts, self.cache, terms, self._mix_parameters, line)
 
     def partial_fit(self, batch: TrainBatch) -> None:
         self._learn(batch, _NO_OUTPUT)

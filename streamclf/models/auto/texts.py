@@ -11,6 +11,7 @@ from streamclf.features.text import Texts, TokenBuffers, buffers_for, tokenize_i
 from streamclf.features.tfidf import to_unit_length
 from streamclf.features.vocabulary import find_into
 from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.models.auto.calibration import calibrate_rows
 from streamclf.models.auto.learners import MixParameters, materialize
 from streamclf.models.linear.counts import Counts
 from streamclf.models.linear.scoring import ClassTerms, empty_output, score
@@ -22,11 +23,17 @@ _CHUNK_TEXTS, _CHUNK_BYTES = 16, 512
 
 
 def predict_texts(
-    texts: Texts, counts: Counts, cache: WeightCache, terms: ClassTerms, parameters: MixParameters
+    texts: Texts,
+    counts: Counts,
+    cache: WeightCache,
+    terms: ClassTerms,
+    parameters: MixParameters,
+    line: Array,
 ) -> ModelOutput:
+    """`line` is the calibration, which applies unless there are several labels."""
     buffers, output = buffers_for(texts, _CHUNK_TEXTS, _CHUNK_BYTES), empty_output(len(texts.lengths), terms)
     rows = np.empty(len(buffers.bags.indices), np.int32)
-    _predict_texts(texts, buffers, rows, counts, cache, terms, parameters, output)
+    _predict_texts(texts, buffers, rows, counts, cache, terms, parameters, line, output)
     return output
 
 
@@ -39,6 +46,7 @@ def _predict_texts(
     cache: WeightCache,
     terms: ClassTerms,
     parameters: MixParameters,
+    line: Array,
     output: ModelOutput,
 ) -> None:
     first = offset = 0
@@ -56,4 +64,6 @@ def _predict_texts(
         materialize(counts.cells, cache.fresh[stale : cache.counters[0]], parameters, cache)
         part = ModelOutput(output.probabilities[first:stop], output.familiarity[first:stop])
         score(counts, cache, terms, bags, rows, part)
+        if not terms.multi_label:
+            calibrate_rows(line, part.probabilities)
         first, offset = stop, offset + size

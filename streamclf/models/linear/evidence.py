@@ -8,7 +8,7 @@ from numpy import uint64
 
 from streamclf.features.bags import ATTRIBUTE, KIND_BITS, WORD, Bags
 from streamclf.kernels.arithmetic import MULTIPLIER, mix64
-from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.kernels.jit import Array, integer, lean_kernel
 from streamclf.kernels.packed import Packed
 from streamclf.kernels.simd import total
 from streamclf.kernels.strings import Strings, taken
@@ -75,7 +75,7 @@ def _sum_by_name(
             digest = MULTIPLIER
             for code in names.utf8[names.bounds[j] : names.bounds[j + 1]]:
                 digest = (digest ^ uint64(code)) * MULTIPLIER
-            digests[j], place = digest, np.int64(mix64(digest) & uint64(size - 1))
+            digests[j], place = digest, integer(mix64(digest) & uint64(size - 1))
             while places[place] >= 0 and digests[places[place]] != digest:
                 place = (place + 1) & (size - 1)
             first = places[place] = j if places[place] < 0 else places[place]

@@ -57,7 +57,7 @@ class KafkaPythonTransport(RemoteTransport):
     def _consumer(self, access: Access) -> Consumer:
         # A consumer that fails to connect leaves its thread behind, so the brokers must answer first.
         self.describe([])
-        return KafkaPythonConsumer(self._clients, random_access=access == "random")
+        return KafkaPythonConsumer(self._clients, access)
 
     def _membership(self, group: Group, on_revoke: OnRevoke) -> GroupMembership:
         return KafkaPythonMembership(self._clients, group, on_revoke)

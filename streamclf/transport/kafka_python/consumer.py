@@ -19,6 +19,7 @@ from kafka.errors import (
 from streamclf.errors import RetriableError, StreamclfError
 from streamclf.transport import properties
 from streamclf.transport.batches import RecordBatch
+from streamclf.transport.driver import Access
 from streamclf.transport.faults import raise_if_final
 from streamclf.transport.kafka_python.config import Clients, translate_error, translated
 from streamclf.transport.kafka_python.internals import connected, refetch_batch
@@ -28,6 +29,7 @@ from streamclf.transport.protocol import Record, TopicPartition
 _IDLE_PAUSE_SECONDS = 0.02
 
 _SEQUENTIAL = {"fetch_max_wait_ms": properties.FETCH_WAIT_MS}
+_PRECOMPRESSED = _SEQUENTIAL | {"fetch_min_bytes": properties.PRECOMPRESSED_LEAST_BYTES}
 _RANDOM = {
     "fetch_max_wait_ms": properties.RANDOM_FETCH_WAIT_MS,
     "max_partition_fetch_bytes": properties.RANDOM_FETCH_BYTES,
@@ -51,18 +53,18 @@ class ConsumerRecordBatch(RecordBatch):
 class KafkaPythonConsumer:
     """A `Consumer` for one thread. The client fetches on an IO thread of its own."""
 
-    def __init__(self, clients: Clients, *, random_access: bool) -> None:
+    def __init__(self, clients: Clients, access: Access) -> None:
         self._clients = clients
         self._consumer = clients.open(
             KafkaConsumer,
             # This raises `OffsetOutOfRangeError`, where the other values would jump in silence.
             auto_offset_reset="none",
             fetch_max_bytes=properties.FETCH_BYTES,
-            **(_RANDOM if random_access else _SEQUENTIAL),
+            **{"sequential": _SEQUENTIAL, "precompressed": _PRECOMPRESSED, "random": _RANDOM}[access],
         )
         # Reading is known to have reached these offsets. The client may be further on.
         self._positions: dict[TopicPartition, int] = {}
-        self._idle_pause = 0 if random_access else _IDLE_PAUSE_SECONDS
+        self._idle_pause = 0 if access == "random" else _IDLE_PAUSE_SECONDS
         self._paused_until = 0.0
         self.out_of_range: set[TopicPartition] = set()
 

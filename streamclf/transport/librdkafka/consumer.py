@@ -26,6 +26,7 @@ _SEQUENTIAL = {
     "queued.max.messages.kbytes": 2 * properties.FETCH_BYTES // 1024,
     "fetch.queue.backoff.ms": 10,
 }
+_PRECOMPRESSED = _SEQUENTIAL | {"fetch.min.bytes": properties.PRECOMPRESSED_LEAST_BYTES}
 _RANDOM = {
     "fetch.wait.max.ms": properties.RANDOM_FETCH_WAIT_MS,
     "max.partition.fetch.bytes": properties.RANDOM_FETCH_BYTES,
@@ -123,7 +124,7 @@ class LibrdkafkaConsumer:
             "enable.partition.eof": True,
             "fetch.max.bytes": _fetch_bytes(access, brokers),
             "fetch.error.backoff.ms": 100,
-            **(_RANDOM if access == "random" else _SEQUENTIAL),
+            **{"sequential": _SEQUENTIAL, "precompressed": _PRECOMPRESSED, "random": _RANDOM}[access],
         }
         self._consumer = clients.open(Consumer, self._config, _FIXED)
         self._excess, self._short_queue = 0, False
