@@ -30,7 +30,7 @@ ENCODER = "Xenova/all-MiniLM-L6-v2"
 _MOST_GROWTH = 20
 # A shorter time is mostly noise, so growth is counted from here.
 _LEAST_SECONDS = 0.02
-_REQUEST = 1000
+_REQUEST, _FEW_LABELS = 1000, 750
 
 
 class Workload:
@@ -121,6 +121,7 @@ class Workload:
             harness.send("messages", mails)
             yield "a worker starts, and classifies mail", self._with_worker
             yield "reclassify", lambda: fleet.reclassify(began)
+        harness.start_ready(discovery__period=0)
         yield from self._served(partial(ServeProcess, self._folder, env=harness.env()), "serve: ")
 
     def _served(self, start, prefix=""):
@@ -156,8 +157,8 @@ class Workload:
 
     def _with_teacher(self, size, encoder=None):
         classifier = Classifier(encoder=encoder)
-        classifier.learn(self.texts[: size // 5], self.labels[: size // 5])
-        classifier.observe(self.texts[size // 5 : size])
+        classifier.learn(self.texts[:_FEW_LABELS], self.labels[:_FEW_LABELS])
+        classifier.observe(self.texts[-size:])
         classifier.refit()
 
     def _with_worker(self):

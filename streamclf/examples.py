@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import date, time
 from decimal import Decimal
 from functools import lru_cache
@@ -84,6 +84,12 @@ def clean_metadata(record: Mapping[Any, Any]) -> Features:
     for name, value in record.items():
         _flatten(str(name), value, flat, MAX_NESTING)
     return clean_features(flat)
+
+
+def reads_as_given(values: Iterable[str]) -> bool:
+    """Say whether `clean_metadata` keeps each of these texts as it is."""
+    distinct = set(values)
+    return all(map(str.strip, distinct)) and not any(map(_PLAIN_NUMBER.fullmatch, distinct))
 
 
 def _flatten(name: str, value: Any, flat: dict[str, Any], depth: int) -> None:

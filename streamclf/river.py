@@ -1,6 +1,5 @@
 """The classifier as a River estimator. River is optional."""
 
-import sys
 from collections.abc import Mapping
 from typing import Any
 
@@ -41,9 +40,8 @@ class StreamClassifier(base.Classifier):  # type: ignore[misc]
         return self.classifier.predict(self._items(x)).guesses[0]
 
     def predict_proba_one(self, x: Any) -> dict[Any, float]:
-        top = (self.classifier.predict(self._items(x), top_k=sys.maxsize).top or [[]])[0]
-        total = sum(share for _, share in top)
-        return {label: share / total for label, share in top}
+        shares = self.classifier.predict_proba(self._items(x))[0].astype(float)
+        return dict(zip(self.classifier.classes, (shares / shares.sum()).tolist(), strict=True))
 
     def _items(self, x: Any) -> Any:
         if not isinstance(x, Mapping):

@@ -17,9 +17,6 @@ with needs_package("streamclf.sklearn", package="scikit-learn"):
     from sklearn.utils.multiclass import check_classification_targets, unique_labels
     from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-# `predict_proba` asks for about this many probabilities at a time, since each is a Python object at first.
-_PIECE_PROBABILITIES = 200_000
-
 
 class StreamClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Takes texts, dicts, a data frame or a matrix, with one label for each. It never abstains.
@@ -85,15 +82,10 @@ class StreamClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def predict_proba(self, X: Any) -> Array:
         """Return a row for each item, and a column for each of `classes_`."""
         check_is_fitted(self)
-        items = self.classifier_.items_of(self._items(X, reset=False))
+        given = self.classifier_.predict_proba(self._items(X, reset=False))
         by_key = {_key(label): column for column, label in enumerate(self.classes_.tolist())}
-        columns = {label: by_key[_key(label)] for label in self.classifier_.classes}
-        probabilities = np.zeros((len(items), len(self.classes_)))
-        step = _PIECE_PROBABILITIES // len(columns)
-        for start in range(0, len(items), step):
-            tops = self.classifier_.predict(items[start : start + step], top_k=len(columns)).top or []
-            for row, top in zip(probabilities[start:], tops, strict=False):
-                row[[columns[label] for label, _ in top]] = [share for _, share in top]
+        probabilities = np.zeros((len(given), len(self.classes_)))
+        probabilities[:, [by_key[_key(label)] for label in self.classifier_.classes]] = given
         probabilities /= probabilities.sum(axis=1, keepdims=True)
         return probabilities
 

@@ -111,7 +111,8 @@ def sizes_of(items: Sequence[Any]) -> list[int]:
 def _size_of(item: Any) -> int:
     if not isinstance(item, TextWithMetadata):
         return FEATURE_SIZE * len(item or ())
-    prose = sum(len(value) for value in item.features.values() if isinstance(value, str))
+    texts: Any = filter(str.__instancecheck__, item.features.values())
+    prose = sum(map(len, texts))
     # A unit of size stands for up to three tokens.
     crosses = min(len(item.features), MOST_CROSSED) * min(len(item.text), CROSSED_TOKENS // 3)
     return len(item.text) + prose + crosses + FEATURE_SIZE * len(item.features)

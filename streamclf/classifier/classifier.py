@@ -14,6 +14,7 @@ from streamclf.classifier.originals import Originals
 from streamclf.classifier.predictions import Predictions
 from streamclf.classifier.teacher.local import LocalTeacher
 from streamclf.classifier.teacher.output import TeacherOutput
+from streamclf.classifier.teacher.student import Student
 from streamclf.classifier.validation import keys_of
 from streamclf.errors import BadInput
 from streamclf.examples import Item, TextWithMetadata
@@ -197,22 +198,21 @@ class Classifier:
         explain: bool = False,
     ) -> Predictions:
         """Classify each item. One that the model cannot read is an abstention, not an error."""
-        model, teacher = self._model, self._teacher
-        given = predicting.read_items(model, items, features)
+        given = predicting.read_items(self._model, items, features)
         with self._lock:
-            if teacher and teacher.wanted and (teacher.outdated or teacher.has_grown(_NEW_SHARE)):
-                teacher.fit()
-            return predicting.predict(model, given, model.student, top_k, explain)
+            return predicting.predict(self._model, given, self._fitted_student(), top_k, explain)
+
+    def predict_proba(self, items: Iterable[Item], *, features: Iterable[Any] | None = None) -> Array:
+        """Return the probabilities, with a row for each item and a column for each of `classes`, in order."""
+        given = predicting.read_items(self._model, items, features)
+        with self._lock:
+            return predicting.probabilities(self._model, given, self._fitted_student())
 
     def predict_without_teacher(self, items: Iterable[Item], *, top_k: int = 0) -> Predictions:
         """Classify by the labelled examples alone, which shows what they do not cover. No encoder runs."""
         given = predicting.read_items(self._model, items, None)
         with self._lock:
             return predicting.predict(self._model, given, None, top_k)
-
-    def items_of(self, values: Iterable[Any]) -> list[Any]:
-        """Return the items that `predict` reads from a list, an array, a series or a data frame."""
-        return self._model.frames.read(values)[0]
 
     def evidence(self, item: Item, label: Any) -> dict[str, float]:
         """Return how much each word or feature of an item speaks for a class, or if negative against it."""
@@ -320,6 +320,12 @@ class Classifier:
 
     def _options(self) -> dict[str, Any]:
         return options_of(self._model.settings, self._model.limits)
+
+    def _fitted_student(self) -> Student | None:
+        teacher = self._teacher
+        if teacher and teacher.wanted and (teacher.outdated or teacher.has_grown(_NEW_SHARE)):
+            teacher.fit()
+        return self._model.student
 
     def _own_teacher(self) -> LocalTeacher:
         if self._teacher is None or not self._model.has_every_text:

@@ -54,6 +54,14 @@ def predict(
     return predictions.joined([_predict_piece(model, piece, student, top_k, explain) for piece in parts])
 
 
+def probabilities(model: ModelState, items: Sequence[Any], student: Student | None) -> Array:
+    """Return a row for each item, and a column for each class that has examples."""
+    present, parts = np.flatnonzero(model.retention.class_counts), []
+    for piece in pieces(items, len(model.labels.names)):
+        parts.append(_scored(model, piece, student)[1].probabilities[:, present])
+    return np.concatenate(parts)
+
+
 def answers(
     model: ModelState,
     output: ModelOutput,
@@ -78,14 +86,23 @@ def answers(
 def _predict_piece(
     model: ModelState, items: Sequence[Any], student: Student | None, top_k: int, explain: bool
 ) -> Predictions:
+    items, _, result = _scored(model, items, student, top_k)
+    if explain:
+        online = student.model if student else model.online
+        result.words = _deciding_words(model, online, items, result.guesses)
+    return result
+
+
+def _scored(
+    model: ModelState, items: Sequence[Any], student: Student | None, top_k: int = 0
+) -> tuple[Sequence[Any], ModelOutput, Predictions]:
+    """Return the cleaned items, the probabilities that the answers rest on, and the answers."""
     online, retention = student.model if student else model.online, model.retention
     items = online.cleaner.clean(items)
     output = student.predict_proba(items, model.encode) if student else online.predict_proba(items)
     unverified = retention.unverified[None] if retention.guesses else None
     result = answers(model, output, [retention.present], [model.least_confidence(student)], unverified, top_k)
-    if explain:
-        result.words = _deciding_words(model, online, items, result.guesses)
-    return result
+    return items, output, result
 
 
 def _deciding_words(

@@ -191,9 +191,12 @@ def top_classes(
 ) -> list[list[tuple[str, float]]]:
     """Return each row's top k among the classes that have examples."""
     candidates = np.flatnonzero(class_counts[: probabilities.shape[1]])
-    ranked = candidates[np.argsort(-probabilities[:, candidates], axis=1, kind="stable")[:, :k]]
-    shares = np.take_along_axis(probabilities, ranked, axis=1)
-    return [list(zip(*row, strict=True)) for row in zip(names[ranked].tolist(), shares.tolist(), strict=True)]
+    # A probability's bits sort as it does. With its column below them, the fastest sort is a stable one.
+    bits = np.ascontiguousarray(probabilities[:, candidates], np.float32).view(np.int32)
+    ranked = np.sort((-bits.astype(np.int64) << 32) + candidates, axis=1)[:, :k] & 0xFFFFFFFF
+    shares, width = np.take_along_axis(probabilities, ranked, axis=1), ranked.shape[1]
+    pairs = list(zip(names[ranked.ravel()].tolist(), shares.ravel().tolist(), strict=True))
+    return [pairs[row * width : (row + 1) * width] for row in range(len(ranked))]
 
 
 @lean_kernel

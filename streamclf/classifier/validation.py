@@ -25,6 +25,7 @@ from streamclf.examples import (
     clean_name,
     item_of,
     names_of,
+    reads_as_given,
 )
 from streamclf.limits import MAX_FEATURES, MAX_NUMBER, MAX_TEXT_BYTES
 from streamclf.models import CATEGORICAL, MODELS, NUMERIC, TEXT
@@ -124,6 +125,12 @@ class InputValidator:
         types = set(map(type, items))
         if types == {str}:
             return TEXT in self.entry.takes and max(map(len, items)) <= MAX_TEXT_BYTES
+        if types == {TextWithMetadata} and self.entry.metadata:
+            texts, records = [item.text for item in items], [item.features for item in items]
+            if not (self.plain(texts) and all(texts) and self.plain(records) and all(records)):
+                return False
+            cells = chain.from_iterable(map(dict.values, records))
+            return reads_as_given(filter(str.__instancecheck__, cells))
         if types != {dict} or max(map(len, items)) > MAX_FEATURES:
             return False
         values = list(chain.from_iterable(map(dict.values, items)))

@@ -39,21 +39,26 @@ def _parted(values: list[Any], numbers: bool) -> tuple[bytes, bytes]:
 
     There are no amounts if all values are categories. Otherwise a category's amount is NaN.
     """
-    with suppress(struct.error, TypeError):  # there are both numbers and texts
+    with suppress(struct.error, TypeError):  # There are both numbers and texts.
         if numbers and isinstance(values[0], float):
             return _amounts(values), b""
-        whole = "\0".join(values)
-        is_plain = whole.isascii() and whole.count("\0") < len(values)
-        return b"", whole.lower().encode() if is_plain else _spellings(values)
+        return b"", _text_spellings(values)
     if not numbers:
         return b"", _spellings(values)
     texts = list(filter(str.__instancecheck__, values))
-    return _amounts(list(map(dict.fromkeys(texts, np.nan).get, values, values))), _spellings(texts)
+    return _amounts(list(map(dict.fromkeys(texts, np.nan).get, values, values))), _text_spellings(texts)
 
 
 def _amounts(numbers: list[Any]) -> bytes:
     """Pack numbers as float32. NumPy is slower, and would also read a number out of a text."""
     return struct.Struct(f"{len(numbers)}f").pack(*numbers)
+
+
+def _text_spellings(texts: list[Any]) -> bytes:
+    """Raise TypeError if one is not a text."""
+    whole = "\0".join(texts)
+    is_plain = whole.isascii() and whole.count("\0") < len(texts)
+    return whole.lower().encode() if is_plain else _spellings(texts)
 
 
 def _spellings(values: list[Any]) -> bytes:

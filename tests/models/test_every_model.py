@@ -60,6 +60,17 @@ def test_probabilities_sum_to_one_and_answers_are_strict_json(case):
 
 
 @every
+def test_predict_proba_has_the_top_classes_in_the_order_of_classes(case):
+    classifier, (items, labels) = case.new(), case.examples(300)
+    classifier.learn(items, ["gone", *labels[1:]], ids=range(300))
+    classifier.retract([0])
+    tops = classifier.predict(case.unseen, top_k=99).top
+    for row, top in zip(classifier.predict_proba(case.unseen).tolist(), tops, strict=True):
+        assert top == sorted(zip(classifier.classes, row, strict=True), key=lambda pair: -pair[1])
+    assert classifier.predict_proba([]).shape == (0, len(classifier.classes))
+
+
+@every
 def test_a_batch_is_explained_as_each_item_is_alone(case):
     classifier = case.trained()
     result = classifier.predict(case.unseen, explain=True)

@@ -9,8 +9,9 @@ import pandas as pd
 import pytest
 
 from streamclf import Classifier
+from streamclf.classifier.validation import InputValidator
 from streamclf.errors import BadInput
-from streamclf.examples import clean_metadata
+from streamclf.examples import TextWithMetadata, clean_metadata
 
 TOPICS = {
     f"topic{n}": [f"{stem}{letter}x" for letter in "abcdefgh"]
@@ -234,3 +235,9 @@ def test_metadata_is_flattened():
         "e": " ",
     }
     assert clean_metadata(given) == {"a.b": 7.0, "tags.x": "true", "v.0": 0.5, "on": "2026-01-02"}
+
+
+@pytest.mark.parametrize("value", ["gold", "", " ", "12", "-1.5", 3, 3.0, True, None, float("nan"), ["vip"]])
+def test_the_quick_check_passes_only_metadata_that_is_clean(value):
+    validator, item = InputValidator("auto"), TextWithMetadata("my card", {"plan": "free", "field": value})
+    assert validator.plain([item]) == (repr(validator.clean(item)) == repr(item))

@@ -214,3 +214,12 @@ def test_a_fetcher_finds_sparse_dense_and_departed_offsets(
             for number in range(3)
             for offset in offsets[number]
         }
+
+
+def test_a_fetch_ends_at_its_bytes_and_goes_on_in_the_next_call(transport, unique, cleanup):
+    transport.create({unique: Topic(1, {})})
+    write(transport, unique, [bytes(60_000)] * 200, keys=[None] * 200, partition=0)
+    fetcher, partition, wanted = cleanup(transport.fetcher()), TopicPartition(unique, 0), {0, 199}
+    while wanted:
+        ((_, offset),) = until(lambda: fetcher.fetch({partition: wanted}, 5, 1000))
+        wanted.remove(offset)

@@ -1,6 +1,10 @@
+from concurrent.futures import Future
+from functools import partial
+
 import numpy as np
 import pytest
 
+from streamclf.background import run_into
 from streamclf.ids import id_hash
 from streamclf.monitoring import catalogue
 from streamclf.tickets import tickets
@@ -239,3 +243,43 @@ def test_with_a_share_kept_flagged_and_inline_labelled_messages_still_join(taugh
     flagged = {row["id"] for row in fleet.rows("predictions") if row.get("audit")} | {"t1"}
     assert gauge(fleet.services[0], catalogue.JOIN_ENTRIES) == len(flagged)
     assert gauge(fleet.services[0], catalogue.SCORED) == 1
+
+
+def test_messages_go_on_while_a_label_waits_for_its_fetch(taught, monkeypatch):
+    monkeypatch.setattr("streamclf.labels.joiner._CACHE_BYTES", 0)
+    fleet, held = taught(workers=0), []
+
+    def spawn(call):
+        future = Future()
+        held.append(partial(run_into, future, call))
+        if "BackgroundFetcher" not in call.__qualname__:
+            held.pop()()
+        return future
+
+    fleet.start(spawn)
+    fleet.send("messages", CRASH)
+    fleet.run()
+    label(fleet, "new")
+    fleet.send("messages", CRASH | {"id": "t2"})
+    fleet.run()
+    assert (len(fleet.rows("predictions")), "new" in classes(fleet)) == (2, False)
+    (fetch,) = held
+    fetch()
+    fleet.run()
+    assert classes(fleet)["new"] == 1
+
+
+@pytest.mark.parametrize("delivery", ["at-least-once", "exactly-once"])
+def test_under_a_backlog_labels_are_learned_about_once_a_second(taught, monkeypatch, delivery):
+    monkeypatch.setattr("streamclf.serving.pipeline._LARGEST_BATCH", 64)
+    fleet = taught(kafka__delivery=delivery)
+    fleet.send("messages", *(CRASH | {"id": number} for number in range(64 * 90)))
+    fleet.run(0.2, step=0.05)
+    counts = []
+    for number in range(80):
+        fleet.send("feedback", {"id": f"l{number}", "text": f"new words {number}", "label": "new"})
+        fleet.run(0.05, step=0.05)
+        counts.append(classes(fleet).get("new", 0))
+    assert len(fleet.rows("predictions")) < 64 * 90
+    assert 3 <= len(set(counts) - {0}) <= 5
+    assert counts[-1] >= 50

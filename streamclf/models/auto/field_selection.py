@@ -26,9 +26,10 @@ from streamclf.features.metadata import (
     with_metadata,
 )
 from streamclf.features.text import tokenize
-from streamclf.kernels.arithmetic import logs
+from streamclf.features.vocabulary import Vocabulary, empty_vocabulary, hold, reserve
+from streamclf.kernels.arithmetic import logs, mix64
 from streamclf.kernels.arrays import flatten, unflatten
-from streamclf.kernels.jit import Array
+from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.kernels.strings import Strings
 from streamclf.models.auto.exclusions import Exclusions, discount, exclusions_of
 from streamclf.models.protocol import TrainBatch
@@ -280,10 +281,15 @@ def _evidence(values: Array, classes: Array, groups: Array) -> float:
 
 def _earlier(keys: Array) -> Array:
     """Count, for each key, the equal keys before it."""
-    order = keys.argsort(kind="stable")
     counts = np.empty(len(keys), np.int64)
-    counts[order] = np.arange(len(keys)) - keys[order].searchsorted(keys[order])
+    _count_earlier(reserve(empty_vocabulary(), len(keys)), keys, counts)
     return counts
+
+
+@lean_kernel
+def _count_earlier(seen: Vocabulary, keys: Array, counts: Array) -> None:
+    for i, key in enumerate(keys):
+        counts[i] = seen.doc_freq[hold(seen, mix64(uint64(key)))] - 1
 
 
 def _numbered(keys: Array) -> Array:

@@ -4,6 +4,7 @@ import logging
 import time
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Message
@@ -96,8 +97,12 @@ class MessageBatch:
         return found
 
 
+# Records share their partition's tuple, which spares the garbage collector one for each.
+_shared_partition = lru_cache(maxsize=4096)(TopicPartition)
+
+
 def _partition(message: Message) -> TopicPartition:
-    return TopicPartition(message.topic() or "", message.partition() or 0)
+    return _shared_partition(message.topic() or "", message.partition() or 0)
 
 
 def _fetch_bytes(access: Access, brokers: int) -> int:
