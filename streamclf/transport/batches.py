@@ -17,6 +17,7 @@ class RecordBatch:
         self._records = records
         self.keys = [record.key for record in records]
         self.values = [record.value for record in records]
+        self._headers: list[Headers | None] = [record.headers or None for record in records]
 
     @property
     def nbytes(self) -> int:
@@ -26,7 +27,7 @@ class RecordBatch:
         return [record.partition.topic for record in self._records]
 
     def headers(self) -> list[Headers | None]:
-        return [record.headers or None for record in self._records]
+        return self._headers
 
     def record(self, index: int) -> Record:
         return self._records[index]

@@ -218,8 +218,8 @@ def test_a_fetcher_finds_sparse_dense_and_departed_offsets(
 
 def test_a_fetch_ends_at_its_bytes_and_goes_on_in_the_next_call(transport, unique, cleanup):
     transport.create({unique: Topic(1, {})})
-    write(transport, unique, [bytes(60_000)] * 200, keys=[None] * 200, partition=0)
-    fetcher, partition, wanted = cleanup(transport.fetcher()), TopicPartition(unique, 0), {0, 199}
+    write(transport, unique, [bytes(60_000)] * 300, keys=[None] * 300, partition=0)
+    fetcher, partition, wanted = cleanup(transport.fetcher()), TopicPartition(unique, 0), {0, 299}
     while wanted:
         ((_, offset),) = until(lambda: fetcher.fetch({partition: wanted}, 5, 1000))
         wanted.remove(offset)

@@ -3,6 +3,7 @@
 | Part | Delete it when |
 |---|---|
 | `broker_ids` | The admin client's `describe_cluster` works on Kafka 3.6 |
+| `lingering` | The producer takes many records in one call |
 | `TransactionCoordinator` | No supported Kafka release drops transaction markers (KAFKA-20734) |
 | `refetch_batch` | The consumer reads a batch in which a header's name is not UTF-8 |
 | `BrokerConnections` | The last two are gone |
@@ -42,6 +43,7 @@ _LARGEST_ANSWER_BYTES = 100_000_000
 _TRANSACTION_VERSION = 3
 # Later versions know topics only by their ids.
 _FETCH_VERSION = 12
+_LONG_LINGER_MS = 100
 # A batch's attributes hold the index of its codec in this list.
 _DECOMPRESSORS = [bytes, codec.gzip_decode, codec.snappy_decode, codec.lz4_decode, codec.zstd_decode]
 
@@ -70,6 +72,18 @@ def connected(clients: Clients) -> Iterator[BrokerConnections]:
 def broker_ids(admin: Any) -> list[int]:
     """List the brokers that are up. The admin client's `describe_cluster` fails before Kafka 3.7."""
     return [broker["node_id"] for broker in admin._manager.run(admin._get_cluster_metadata, [])["brokers"]]
+
+
+@contextmanager
+def lingering(producer: Any) -> Iterator[None]:
+    """Have a producer send only full batches meanwhile. Each request costs as much as dozens of records."""
+    config = producer._accumulator.config
+    usual, config["linger_ms"] = config["linger_ms"], max(config["linger_ms"], _LONG_LINGER_MS)
+    try:
+        yield
+    finally:
+        config["linger_ms"] = usual
+        producer._sender.wakeup()
 
 
 class TransactionCoordinator:

@@ -4,7 +4,7 @@ import random
 import time
 from collections import deque
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -30,12 +30,15 @@ from streamclf.transport.kafka_python.config import (
     translate_error,
     translated,
 )
+from streamclf.transport.kafka_python.internals import lingering
 from streamclf.transport.partitioner import partition_numbers
 from streamclf.transport.protocol import Group, Headers, Offsets
 
 # A queued record costs this many bytes beyond its value, mostly for its future.
 _RECORD_OVERHEAD = 1000
 _CHUNK = 1000
+# Fewer records are queued before the usual linger is over.
+_WORTH_LINGERING = 100
 
 
 class _Sent(NamedTuple):
@@ -78,7 +81,11 @@ class KafkaPythonProducer:
 
     def send(self, records: OutgoingRecords) -> None:
         self._require_once(records.topic)
-        with translated(f"write to topic {records.topic}"):
+        is_large = len(records.values) >= _WORTH_LINGERING
+        with (
+            translated(f"write to topic {records.topic}"),
+            lingering(self._producer) if is_large else nullcontext(),
+        ):
             self._begin()
             for start in range(0, len(records.values), _CHUNK):
                 self._wait_for_queue_space()
