@@ -45,10 +45,17 @@ def vowpal_wabbit(train, options="", passes=1, words=None):
 
 
 def accurate_vowpal_wabbit(train):
-    """Several passes. A short text also gives pairs, which in Chinese are of characters, and affixes."""
+    """Several passes. A short text also gives pairs, which in Chinese are of characters, and affixes.
+
+    The losses did best on a held-out sixth of each training file.
+    """
     if _is_long(train):
-        return vowpal_wabbit(train, passes=5, words=lambda text: dict.fromkeys(_WORD.findall(text)))
-    return vowpal_wabbit(train, "--ngram 2" if _is_chinese(train) else "--ngram 2 --affix +4w,+6w,-4w", 3)
+        return vowpal_wabbit(
+            train, "--loss_function hinge", 3, lambda text: dict.fromkeys(_WORD.findall(text))
+        )
+    if _is_chinese(train):
+        return vowpal_wabbit(train, "--ngram 2", 3)
+    return vowpal_wabbit(train, "--ngram 2 --affix +4w,+6w,-4w --loss_function logistic", 3)
 
 
 def scikit_learn(train):
