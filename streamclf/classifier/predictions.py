@@ -192,7 +192,7 @@ def top_classes(
     """Return each row's top k among the classes that have examples."""
     candidates = np.flatnonzero(class_counts[: probabilities.shape[1]])
     # A probability's bits sort as it does. With its column below them, the fastest sort is a stable one.
-    bits = np.ascontiguousarray(probabilities[:, candidates], np.float32).view(np.int32)
+    bits = np.abs(probabilities[:, candidates], dtype=np.float32, order="C").view(np.int32)
     ranked = np.sort((-bits.astype(np.int64) << 32) + candidates, axis=1)[:, :k] & 0xFFFFFFFF
     shares, width = np.take_along_axis(probabilities, ranked, axis=1), ranked.shape[1]
     pairs = list(zip(names[ranked.ravel()].tolist(), shares.ravel().tolist(), strict=True))

@@ -6,9 +6,7 @@ from collections.abc import Iterable
 
 from streamclf.labels.pending import Position
 from streamclf.runtime import Job, Runtime
-from streamclf.transport.protocol import Fetcher, Record, TopicPartition
-
-Fetched = dict[Position, Record | None]
+from streamclf.transport.protocol import Fetched, Fetcher, TopicPartition
 
 # One job ends after this long, so that a partition which is away holds up no other's labels.
 _JOB_SECONDS = 0.05
@@ -26,7 +24,7 @@ class BackgroundFetcher:
         self._lock = threading.Lock()
 
     def take(self) -> Fetched:
-        """Return the records that have come, with None for any that has left its log."""
+        """Return the records that have come since the last call."""
         ended = self._job.take()
         return ended.result() if ended and not self._is_stale else {}
 

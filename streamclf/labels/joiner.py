@@ -8,13 +8,13 @@ import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.labels.blocks import ClassifiedMessages, JoinedMessage, read_block
-from streamclf.labels.fetching import BackgroundFetcher, Fetched
+from streamclf.labels.fetching import BackgroundFetcher
 from streamclf.labels.matcher import Found, Joined, LabelMatcher
 from streamclf.labels.pending import NEW, PendingLabel, Position
 from streamclf.labels.reader import JoinLogReader
 from streamclf.stage import StageContext
 from streamclf.training.records import Example
-from streamclf.transport.protocol import Record, TopicPartition
+from streamclf.transport.protocol import Fetched, Record, TopicPartition
 
 # Inline labels and prompt feedback find their block in this cache, and fetch nothing.
 _CACHE_BYTES = 16 << 20
@@ -81,6 +81,7 @@ class Joiner:
         found = self._fetcher.take()
         found |= {position: self._cache[position] for position in self._wanted if position in self._cache}
         self._fetcher.ask(position for position in self._wanted if position not in found)
+        # A job that has ended already need not wait for the next step.
         return found | self._fetcher.take()
 
 

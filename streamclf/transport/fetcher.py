@@ -6,13 +6,11 @@ from bisect import bisect_left
 from collections.abc import Collection, Mapping
 
 from streamclf.transport.batches import record_bytes
-from streamclf.transport.protocol import Reader, Record, TopicPartition
+from streamclf.transport.protocol import Fetched, Reader, TopicPartition
 
 # A seek wastes the fetch in flight, so reading through this many unwanted records is no slower.
 _SCAN_DISTANCE = 4
 _POLL_LIMIT = 1000
-
-Found = dict[tuple[TopicPartition, int], Record | None]
 
 
 class RecordFetcher:
@@ -24,10 +22,10 @@ class RecordFetcher:
 
     def fetch(
         self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float, most_bytes: float = math.inf
-    ) -> Found:
+    ) -> Fetched:
         deadline = time.monotonic() + timeout
         remaining = {partition: sorted(set(offsets)) for partition, offsets in wanted.items() if offsets}
-        found: Found = {}
+        found: Fetched = {}
         size = 0
         self._seek_next(remaining)
         while remaining and size < most_bytes:
@@ -58,13 +56,13 @@ class RecordFetcher:
             self._reader.seek(seeks)
             self._positions |= seeks
 
-    def _collect(self, remaining: Mapping[TopicPartition, list[int]], timeout: float) -> Found:
+    def _collect(self, remaining: Mapping[TopicPartition, list[int]], timeout: float) -> Fetched:
         """Poll once, and take from `remaining` each offset that reading has passed."""
         records = {
             (record.partition, record.offset): record for record in self._reader.poll(_POLL_LIMIT, timeout)
         }
         reached = {partition: offset + 1 for partition, offset in records}
-        found: Found = {}
+        found: Fetched = {}
         for partition, offsets in remaining.items():
             before = self._positions[partition]
             after = self._positions[partition] = reached.get(partition) or self._reader.position(partition)

@@ -169,13 +169,17 @@ class Reader(Protocol):
     def close(self) -> None: ...
 
 
+# Records by their partition and offset, with None for one that has left its log.
+Fetched = dict[tuple[TopicPartition, int], Record | None]
+
+
 class Fetcher(Protocol):
     """Reads single records at random, from many partitions at once."""
 
     def fetch(
         self, wanted: Mapping[TopicPartition, Collection[int]], timeout: float, most_bytes: float = ...
-    ) -> dict[tuple[TopicPartition, int], Record | None]:
-        """Return the records that arrive in time, and None for any that left the log. Ask again for the rest.
+    ) -> Fetched:
+        """Return the records that arrive in time. Ask again for the rest.
 
         Requests in flight carry over to the next call, so a short timeout still makes progress.
         It also returns early once the records take `most_bytes`.

@@ -126,7 +126,8 @@ class Worker:
         routing = learning = True
         if self._serving.behind:
             routing = self._label_timer.due()
-            learning = routing and (self._learning_timer.due() or self._follower.behind)
+            is_pressed = self._follower.behind or not self._follower.following
+            learning = routing and (self._learning_timer.due() or is_pressed)
         stages: list[tuple[Stage, bool]] = [
             (self._offsets, True),
             (self._serving, True),

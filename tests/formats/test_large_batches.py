@@ -79,11 +79,10 @@ def outputs(values, view, settings):
             kept = block.messages()
             some = block.messages_of(block.hashes[1::5])
             assert (some.ids, some.items) == (kept.ids[1::5], kept.items[1::5])
-            assert list(map(some.prediction, range(len(some.ids)))) == list(
-                map(kept.prediction, range(1, len(kept.ids), 5))
-            )
+            published = list(kept.predictions(range(len(kept.ids))).values())
+            assert list(some.predictions(range(len(some.ids))).values()) == published[1::5]
             for row, id_ in enumerate(kept.ids):
-                joined[id_] = partition, block.hashes[row], kept.items[row], kept.prediction(row)
+                joined[id_] = partition, block.hashes[row], kept.items[row], published[row]
     return answers.values, joined, bad
 
 

@@ -9,7 +9,7 @@ from streamclf.fleet.live.views import Views
 from streamclf.review.examples import StoredExample
 from streamclf.review.traffic import RecentMessage, messages_in, search
 from streamclf.training.records import Example
-from streamclf.transport.protocol import Record, TopicPartition
+from streamclf.transport.protocol import Fetched, Record, TopicPartition
 
 _FETCH_SECONDS = 10
 
@@ -38,9 +38,7 @@ def _place(views: Views, known: Known) -> tuple[TopicPartition, int]:
     return known.position if isinstance(known, RecentMessage) else (views.log.partition, known.offset)
 
 
-def _fetch(
-    views: Views, places: set[tuple[TopicPartition, int]]
-) -> dict[tuple[TopicPartition, int], Record | None]:
+def _fetch(views: Views, places: set[tuple[TopicPartition, int]]) -> Fetched:
     wanted: dict[TopicPartition, list[int]] = {}
     for partition, offset in places:
         wanted.setdefault(partition, []).append(offset)

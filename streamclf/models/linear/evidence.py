@@ -38,6 +38,7 @@ class Evidence(NamedTuple):
 
 def summed_by_name(bags: Bags, names: Strings, contributions: Array) -> Evidence:
     """Credit each word with the contributions of all the tokens that came from it."""
+    assert len(names) == len(contributions) == len(bags.indices)
     sums, is_word = np.zeros(len(names)), np.zeros(len(names), bool)
     places = np.empty(4 * int(np.diff(bags.indptr).max()) + 1, np.int64)
     _sum_by_name(bags, names.packed, contributions, np.empty(len(names), uint64), places, sums, is_word)
