@@ -43,7 +43,13 @@ def check_files(*inputs: Path | None, report: Path | None = None, errors: Path |
 
 
 def rows_of(
-    path: Path, columns: ReadOptions, *, labelled: bool, action: str | None, order_matters: bool = False
+    path: Path,
+    columns: ReadOptions,
+    *,
+    labelled: bool,
+    action: str | None,
+    order_matters: bool = False,
+    is_partial: bool = False,
 ) -> Generator[Rows]:
     """Yield a file's batches that have rows. On a terminal, `action` names a progress bar.
 
@@ -78,7 +84,7 @@ def rows_of(
         note(f"{name_of(path)}: skipped {counted(unlabelled, 'row')} with no label")
     if labelled and not count:
         raise BadInput(f"{name_of(path)} has no labelled rows")
-    for remark in stats.remarks():
+    for remark in stats.remarks(is_partial=is_partial):
         note(f"{name_of(path)}: {remark}")
     if order_matters and stats.is_grouped():
         note(

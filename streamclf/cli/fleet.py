@@ -39,10 +39,10 @@ def print_sent(result: Sent, settings: Settings, as_json: bool) -> None:
     fields = result._asdict()
     cap = f"{fields.pop('max_examples'):,} (training.max_examples), or by training.max_memory_mb"
     remarks = {
-        "replaced": "replace an earlier example that has the same id",
-        "known": "were there already",
-        "outranked": "keep a label that outranks this one",
-        "forgotten": "have forgotten ids and were left out",
+        "replaced": "replaced an earlier example with the same id",
+        "known": "had been sent before",
+        "outranked": "kept a label that outranks this one",
+        "forgotten": "had a forgotten id, and stayed out",
         "pushed_out": f"of the oldest examples will be pushed out by the cap of {cap}",
     }
     lines = [f"{fields[name]:,} {remark}." for name, remark in remarks.items() if fields[name]]

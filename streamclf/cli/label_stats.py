@@ -62,13 +62,16 @@ class LabelStats:
         equal_by_chance = sum(count * count for count in self._counts.values()) / rows**2
         return 1 - self._equal_pairs / self._pairs < (1 - equal_by_chance) / 2
 
-    def remarks(self) -> Iterator[str]:
-        """Yield what suggests that the classes are not those that were meant."""
+    def remarks(self, *, is_partial: bool = False) -> Iterator[str]:
+        """Yield what suggests that the classes are not those that were meant.
+
+        A file that `is_partial` changes some of a model's examples, so one label is enough for it.
+        """
         spellings = {class_key(name): name for name in reversed(self._counts)}
         counts: Counter[str] = Counter()
         for name, count in self._counts.items():
             counts[spellings[class_key(name)]] += count
-        if len(counts) == 1 and not self._has_lists:
+        if len(counts) == 1 and not (self._has_lists or is_partial):
             yield f"every row has the label {listed(list(counts))}; a model needs two classes to tell apart"
         elif len(counts) > 0.8 * self._rows >= _ENOUGH_ROWS / 2:
             yield f"its {self._rows:,} rows have {len(counts):,} different labels; check --label-column"

@@ -93,6 +93,13 @@ def test_a_row_needs_only_an_id(cli, tmp_path, columns):
     assert classes_of(fleet) == SPLIT
 
 
+def test_moving_examples_to_one_class_brings_no_remark_on_too_few_classes(cli, tmp_path):
+    file = write_csv(tmp_path / "new.csv", ("id", "label"), (IDS[0], "urgent"), (IDS[1], "urgent"))
+    output = cli(from_every_source(), "relabel", file, "--yes").output
+    assert "Relabelled 2 examples" in output
+    assert "two classes" not in output
+
+
 def test_a_text_names_every_example_that_has_it():
     fleet = MemoryFleet()
     fleet.teach(["same", "same", "other"], ["a", "b", "a"])

@@ -30,7 +30,9 @@ EVENTS = [
 def test_the_demo_runs_its_whole_scenario_with_no_broker():
     command = [*STREAMCLF, "demo", "--seconds", "0", "--metrics-port", "0"]
     env = os.environ | {"PYTHONUNBUFFERED": "1"}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=env) as demo:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, env=env
+    ) as demo:
         try:
             address, printed = re.search(r"http://\S+", demo.stdout.readline())[0], ""
             console = Api(re.fullmatch(r"The console is at (\S+)\n", demo.stdout.readline())[1])
@@ -43,8 +45,8 @@ def test_the_demo_runs_its_whole_scenario_with_no_broker():
             assert len(console.review(3)) == 3
         finally:
             demo.send_signal(signal.SIGINT)
-            demo.stdout.read()
-    assert demo.returncode == 0
+            _, warnings = demo.communicate()
+    assert (demo.returncode, warnings) == (0, "")
     assert sorted(EVENTS, key=printed.index) == EVENTS
 
 

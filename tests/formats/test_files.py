@@ -150,8 +150,9 @@ def test_an_export_skips_its_bookkeeping_rows(read):
     rows = [{"streamclf": {}}] * 30_000 + [
         {"id": "a", "text": "t", "label": "x"},
         {"id": "a", "streamclf": {}},
+        {"id": "b", "text": "added by hand, with no label"},
     ]
-    assert read(json_lines(rows), "rows.jsonl") == (["a"], ["t"], ["x"], [30_001], 30_001, None, None)
+    assert read(json_lines(rows), "rows.jsonl") == (["a"], ["t"], ["x"], [30_001], 1, None, None)
 
 
 @pytest.mark.parametrize(

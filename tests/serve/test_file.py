@@ -154,6 +154,7 @@ def test_a_line_that_a_crash_cut_short_is_dropped_and_other_programs_fields_are_
         ("messages.jsonl", None, "being read"),
         ("labels.jsonl", "text,label\nhello,a\n", "line 1"),
         ("labels.jsonl", '{"text": "a", "label": "x"}\n{"text": "no label"}\n', "no label"),
+        ("export.jsonl", '{"text": "a", "label": "x"}\n{"streamclf": {"last": true}}\n', "no label"),
         ("labels.jsonl", '{"text": "a", "label": "x"}\n{"id":"b\n{"text": "c", "label": "x"}\n', "line 2"),
         ("labels.jsonl", '{"text": "a", "label": "x", "streamclf": {"format": 9}}\n', "format 9"),
     ],

@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from types import SimpleNamespace
@@ -71,6 +72,10 @@ class World(MemoryFleet):
         self._outcomes_of_the_dead = Counter()
         self._stack.enter_context(
             patch("streamclf.training.writer.time", SimpleNamespace(time=lambda: self.now))
+        )
+        # An offline pod's scan gives up after so many polls, since real time would make runs differ.
+        self._stack.enter_context(
+            patch("streamclf.transport.scan.time", SimpleNamespace(monotonic=count().__next__))
         )
         self._stack.enter_context(patch("streamclf.discovery.stage.ChildProcess", InProcess))
         if scoring_thread:

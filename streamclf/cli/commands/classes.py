@@ -85,7 +85,8 @@ def relabel(
     if file == PIPE and not yes:
         raise BadInput("standard input holds the rows, so it cannot answer the question; pass --yes")
     check_files(file)
-    batches = rows_of(file, columns._replace(text_is_optional=not no_ids), labelled=True, action="Checking")
+    columns = columns._replace(text_is_optional=not no_ids)
+    batches = rows_of(file, columns, labelled=True, action="Checking", is_partial=True)
     with closing(batches):
         rows = (one._replace(ids=[None] * len(one.ids)) if no_ids else one for one in batches)
         plan = fleet.plan_relabel_rows(rows, f"{name_of(file)}, row")

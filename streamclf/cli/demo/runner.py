@@ -1,5 +1,6 @@
 """Runs the demo against the user's own workers, or against one real worker on the in-memory transport."""
 
+import logging
 import threading
 import time
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from streamclf.cli.terminal import notes
 from streamclf.fleet import Fleet
 from streamclf.fleet.live.fleet import LiveFleet
 from streamclf.settings import Settings
+from streamclf.transport import member
 from streamclf.transport.memory import MemoryTransport
 from streamclf.transport.protocol import Transport
 from streamclf.worker.process import served
@@ -41,6 +43,8 @@ def run_on_kafka(settings: Settings, seconds: float, stop: threading.Event) -> N
 
 def run_in_memory(settings: Settings, seconds: float, stop: threading.Event) -> None:
     settings, transport = _with_fast_settings(settings), MemoryTransport()
+    # The demo's topics are always new, so a warning that they have no committed offsets says nothing.
+    logging.getLogger(member.__name__).setLevel(logging.ERROR)
     with (
         closing(
             Scenario(Fleet(settings=settings, transport=transport), _new_subject_after(seconds))

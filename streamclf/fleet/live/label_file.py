@@ -104,10 +104,6 @@ class LabelFile:
         }
         rows, repeats = [], Counter[str]()
         for batch in read_rows(self.path, ReadOptions(literal_labels=True), labelled=True):
-            if batch.unlabelled:
-                raise BadInput(
-                    f"{self.path} has rows with no label, so it is no file of labels; name another"
-                )
             for id_, item, label, number in zip(
                 batch.ids, batch.items, batch.labels, batch.numbers, strict=True
             ):
@@ -115,6 +111,8 @@ class LabelFile:
                 rows.append(LabelRow(id_, item, label, self._notes(document, number)))
                 if others := {name: cell for name, cell in document.items() if name not in _OWN_FIELDS}:
                     self._other_fields[id_] = others
+        if len(rows) < len(documents):
+            raise BadInput(f"{self.path} has rows with no label, so it is no file of labels; name another")
         return rows
 
     def append(self, rows: Iterable[LabelRow], multi_label: bool) -> None:

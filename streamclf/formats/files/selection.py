@@ -78,7 +78,7 @@ class ColumnSelector:
         rows: Sequence[int] = range(len(raw.numbers))
         if errors or None in labels:
             rows = [index for index in rows if index not in errors and not (labels and labels[index] is None)]
-        numbers, unlabelled = _take(rows, list(raw.numbers)), len(ids) - len(rows) - len(errors)
+        numbers, unlabelled = _take(rows, list(raw.numbers)), _unlabelled(raw, labels, errors)
         errors = {}
         items = self._items(raw, texts, rows, errors) if rows else []
         self._remark_on_lost_texts(numbers, items)
@@ -334,6 +334,17 @@ def without_bad_rows(rows: Rows, errors: RowErrors, remarks: Remarks) -> Rows:
         remarks.bad_row(f"row {rows.numbers[index]}, {errors[index]}")
     kept = [index for index in range(len(rows.numbers)) if index not in errors]
     return Rows._make(_take(kept, field) if field and isinstance(field, list) else field for field in rows)
+
+
+def _unlabelled(raw: RawRows, labels: Column, errors: RowErrors) -> int:
+    """Count the rows that lack a label. An export has such rows of its own, which nobody left unlabelled."""
+    if None not in labels:
+        return 0
+    own = (None if raw.is_table else raw.column("streamclf")) or [None] * len(labels)
+    return sum(
+        label is None and not isinstance(own[index], dict) and index not in errors
+        for index, label in enumerate(labels)
+    )
 
 
 def _guessed(raw: RawRows, rows: Sequence[int]) -> list[bool] | None:
