@@ -54,6 +54,8 @@ class PendingLabel:
     state: LabelState = NEW
     # Whether its grace has passed with no message.
     overdue: bool = False
+    # How many times it has been joined to a text.
+    joins: int = 1
     # While it is fetching: what to do with the record that it has asked for.
     on_fetched: Callable[[Any], None] | None = None
     # While it is rejected: the reason for its dead letter, and the outcome that it counts as.

@@ -23,7 +23,7 @@ from streamclf.stage import StageContext
 from streamclf.training.follower import Receipt
 from streamclf.training.label_index import LabelOrder
 from streamclf.training.records import Example
-from streamclf.training.state import ERASED
+from streamclf.training.state import ERASED, TEXT_REPLACED
 from streamclf.transport.protocol import OffsetAndMetadata, Offsets, TopicPartition
 
 # Past this many labels in lookups and fetches, the join log is read no further.
@@ -34,6 +34,8 @@ _SPIN_SECONDS = 0.5
 _BLOCKED_SECONDS = 30
 # Each commit sends at most this much of a partition's parked dead letters, so that it ends in time.
 _PARKED_BYTES_A_COMMIT = 1 << 20
+# A label whose example's text changes under it this many times is dead-lettered.
+_MAX_JOINS = 3
 _COUNTED_AS = {"confirmed": "duplicate", "outranked": "duplicate"}
 _TOO_LARGE = "the example is too large for the training topic; raise its max.message.bytes"
 
@@ -107,7 +109,9 @@ class LabelPipeline:
         for record_key, outcome, reason in receipts:
             if (label := self._appender.take(record_key)) is None:
                 continue
-            if outcome == "refused":
+            if reason == TEXT_REPLACED:
+                self._join_again(label)
+            elif outcome == "refused":
                 self._reject(label, reason)
             else:
                 self._finish(label, _COUNTED_AS.get(outcome, outcome))
@@ -193,9 +197,19 @@ class LabelPipeline:
             state.labels.outranks(label.hashed_id, example) and not LabelOrder.of(example).ahead
         ):
             self._finish(label, "duplicate")
+        elif state.labels.has_other_text(label.hashed_id, example):
+            self._join_again(label)
         else:
             return example
         return None
+
+    def _join_again(self, label: PendingLabel) -> None:
+        """Have a label by id take its example's new text, so that it is not lost with the old one."""
+        label.joins += 1
+        if label.joins > _MAX_JOINS:
+            self._reject(label, TEXT_REPLACED)
+        else:
+            self._reader.pending.move(label, NEW)
 
     def _append(self, ready: list[tuple[PendingLabel, Example, bytes]]) -> None:
         """Check the examples against the model first, since whatever is appended reaches every worker."""

@@ -149,10 +149,12 @@ class LabelIndex:
         if self.has_seen(hashed_id, example.stamp):
             return True
         entry = self.get(hashed_id, example.key)
-        if entry is None or example.replace:
-            return False
-        replaced = example.by_id and bool(entry.label) and entry.text != text_digest(example.item)
-        return replaced or not LabelOrder.of(example).beats(entry.order)
+        return entry is not None and not example.replace and not LabelOrder.of(example).beats(entry.order)
+
+    def has_other_text(self, hashed_id: int, example: Example) -> bool:
+        """Say whether a label by id was joined to a text that its example no longer has."""
+        entry = self.get(hashed_id, example.key) if example.by_id and not example.replace else None
+        return entry is not None and bool(entry.label) and entry.text != text_digest(example.item)
 
     def spend(self, hashed_id: int, stamp: tuple[int, ...]) -> None:
         """Remember a label that does not count, or no longer does, so that a repeat cannot bring it back."""

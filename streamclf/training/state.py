@@ -37,6 +37,7 @@ _INDEX_ENTRIES_PER_EXAMPLE = 4
 _INDEX_ENTRIES_AT_LEAST = 1_000_000
 
 ERASED = "the id was forgotten, or its label pruned"
+TEXT_REPLACED = "the example's text was replaced while the label was joined to it; send the label again"
 # A `confirmed` label says what its example already has, so it leaves the model alone.
 Outcome = Literal["learned", "corrected", "retracted", "confirmed", "outranked", "refused"]
 
@@ -229,6 +230,8 @@ class LogState:
             return Verdict(record, example, hashed_id, "refused", ERASED)
         if self.edits.undone(record.offset) or self.labels.outranks(hashed_id, example):
             return Verdict(record, example, hashed_id, "outranked")
+        if self.labels.has_other_text(hashed_id, example):
+            return Verdict(record, example, hashed_id, "refused", TEXT_REPLACED)
         if refusal:
             return Verdict(record, example, hashed_id, "refused", refusal)
         if dropped:

@@ -83,6 +83,7 @@ class Truth:
         if example["stamp"] <= stamp and not example.get("replace"):
             return
         if example.get("by_id") and content and content[1] and content[0] != text:
+            self.refused.add(offset)
             return
         if label == REFUSED:
             self.refused.add(offset)

@@ -69,6 +69,25 @@ def test_a_label_that_is_delivered_again_after_a_rollback_stays_undone(world):
     assert world.replica().classifier.examples == 0
 
 
+@pytest.mark.parametrize("held", ["fetch", "append"])
+def test_a_label_by_id_takes_a_text_that_is_replaced_while_it_is_joined(world, held):
+    (pod,) = world.pods
+    world.post("feedback", {"id": "other", "label": CLASSES[0], "text": TEXTS[1]})
+    world.run(3)
+    pod.jobs_held = True
+    world.post("feedback", {"id": "other", "label": CLASSES[1]})
+    world.run(1)
+    if held == "append":
+        pod.run_jobs()
+        world.run(1)
+    world.try_to_teach("other", TEXTS[2], CLASSES[2], replace=True)
+    world.run(1)
+    recover_and_check(world)
+    assert world.replica().classifier.classes == {CLASSES[1]: 1}
+    texts = [record["text"] for _, record in world.training_log() if record.get("by_id")]
+    assert texts == [TEXTS[1]] * (held == "append") + [TEXTS[2]]
+
+
 def test_a_refusal_behind_a_waiting_label_is_not_repeated_under_exactly_once(world):
     world.log.append([Forget([id_hash("first")])])
     post_a_label_that_waits(world)
