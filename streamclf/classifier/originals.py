@@ -28,7 +28,7 @@ class Originals:
 
     def sizes(self, items: Sequence[Item], sizes: list[int]) -> list[int]:
         """Raise the size of a record with very long values, so that the memory budget notices it."""
-        if not self.enabled:
+        if not self.enabled or set(map(type, items)) == {str}:
             return sizes
         return [
             size if type(item) is str else max(size, len(encode(item)) // _BYTES_PER_SIZE)
@@ -37,10 +37,10 @@ class Originals:
 
     def keep(self, slots: Iterable[int], items: Iterable[Item]) -> None:
         if self.enabled:
-            for slot, original in zip(slots, map(encode, items), strict=True):
-                replaced = self.by_slot.get(slot)
-                self.nbytes += len(original) + (_ENTRY_BYTES if replaced is None else -len(replaced))
-                self.by_slot[slot] = original
+            new = dict(zip(slots, map(encode, items), strict=True))
+            self.drop(self.by_slot.keys() & new.keys())
+            self.by_slot |= new
+            self.nbytes += sum(map(len, new.values())) + _ENTRY_BYTES * len(new)
 
     def drop(self, slots: Iterable[int]) -> None:
         for slot in slots:

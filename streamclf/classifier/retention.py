@@ -1,6 +1,6 @@
 """Which examples are retained, in which of a model's slots, and which leave first."""
 
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import accumulate, chain, pairwise
 from typing import NamedTuple
@@ -9,6 +9,7 @@ import numpy as np
 
 from streamclf.classifier.originals import Originals
 from streamclf.kernels.jit import Array
+from streamclf.kernels.strings import FEW_ROWS
 
 # A class this small keeps its examples, however old, as long as such classes fill at most half the room.
 FLOOR = 50
@@ -34,7 +35,7 @@ class Admission(NamedTuple):
 
     slots: Array  # int32
     corrections: Array  # bool: the slot held an earlier label for the same id
-    present: list[int]
+    present: list[int]  # how many classes had examples, if it was asked for
     unverified: Array | None  # float32 (examples, classes), if it was asked for and there are guesses
 
 
@@ -64,11 +65,13 @@ class Retention:
     def nbytes(self) -> int:
         return _ENTRY_BYTES * len(self) + _LABEL_BYTES * sum(self.class_counts)
 
-    def admit(self, examples: Examples, track_unverified: bool) -> Admission:
+    def admit(self, examples: Examples, answered: bool) -> Admission:
         """Give the examples slots. Stop before one whose id is in the other queue."""
+        if not answered and len(examples.keys) > FEW_ROWS and self._can_append(examples):
+            return self._append(examples)
         slots: list[int] = []
         corrections, present, history = [], [], []
-        track_unverified &= bool(self.guesses) or any(examples.guessed)
+        track_unverified = answered and (bool(self.guesses) or any(examples.guessed))
         n_classes = max(chain([len(self.class_counts) - 1], *examples.classes)) + 1 if track_unverified else 0
         for key, labels, guessed, size in zip(*examples, strict=True):
             queue, other = (self.guesses, self.labelled) if guessed else (self.labelled, self.guesses)
@@ -143,6 +146,26 @@ class Retention:
             (self.labelled if i < n_labelled else self.guesses)[key or ~slot] = slot
             self._count(self._classes[slot], 1, i >= n_labelled)
 
+    def _can_append(self, examples: Examples) -> bool:
+        """Say whether all are people's labels that take a new slot, as when a file is learned."""
+        if self._vacant or any(examples.guessed) or len(self) + len(examples.keys) > self.max_examples:
+            return False
+        keys = list(filter(None, examples.keys))
+        is_new = self.labelled.keys().isdisjoint(keys) and self.guesses.keys().isdisjoint(keys)
+        return is_new and len(set(keys)) == len(keys)
+
+    def _append(self, examples: Examples) -> Admission:
+        slots = range(len(self._sizes), len(self._sizes) + len(examples.keys))
+        for key, slot in zip(examples.keys, slots, strict=True):
+            self.labelled[key or ~slot] = slot
+        self._classes += examples.classes
+        self._sizes += examples.sizes
+        for labels, times in Counter(map(tuple, examples.classes)).items():
+            self._count(labels, times, guessed=False)
+        return Admission(
+            np.arange(slots.start, slots.stop, dtype=np.int32), np.zeros(len(slots), bool), [], None
+        )
+
     def _free_slot(self, guessed: bool) -> int:
         """Find a slot for a new example. Only a person's label evicts a person's label."""
         if len(self.labelled) + len(self.guesses) >= self.max_examples:
@@ -182,7 +205,7 @@ class Retention:
                 counts += [0] * (label + 1 - len(counts))
             total = counts[label] = counts[label] + step
             if not total or total == step:
-                self.present += step
+                self.present += 1 if total else -1
             if guessed or self._guess_counts[label]:
                 guesses = self._guess_counts[label] = self._guess_counts[label] + step * guessed
                 unbacked = _VERIFYING_LABELS / (_VERIFYING_LABELS + total - guesses)

@@ -5,6 +5,7 @@ import math
 import mmap
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, TypeVar, cast
 
 import numpy as np
@@ -19,12 +20,23 @@ _LINE_BYTES, _HUGE_PAGE_BYTES = 64, 2 << 20
 def zeros(shape: tuple[int, ...], dtype: Any) -> Array:
     """Allocate zeros that start on a cache line. A vector that straddles two lines is far slower.
 
-    A large array fills whole huge pages, which NumPy then asks Linux for. That speeds up reads at random.
+    A large array fills whole huge pages, which speeds up reads at random.
     """
     size = math.prod(shape) * np.dtype(dtype).itemsize
-    unit = _HUGE_PAGE_BYTES if size >= _HUGE_PAGE_BYTES // 2 else _LINE_BYTES
-    raw = np.zeros(size + -size % unit + unit, np.uint8)
+    if size < _HUGE_PAGE_BYTES // 2:
+        unit, raw = _LINE_BYTES, np.zeros(size + _LINE_BYTES, np.uint8)
+    else:
+        unit, raw = _HUGE_PAGE_BYTES, _new_pages(size + -size % _HUGE_PAGE_BYTES + _HUGE_PAGE_BYTES)
     return np.ndarray(shape, dtype, raw, -raw.ctypes.data % unit)
+
+
+def _new_pages(size: int) -> Array:
+    """Map memory that is zeroed page by page, on first use. The heap would clear all of it at once."""
+    pages = mmap.mmap(-1, size, access=mmap.ACCESS_COPY)
+    if sys.platform == "linux":
+        with suppress(OSError):  # This kernel has no huge pages.
+            pages.madvise(mmap.MADV_HUGEPAGE)
+    return np.frombuffer(pages, np.uint8)
 
 
 def grown(array: Array, length: int) -> Array:

@@ -107,6 +107,23 @@ def test_abstains_on_what_it_cannot_read(case):
 
 
 @every
+@pytest.mark.parametrize("ids", [[None] * 300, range(300), [None, 7, *range(298)]])
+def test_a_batch_of_new_examples_is_retained_as_they_are_one_by_one(case, ids):
+    items, labels = case.examples(300, classes=9)
+    whole, singly = case.new(max_examples=250), case.new(max_examples=250)
+    for start in range(0, 300, 100):
+        rows = slice(start, start + 100)
+        whole.learn(items[rows], labels[rows], ids=ids[rows])
+    for item, label, id_ in zip(items, labels, ids, strict=True):
+        singly.learn([item], [label], ids=[id_])
+    for classifier in (whole, singly):
+        classifier.retract(range(120, 160))
+    assert answers(whole, case.unseen) == answers(singly, case.unseen)
+    assert repr(whole) == repr(singly)
+    assert whole.classes == singly.classes
+
+
+@every
 def test_batches_predictions_and_snapshots_change_nothing(case):
     items, labels = case.examples(400, classes=9)
     rng = random.Random(0)
