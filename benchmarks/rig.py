@@ -138,7 +138,10 @@ def children_mb(process):
     with suppress(OSError, TypeError):
         lists = Path(f"/proc/{process.pid}/task").glob("*/children")
         pids = [pid for children in lists for pid in children.read_text().split()]
-        return sum(memory_mb(SimpleNamespace(pid=pid)) for pid in pids)
+        # Until it runs a program of its own, a child shares its parent's memory, and reports it as its own.
+        command = Path(f"/proc/{process.pid}/cmdline").read_bytes()
+        started = [pid for pid in pids if Path(f"/proc/{pid}/cmdline").read_bytes() != command]
+        return sum(memory_mb(SimpleNamespace(pid=pid)) for pid in started)
     return 0
 
 
