@@ -1,10 +1,12 @@
 import os
 import shutil
 
+import numba
 import pytest
 from hypothesis import HealthCheck, settings
 
 from streamclf.features.encoder import open_encoder
+from streamclf.kernels.numba_internals import FixedTypes
 
 pytest_plugins = ["tests.broker.fixtures"]
 
@@ -20,6 +22,20 @@ def _own_settings(monkeypatch, tmp_path):
     for variable in [name for name in os.environ if name.startswith("STREAMCLF_")]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("STREAMCLF_SNAPSHOT__DIR", str(tmp_path / "snapshots"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _checked_types():
+    """Fail any call whose types are not those of the kernel's first, which nothing checks outside tests."""
+    unchecked = FixedTypes.__call__
+
+    def checked(self, *arguments):
+        assert not self.types or tuple(map(numba.typeof, arguments)) == self.types
+        return unchecked(self, *arguments)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(FixedTypes, "__call__", checked)
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -133,8 +133,5 @@ def pieces(items: Sequence[Any], n_classes: int) -> Iterator[Sequence[Any]]:
 
 def _piece_end(ends: list[int], start: int, size: int, n_classes: int) -> int:
     stop = bisect_right(ends, ends[start] + size, start) - 1
-    return max(start + 1, min(stop, start + _most_items(n_classes)))
-
-
-def _most_items(n_classes: int) -> int:
-    return min(_PIECE_ITEMS, _PIECE_PROBABILITIES // max(1, n_classes))
+    most = min(_PIECE_ITEMS, _PIECE_PROBABILITIES // (n_classes or 1))
+    return max(start + 1, min(stop, start + most))

@@ -47,10 +47,12 @@ class LabelEncoder:
         ]
         self._index()
 
-    def has_room(self, labels: Iterable[Names]) -> bool:
+    def has_room(self, labels: Sequence[Names]) -> bool:
         """Say whether these labels fit beside every class that has a number, even the empty ones."""
-        keys = set(map(class_key, chain.from_iterable(set(labels))))
-        return len(self._numbers) + sum(key not in self._numbers for key in keys) <= self.max_classes
+        distinct, free = set(labels), self.max_classes - len(self._numbers)
+        if sum(map(len, distinct)) <= free:
+            return True
+        return len(set(map(class_key, chain.from_iterable(distinct))) - self._numbers.keys()) <= free
 
     def over_limit(self, labels: Sequence[Names], class_counts: Sequence[int]) -> list[int]:
         """Return the indices of the labels that would pass the limit. An empty class takes no place."""

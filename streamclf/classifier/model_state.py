@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.classifier import originals
 from streamclf.classifier.frames import FrameReader
 from streamclf.classifier.label_encoder import LabelEncoder
 from streamclf.classifier.model_file import Prefixed, SavedExample
@@ -75,7 +74,7 @@ class ModelState:
 
     @property
     def has_every_text(self) -> bool:
-        return len(self.retention.originals.by_slot) >= len(self.retention)
+        return len(self.retention.originals) >= len(self.retention)
 
     def keep_originals(self, examples: Iterable[tuple[Any, Any]]) -> None:
         """Keep the items of those of these ids that are retained, as far as the memory budget allows."""
@@ -89,15 +88,15 @@ class ModelState:
 
     def examples(self) -> Iterator[tuple[Item, list[str], bool]]:
         """Yield each retained item with its classes' names, and whether those are guesses."""
-        names, by_slot = self.labels.names, self.retention.originals.by_slot
+        names, kept = self.labels.names, self.retention.originals
         for _, slot, classes, guessed in self.retention.retained():
-            yield originals.decode(json.loads(by_slot[slot])), [str(names[n]) for n in classes], guessed
+            yield kept.item(slot), [str(names[n]) for n in classes], guessed
 
     def saved_examples(self) -> Iterator[SavedExample]:
-        labels, by_slot = self.labels.label_array, self.retention.originals.by_slot
+        labels, kept = self.labels.label_array, self.retention.originals
         for key, slot, classes, guessed in self.retention.retained():
             label = [labels[n] for n in classes] if self.multi_label else labels[classes[0]]
-            yield SavedExample(by_slot[slot], label, key, guessed)
+            yield SavedExample(kept.encoded(slot), label, key, guessed)
 
     def state(self) -> dict[str, Array]:
         labels = self.labels.label_array[:-1].tolist()

@@ -53,13 +53,14 @@ class OnlineModel:
                 continue
             # 3. Learn up to the next example that needs one of those steps.
             stop = budget.piece_end(ends, examples.classes, start, n_classes)
-            admission = retention.admit(Examples._make(column[start:stop] for column in examples), answered)
-            stop = start + len(admission.slots)
-            retention.originals.keep(admission.slots.tolist(), items[start:stop])
+            admission = retention.admit(examples.part(start, stop), answered)
+            slots, corrections, stop = admission.slots, admission.corrections, start + len(admission.slots)
+            piece, own = examples.part(start, stop), items[start:stop]
+            retention.originals.keep(slots.tolist(), own)
             budget.credit -= ends[stop] - ends[start]
-            table, guesses = padded(examples.classes[start:stop]), np.array(examples.guessed[start:stop])
-            cleaned = self.cleaner.clean_and_learn(items[start:stop], table, *admission[:2])
-            yield TrainBatch(cleaned, table, *admission[:2], guesses, multi_label), admission
+            table, guesses = padded(piece.classes, multi_label), np.array(piece.guessed, bool)
+            cleaned = self.cleaner.clean_and_learn(own, table, slots, corrections)
+            yield TrainBatch(cleaned, table, slots, corrections, guesses, multi_label), admission
             start = stop
 
     def learn(self, items: list[Item], examples: Examples, n_classes: int, multi_label: bool) -> None:
@@ -122,9 +123,9 @@ class OnlineModel:
         return [(f"{name}.", vars(self)[name]) for name in ("model", "cleaner", "retention", "budget")]
 
 
-def padded(classes: Sequence[Sequence[int]]) -> Array:
+def padded(classes: Sequence[Sequence[int]], multi_label: bool) -> Array:
     """Lay out the classes of examples as rows, padded with -1."""
-    width = max(1, *map(len, classes))
-    if min(map(len, classes)) < width:
+    width = max(1, *map(len, classes)) if multi_label else 1
+    if multi_label and min(map(len, classes)) < width:
         classes = [(*labels, *[-1] * (width - len(labels))) for labels in classes]
-    return np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), -1)
+    return np.fromiter(chain.from_iterable(classes), np.int32).reshape(len(classes), width)

@@ -15,16 +15,27 @@ _BYTES_PER_SIZE = 16
 
 
 class Originals:
-    """Each retained item as JSON, by its slot. The Classifier's lock guards it.
+    """Each retained item by its slot: an ASCII text as it is, and any other as JSON, which is smaller.
 
     A model keeps only hashes, which mean nothing to another revision. A worker keeps no originals, since it
-    has the training log.
+    has the training log. The Classifier's lock guards it.
     """
 
     def __init__(self, enabled: bool) -> None:
         self.enabled = enabled
-        self.by_slot: dict[int, bytes] = {}
+        self._by_slot: dict[int, str | bytes] = {}
         self.nbytes = 0
+
+    def __len__(self) -> int:
+        return len(self._by_slot)
+
+    def item(self, slot: int) -> Item:
+        kept = self._by_slot[slot]
+        return kept if isinstance(kept, str) else decode(json.loads(kept))
+
+    def encoded(self, slot: int) -> bytes:
+        kept = self._by_slot[slot]
+        return encode(kept) if isinstance(kept, str) else kept
 
     def sizes(self, items: Sequence[Item], sizes: list[int]) -> list[int]:
         """Raise the size of a record with very long values, so that the memory budget notices it."""
@@ -37,19 +48,23 @@ class Originals:
 
     def keep(self, slots: Iterable[int], items: Iterable[Item]) -> None:
         if self.enabled:
-            new = dict(zip(slots, map(encode, items), strict=True))
-            self.drop(self.by_slot.keys() & new.keys())
-            self.by_slot |= new
+            new = {
+                slot: item if type(item) is str and item.isascii() else encode(item)
+                for slot, item in zip(slots, items, strict=True)
+            }
+            if not self._by_slot.keys().isdisjoint(new):
+                self.drop(new)
+            self._by_slot |= new
             self.nbytes += sum(map(len, new.values())) + _ENTRY_BYTES * len(new)
 
     def drop(self, slots: Iterable[int]) -> None:
         for slot in slots:
-            if (original := self.by_slot.pop(slot, None)) is not None:
+            if (original := self._by_slot.pop(slot, None)) is not None:
                 self.nbytes -= len(original) + _ENTRY_BYTES
 
     def copy(self) -> "Originals":
         twin = Originals(self.enabled)
-        twin.by_slot, twin.nbytes = self.by_slot.copy(), self.nbytes
+        twin._by_slot, twin.nbytes = self._by_slot.copy(), self.nbytes
         return twin
 
 

@@ -29,6 +29,11 @@ class Examples(NamedTuple):
     guessed: Sequence[bool]
     sizes: Sequence[int]
 
+    def part(self, start: int, stop: int) -> "Examples":
+        if stop - start == len(self.keys):
+            return self
+        return Examples._make(column[start:stop] for column in self)
+
 
 class Admission(NamedTuple):
     """Where examples went, and how things stood just before each."""

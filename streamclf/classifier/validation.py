@@ -4,6 +4,7 @@ import logging
 import math
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain
 from typing import Any, NamedTuple, cast
 
@@ -33,6 +34,7 @@ from streamclf.models import CATEGORICAL, MODELS, NUMERIC, TEXT
 logger = logging.getLogger(__name__)
 
 _KIND_OF_TYPE: dict[type, str] = {str: CATEGORICAL, float: NUMERIC}
+_PLAIN_LABELS = frozenset([str, int, bool])
 _KIND_NAMES = {TEXT: "text", NUMERIC: "numeric features", CATEGORICAL: "categorical features"}
 
 
@@ -96,15 +98,15 @@ class InputValidator:
         self.entry = MODELS[model]
         self._allowed = AllowedClasses(classes)
         self._has_warned = False
+        self._single_label = lru_cache(maxsize=4096, typed=True)(self._single_names)
 
     def check(self, items: list[Any], labels: list[Any], multi_label: bool | None) -> CheckedBatch:
         """Clean the examples. `multi_label` is None for an empty model, whose first example decides."""
         if len(items) != len(labels):
             raise BadInput(f"there are {len(items)} items but {len(labels)} labels")
-        if self.plain(items) and set(map(type, labels)) in ({str}, {int}, {bool}):
+        if self.plain(items) and _PLAIN_LABELS.issuperset(map(type, labels)):
             with suppress(BadInput):  # The loop below finds out which are refused.
-                cleaned = {label: self._allowed_names(_typed_name(label)) for label in set(labels)}
-                return CheckedBatch(items, list(map(cleaned.__getitem__, labels)), {}, bool(multi_label))
+                return CheckedBatch(items, list(map(self._single_label, labels)), {}, bool(multi_label))
         checked = CheckedBatch([], [], {}, None)
         for i, (item, label) in enumerate(zip(items, labels, strict=True)):
             try:
@@ -182,6 +184,9 @@ class InputValidator:
                 *(self.model, kept, lost),
             )
         return self.clean(item.text if TEXT in takes else features)
+
+    def _single_names(self, label: str | int) -> Names:
+        return self._allowed_names(_typed_name(label))
 
     def _allowed_names(self, label: Label) -> Names:
         names = names_of(label)

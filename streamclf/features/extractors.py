@@ -89,7 +89,7 @@ class DetailedFeatures:
 
 
 def _by_type(items: Sequence[Item], of_texts: Callable[..., Bags], of_records: Callable[..., Bags]) -> Bags:
-    if isinstance(items, Strings):
+    if isinstance(items, Strings) or set(map(type, items)) == {str}:
         return of_texts(items)
     runs = groupby(items, type)
     parts = [(of_texts if issubclass(kind, str) else of_records)(list(run)) for kind, run in runs]

@@ -28,6 +28,7 @@ from streamclf.features.characters import (
 from streamclf.features.normalizing import normalized_texts
 from streamclf.kernels.arithmetic import MULTIPLIER, exp, log, mix64
 from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
+from streamclf.kernels.numba_internals import FixedTypes
 from streamclf.kernels.packed import code_point
 from streamclf.kernels.strings import Strings
 
@@ -102,7 +103,7 @@ def buffers_for(texts: Texts, at_once: int, size: int, *, with_spans: bool = Fal
 def tokenize_packed(texts: Texts, *, with_spans: bool = False) -> tuple[Bags, Array]:
     """Return the bags and, if asked, the `spans` of `TokenBuffers`."""
     buffers = buffers_for(texts, len(texts.lengths), len(texts.utf8), with_spans=with_spans)
-    tokenize_into(texts, buffers)
+    (tokenize_into if with_spans else _tokenize_without_spans)(texts, buffers)
     hashes, counts, indptr = buffers.bags
     total = indptr.item(-1)
     return Bags(hashes[:total], counts[:total], indptr), buffers.spans
@@ -125,6 +126,9 @@ def tokenize_into(texts: Texts, buffers: TokenBuffers) -> None:
         if at < length:
             total = _add_asides(text, at, texts.roles, buffers.bags, spans, seen[:size], first, total)
         indptr[i + 1] = total
+
+
+_tokenize_without_spans = FixedTypes(tokenize_into)
 
 
 @subroutine

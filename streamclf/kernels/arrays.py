@@ -97,7 +97,7 @@ def unflatten(like: T, state: Mapping[str, Array], name: str) -> T:
     """Copy the part that `flatten` saved under a name. It has the same structure as `like`."""
     part: Any = like
     if isinstance(part, np.ndarray):
-        return cast(T, np.array(state[name]))
+        return cast(T, np.array(state[name], order="C"))
     return cast(T, part._make(unflatten(getattr(part, key), state, f"{name}.{key}") for key in part._fields))
 
 

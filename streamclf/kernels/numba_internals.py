@@ -4,6 +4,7 @@ Each part can be deleted when numba offers it in its public API:
 - The vector type, the byte operations and `prefetch` can go when numba has explicit SIMD.
 - The options `_nrt` and `no_cpython_wrapper` can go when numba prunes reference counts and wrappers itself.
 - The fingerprint can go when numba's cache notices a change to a callee in another file.
+- `FixedTypes` can go when numba finds the type of a named tuple quickly.
 """
 
 import operator
@@ -12,7 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, Generic, TypeVar, cast
 
 import numba
 import xxhash
@@ -22,6 +23,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
 
 _MODULES_WITH_KERNELS = {__name__}
 
@@ -39,6 +41,25 @@ def compile_function(
         with suppress(RuntimeError):  # No folder is writable.
             return cast(Function, numba.njit(cache=True, **options)(function))
     return cast(Function, numba.njit(no_cpython_wrapper=not from_python, **options)(function))
+
+
+class FixedTypes(Generic[Result]):
+    """Calls a kernel as it was compiled for the first call's types. The tests check that every call has them.
+
+    On each call, numba takes half a microsecond to find the type of each named tuple. For a single
+    message, that is most of a kernel's time. Never pass an array that the package did not make itself.
+    """
+
+    def __init__(self, kernel: Callable[..., Result]) -> None:
+        self._kernel: Any = kernel
+        self._compiled: Callable[..., Result] | None = None
+        self.types: tuple[Any, ...] = ()
+
+    def __call__(self, *arguments: Any) -> Result:
+        if self._compiled is None:
+            self.types = tuple(map(numba.typeof, arguments))
+            self._compiled = self._kernel.compile(self.types)
+        return self._compiled(*arguments)
 
 
 @cache

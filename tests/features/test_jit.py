@@ -7,6 +7,7 @@ import pytest
 
 from streamclf.kernels.arithmetic import exp, logs
 from streamclf.kernels.jit import kernel
+from streamclf.kernels.numba_internals import FixedTypes
 
 
 @kernel
@@ -20,6 +21,14 @@ def test_log_and_exp_agree_with_numpy():
     powers = np.linspace(-79, 79, 5001, dtype=np.float32)
     assert exps(powers) == pytest.approx(np.exp(powers), rel=1e-5, abs=0)
     assert (logs(np.ones(1))[0], *exps(np.array([0, -1e30], np.float32))) == (0, 1, 0)
+
+
+@pytest.mark.parametrize("other", [np.zeros(2, np.int32), np.zeros(4, np.float32)[::2]])
+def test_the_tests_notice_a_call_with_other_types_than_the_first(other):
+    fixed, powers = FixedTypes(exps), np.array([0, 1], np.float32)
+    assert fixed(powers).tolist() == fixed(powers).tolist() == exps(powers).tolist()
+    with pytest.raises(AssertionError):
+        fixed(other)
 
 
 def answer(folder, inner, **environment):

@@ -165,7 +165,7 @@ class _Run:
     def _threshold(self, answers: ModelOutput) -> float | None:
         if (target := self._given.settings.target_precision) is None or not len(self._folds.truth):
             return target
-        classes = padded(decided(self._folds.truth, self._multi_label))
+        classes = padded(decided(self._folds.truth, self._multi_label), self._multi_label)
         return Threshold.for_results(target, classes, answers, self._multi_label)
 
 

@@ -1,6 +1,6 @@
 """The cleaning that a classifier does, which learns from the classifier's own examples."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -33,8 +33,9 @@ from streamclf.features.cleaning.triage import to_clean
 from streamclf.features.cleaning.values import keep_telling_values
 from streamclf.kernels.arrays import flatten, unflatten
 from streamclf.kernels.jit import Array, integer, lean_kernel, subroutine
+from streamclf.kernels.numba_internals import FixedTypes
 from streamclf.kernels.packed import Packed
-from streamclf.kernels.strings import Strings
+from streamclf.kernels.strings import FEW_ROWS, Strings, taken
 
 # The cleaner takes at most this share of the model's memory.
 _SHARE = 1 / 64
@@ -91,16 +92,16 @@ class Cleaner:
             return items
         work = self._work(_texts(items, rows))
         _clean(self._counts, self._relevance, work)
-        if isinstance(items, Strings):
-            return items.replaced(rows, Strings(work.out))
-        return _replaced(items, zip(rows, Strings(work.out), strict=True))
+        return _replaced(items, rows, Strings(work.out))
 
     def clean_and_learn(
-        self, items: list[Any], classes: Array, slots: Array, corrections: Array
-    ) -> list[Any]:
+        self, items: Sequence[Any], classes: Array, slots: Array, corrections: Array
+    ) -> Sequence[Any]:
         """Clean each example as `clean` would have just before it, and learn from it."""
         if not self._enabled:
             return items
+        if len(items) > FEW_ROWS and set(map(type, items)) == {str}:
+            items = Strings.of(items)  # The model then reads the same buffer.
         if not (rows := to_clean(items)):
             _count_plain(self._counts, classes, slots, corrections)
             return items
@@ -108,7 +109,8 @@ class Cleaner:
         work, labels = self._work(picked), _Labels(classes, slots, corrections)
         texts = _Texts(np.array(rows), kinds_of(picked), np.empty(len(rows), bool))
         _clean_and_learn(self._counts, self._relevance, self._bypass, work, texts, labels)
-        return _replaced(items, compress(zip(rows, Strings(work.out), strict=True), texts.cleaned))
+        (cleaned,) = texts.cleaned.nonzero()
+        return _replaced(items, texts.rows[cleaned].tolist(), taken(Strings(work.out), cleaned))
 
     def unlearn(self, slots: Array) -> None:
         boilerplate.subtract_examples(self._counts, slots)
@@ -140,14 +142,17 @@ def _texts(items: Sequence[Any], rows: list[int]) -> Sequence[str]:
     return [text_of(items[i]) or "" for i in rows]
 
 
-def _replaced(items: Sequence[Any], cleaned: Iterable[tuple[int, str]]) -> list[Any]:
+def _replaced(items: Sequence[Any], rows: list[int], texts: Sequence[str]) -> Sequence[Any]:
+    if isinstance(items, Strings):
+        return items.replaced(rows, Strings.of(texts)) if rows else items
     items = list(items)
-    for i, text in cleaned:
+    for i, text in zip(rows, texts, strict=True):
         item = items[i]
         items[i] = text if isinstance(item, str) else TextWithMetadata(text, item.features)
     return items
 
 
+@FixedTypes
 @lean_kernel
 def _clean(counts: SentenceCounts, relevance: Relevance, work: _Work) -> None:
     for i in range(len(work.sentences.indptr) - 1):
@@ -164,6 +169,7 @@ def _clean_one(counts: SentenceCounts, relevance: Relevance, work: _Work, i: int
     return n_values
 
 
+@FixedTypes
 @lean_kernel
 def _clean_and_learn(
     counts: SentenceCounts, relevance: Relevance, bypass: Array, work: _Work, texts: _Texts, labels: _Labels
@@ -185,6 +191,7 @@ def _clean_and_learn(
         add_example(counts, sentences.keys[first:stop], work.values[:n_values], slot, label % GROUPS)
 
 
+@FixedTypes
 @lean_kernel
 def _count_plain(counts: SentenceCounts, classes: Array, slots: Array, corrections: Array) -> None:
     """Count examples that need no cleaning, since boilerplate is judged against all the examples' classes."""

@@ -91,7 +91,7 @@ class SelectedFeatures(DetailedFeatures):
         return self._sample.exclusions
 
     def transform(self, items: Sequence[Item]) -> Bags:
-        if isinstance(items, Strings) or TextWithMetadata not in set(map(type, items)):
+        if not has_metadata(items):
             return super().transform(items)
         return vstack([self._bags(list(run)) for _, run in groupby(items, type)])
 
@@ -105,7 +105,7 @@ class SelectedFeatures(DetailedFeatures):
 
     def transform_and_learn(self, batch: TrainBatch) -> Bags:
         """Return each example's bag as `transform` would have just before it, and learn from it."""
-        if TextWithMetadata not in set(map(type, batch.items)):
+        if not has_metadata(batch.items):
             self.remove(batch.slots)
             self._sample.clock[2] += len(batch.slots)
             return super().transform(batch.items)
@@ -214,6 +214,10 @@ def _codes(fields: Fields) -> Array:
     """Return a code for each value that is never 0. Those of numbers sort as the numbers do."""
     codes = np.where(fields.is_number, _in_order(fields.codes), fields.codes >> uint64(32))
     return codes.astype(uint32) | uint32(1)
+
+
+def has_metadata(items: Sequence[Item]) -> bool:
+    return not isinstance(items, Strings) and TextWithMetadata in map(type, items)
 
 
 def _empty_sample(rows: int) -> _Sample:

@@ -18,7 +18,7 @@ from streamclf.features.tfidf import UNIT, smooth_idf
 from streamclf.features.vocabulary import TOKENS, UNKNOWN
 from streamclf.kernels.arithmetic import log
 from streamclf.kernels.jit import Array, inlined, lean_kernel, subroutine
-from streamclf.kernels.numba_internals import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH, FixedTypes
 from streamclf.kernels.simd import squared_length
 from streamclf.models.linear.cells import DENSE, Cells, span
 from streamclf.models.linear.counts import Counts
@@ -39,7 +39,7 @@ class MixParameters(NamedTuple):
     scales: Array  # float32 by class: ROCCHIO's, times its mix
 
 
-@lean_kernel
+@subroutine
 def class_terms(counts: Counts, alpha: Any, terms: Array) -> None:
     """Write for each class the slopes of BAYES and COMPLEMENT, the scale of ROCCHIO, and the PRIOR."""
     store, feature_totals, total = counts.store, counts.feature_totals, 0.0
@@ -53,6 +53,18 @@ def class_terms(counts: Counts, alpha: Any, terms: Array) -> None:
         terms[COMPLEMENT, label] = log(float32(whole - feature_totals[label]) / float32(whole))
         terms[ROCCHIO, label] = float32(1 / 3) / np.sqrt(max(float32(counts.squares[label]), float32(1)))
         terms[PRIOR, label] = log(float32(store.class_counts[label] + 1) / n_examples)
+
+
+@FixedTypes
+@lean_kernel
+def mix_class_terms(counts: Counts, alpha: Any, mix: Array, terms: Array, mixed: Array) -> None:
+    """Write three rows to `mixed`: the biases and the slopes of `ClassTerms`, and the scales of ROCCHIO."""
+    class_terms(counts, alpha, terms)
+    bayes, complement = float32(mix[BAYES]), float32(mix[COMPLEMENT])
+    for label in range(counts.store.counters[N_CLASSES]):
+        mixed[0, label] = terms[PRIOR, label] * float32(mix[PRIOR]) + mix[CONSTANT]
+        mixed[1, label] = terms[BAYES, label] * bayes + terms[COMPLEMENT, label] * complement
+        mixed[2, label] = terms[ROCCHIO, label] * float32(mix[ROCCHIO])
 
 
 @inlined

@@ -6,26 +6,21 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 from numpy import float32
 
-from streamclf.examples import Item, TextWithMetadata
+from streamclf.examples import Item
 from streamclf.features.bags import Bags
 from streamclf.features.text import pack_texts
 from streamclf.features.tfidf import UNIT, known_share
 from streamclf.kernels.arrays import flatten, unflatten, zeros
 from streamclf.kernels.jit import Array, integer, lean_kernel
-from streamclf.kernels.numba_internals import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH, FixedTypes
 from streamclf.models.auto import svm as svms
 from streamclf.models.auto.calibration import calibrate, calibrate_rows, update_calibration
-from streamclf.models.auto.field_selection import SelectedFeatures, apply_exclusions
+from streamclf.models.auto.field_selection import SelectedFeatures, apply_exclusions, has_metadata
 from streamclf.models.auto.learners import (
-    BAYES,
-    COMPLEMENT,
-    CONSTANT,
     N_LEARNERS,
-    PRIOR,
-    ROCCHIO,
     MixParameters,
-    class_terms,
     materialize,
+    mix_class_terms,
     score_learners,
 )
 from streamclf.models.auto.stacking import (
@@ -58,6 +53,7 @@ from streamclf.settings.model import ModelSettings
 # The SVM visits this many retained examples for each new one, and the second number in a burst.
 _REHEARSALS, _REHEARSALS_IN_BURST = 4, 8
 _NO_OUTPUT = ModelOutput(np.zeros((0, 0), float32), np.zeros(0, float32))
+_typical_of = FixedTypes(typical_of)
 
 
 class _Workspace(NamedTuple):
@@ -93,7 +89,7 @@ class Auto(LinearModel):
         self._mix_parameters = MixParameters(self.alpha, self.stacker.mix, np.zeros(0, float32))
 
     def typical(self) -> Typical:
-        return typical_of(self.stacker, self.class_counts)
+        return _typical_of(self.stacker, self.class_counts)
 
     def predict_proba(self, items: Sequence[Item]) -> ModelOutput:
         line = self.stacker.calibration.line
@@ -114,7 +110,7 @@ class Auto(LinearModel):
     def test_then_learn(self, batch: TrainBatch) -> ModelOutput:
         size, n_classes = len(batch.slots), max(self.store.counters[N_CLASSES], batch.classes.max() + 1)
         output = ModelOutput(np.zeros((size, n_classes), float32), np.empty(size, float32))
-        if batch.multi_label or TextWithMetadata not in set(map(type, batch.items)):
+        if batch.multi_label or not has_metadata(batch.items):
             self._learn(batch, output)
             return output
         start = 0
@@ -149,13 +145,12 @@ class Auto(LinearModel):
         super().drop_empty_classes()
 
     def class_terms(self) -> tuple[Array, Array]:
-        class_terms(self.counts, self.alpha, self._work.terms)
-        n_classes = len(self.class_counts)
+        n_classes, mix = len(self.class_counts), self.stacker.mix
         # The width is rounded up, since `materialize` is faster on whole vectors.
-        terms = self._work.terms[:, : (n_classes + 7) & -8] * self.stacker.mix.astype(float32)[:, None]
-        self._mix_parameters = MixParameters(self.alpha, self.stacker.mix, terms[ROCCHIO])
-        terms = terms[:, :n_classes]
-        return terms[PRIOR] + self.stacker.mix[CONSTANT], terms[BAYES] + terms[COMPLEMENT]
+        mixed = np.zeros((3, (n_classes + 7) & -8), float32)
+        mix_class_terms(self.counts, self.alpha, mix, self._work.terms, mixed)
+        self._mix_parameters = MixParameters(self.alpha, mix, mixed[2])
+        return mixed[0, :n_classes], mixed[1, :n_classes]
 
     def materialize(self, rows: Array) -> None:
         materialize(self.counts.cells, rows, self._mix_parameters, self.cache)
@@ -180,6 +175,7 @@ class Auto(LinearModel):
         self.counts, self._terms = changed(self.counts, self.changes_for(batch), _learn_from, *rest), None
 
 
+@FixedTypes
 @lean_kernel
 def _learn_from(
     counts: Counts,

@@ -11,6 +11,7 @@ from streamclf.features.text import Texts, TokenBuffers, buffers_for, tokenize_i
 from streamclf.features.tfidf import to_unit_length
 from streamclf.features.vocabulary import find_into
 from streamclf.kernels.jit import Array, lean_kernel
+from streamclf.kernels.numba_internals import FixedTypes
 from streamclf.models.auto.calibration import calibrate_rows
 from streamclf.models.auto.learners import MixParameters, materialize
 from streamclf.models.linear.counts import Counts
@@ -37,6 +38,7 @@ def predict_texts(
     return output
 
 
+@FixedTypes
 @lean_kernel
 def _predict_texts(
     texts: Texts,

@@ -2,6 +2,8 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from streamclf.features.bags import Bags
 from streamclf.features.vocabulary import ROWS, TOKEN_BYTES, TOKENS, distinct_rows, find
 from streamclf.kernels.arrays import concatenated_ranges, zeros
 from streamclf.kernels.jit import Array
-from streamclf.kernels.numba_internals import SIMD_WIDTH
+from streamclf.kernels.numba_internals import SIMD_WIDTH, FixedTypes
 from streamclf.models import store as stores
 from streamclf.models.linear import counts as counting
 from streamclf.models.linear.cells import CELL_BYTES, ROW_BYTES, make_sparse
@@ -39,6 +41,7 @@ class LinearModel(Model):
         self.cache = empty_cache()
         self._sums = zeros((settings.max_classes + SIMD_WIDTH,), np.float32)
         self._terms: ClassTerms | None = None
+        self._apply_from, self._collect_stale, self._score = _kernels_for(self.value_type)
 
     @abstractmethod
     def class_terms(self) -> tuple[Array, Array]:
@@ -69,7 +72,7 @@ class LinearModel(Model):
         return max(1, int(self.store.vocabulary.counters[TOKENS]))
 
     def apply(self, changes: Changes) -> None:
-        self.counts, self._terms = counting.changed(self.counts, changes, counting.apply_from), None
+        self.counts, self._terms = counting.changed(self.counts, changes, self._apply_from), None
 
     def memory_use(self, n_classes: int) -> MemoryUse:
         live, freed = stores.memory_use(self.store, self.token_bytes, slot_bytes=self.slot_bytes)
@@ -97,7 +100,7 @@ class LinearModel(Model):
         bags = self.extractor.transform(items)
         terms, rows = self.terms(), self._materialized_rows(bags)
         output = empty_output(len(items), terms)
-        score(self.counts, self.cache, terms, bags, rows, output)
+        self._score(self.counts, self.cache, terms, bags, rows, output)
         return output
 
     def evidence(self, item: Item, winner: int) -> dict[str, float]:
@@ -137,7 +140,7 @@ class LinearModel(Model):
 
     def _materialized_rows(self, bags: Bags) -> Array:
         rows, cache = find(self.store.vocabulary, bags.indices), self.cache
-        first = collect_stale(cache, rows, self.counts)
+        first = self._collect_stale(cache, rows, self.counts)
         if first < cache.counters[0]:
             self.materialize(cache.fresh[first : cache.counters[0]])
         return rows
@@ -167,3 +170,9 @@ class SummarisedModel(LinearModel):
     def restore(self, state: Mapping[str, Array]) -> None:
         super().restore(state)
         self.summary = np.array(state["summary"])
+
+
+@cache
+def _kernels_for(value_type: type) -> tuple[FixedTypes[Any], ...]:
+    """Each type of value has its own, since it is part of the type of `Counts`."""
+    return FixedTypes(counting.apply_from), FixedTypes(collect_stale), FixedTypes(score)
