@@ -38,6 +38,6 @@ def run_into(future: Future[T], call: Callable[[], T]) -> None:
 
 
 def result_within(future: Future[T], timeout: float, doing: str) -> T:
-    if not wait([future], max(timeout, 0)).done:
+    if not future.done() and not wait([future], max(timeout, 0)).done:
         raise RetriableError(f"Kafka did not answer in time while {doing}")
     return future.result()

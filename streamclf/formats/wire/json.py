@@ -8,7 +8,6 @@ from itertools import accumulate
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from streamclf.errors import BadInput
 from streamclf.formats.columns import describe_type
@@ -110,16 +109,14 @@ def _check_unicode(document: Document, wanted: FieldTree) -> None:
 
 
 def _too_deep(values: list[bytes]) -> list[int]:
-    """Return the indices of values nested too deep. NumPy first picks those with enough brackets."""
-    lengths = np.fromiter(map(len, values), np.int64, len(values))
-    (long,) = (lengths > 2 * MAX_NESTING).nonzero()
-    joined = b"".join(map(values.__getitem__, long.tolist()))
-    # `[` and `{` differ in one bit.
-    (openings,) = ((np.frombuffer(joined, np.uint8) | 0x20) == ord("{")).nonzero()
-    if len(openings) <= MAX_NESTING:
-        return []
-    suspects = long[np.diff(openings.searchsorted(lengths[long].cumsum()), prepend=0) > MAX_NESTING]
-    return [index for index in suspects.tolist() if _depth(values[index]) > MAX_NESTING]
+    """Return the indices of values nested too deep. Few have enough brackets to need a closer look."""
+    return [
+        index
+        for index, value in enumerate(values)
+        if len(value) > 2 * MAX_NESTING
+        and value.count(b"{") + value.count(b"[") > MAX_NESTING
+        and _depth(value) > MAX_NESTING
+    ]
 
 
 def _depth(value: bytes) -> int:

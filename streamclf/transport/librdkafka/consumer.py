@@ -160,7 +160,8 @@ class LibrdkafkaConsumer:
         messages = self._records(self._consumer.consume(limit, 0))
         # `consume` would wait out its whole timeout for a full batch.
         while not (messages or self.out_of_range) and (left := deadline - time.monotonic()) > 0:
-            if (first := self._consumer.poll(left)) is not None:
+            # The client cuts a timeout to whole milliseconds, so the last one would be spent spinning.
+            if (first := self._consumer.poll(left + 0.001)) is not None:
                 messages = self._records([first, *self._consumer.consume(limit - 1, 0)])
         batch = MessageBatch(messages)
         self._fit_queue(batch.uncounted_bytes - _UNCOUNTED_ALLOWANCE * len(messages))
