@@ -63,11 +63,9 @@ def parts_of(item: Item | None) -> tuple[str | None, Features | None]:
 
 def row_of(item: Item) -> dict[str, Any]:
     """Return an item as the `text` and `features` of a row, without the one that it lacks."""
-    return {
-        name: part
-        for name, part in zip(("text", "features"), parts_of(item), strict=True)
-        if part is not None
-    }
+    if isinstance(item, TextWithMetadata):
+        return {"text": item.text, "features": item.features}
+    return {"text": item} if isinstance(item, str) else {"features": item}
 
 
 def text_of(item: Item | None) -> str | None:

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from streamclf.classifier.budget import sizes_of
 from streamclf.classifier.frames import single_column
 from streamclf.classifier.model_state import ModelState
 from streamclf.classifier.predicting import answers, predict
@@ -68,7 +69,7 @@ def learn(
         if model.after_retraction or not (has_room or model.labels.has_room(labels[rows])):
             _drop_empty_classes(model)
         classes = model.labels.encode(labels[rows])
-        examples = Examples(keys[rows], classes, guessed[rows], model.online.sizes(items[rows]))
+        examples = Examples(keys[rows], classes, guessed[rows], sizes_of(items[rows]))
         if teacher:
             teacher.note(examples)
         results += _learn_in_pieces(model, items[rows], examples, tested)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.classifier.budget import MemoryBudget, sizes_of
+from streamclf.classifier.budget import MemoryBudget
 from streamclf.classifier.model_file import Prefixed
 from streamclf.classifier.originals import Originals
 from streamclf.classifier.retention import Admission, Examples, Retention
@@ -39,10 +39,12 @@ class OnlineModel:
         A guess that finds no place is yielded as its index. No class has a number of `n_classes` or more.
         """
         retention, budget = self.retention, self.budget
-        ends, start = [0, *accumulate(examples.sizes)], 0
+        originals, sizes = retention.originals.prepare(items, examples.sizes)
+        examples = examples if sizes is examples.sizes else examples._replace(sizes=sizes)
+        ends, start = [0, *accumulate(sizes)], 0
         while start < len(items):
             key, classes = examples.keys[start], examples.classes[start]
-            guessed, size = examples.guessed[start], examples.sizes[start]
+            guessed, size = examples.guessed[start], sizes[start]
             # 1. A person's label replaces a guess as a new example, so that it is a fair test.
             if not guessed and key in retention.guesses:
                 self.unlearn([key])
@@ -56,7 +58,7 @@ class OnlineModel:
             admission = retention.admit(examples.part(start, stop), answered)
             slots, corrections, stop = admission.slots, admission.corrections, start + len(admission.slots)
             piece, own = examples.part(start, stop), items[start:stop]
-            retention.originals.keep(slots.tolist(), own)
+            retention.originals.keep(slots.tolist(), originals[start:stop])
             budget.credit -= ends[stop] - ends[start]
             table, guesses = padded(piece.classes, multi_label), np.array(piece.guessed, bool)
             cleaned = self.cleaner.clean_and_learn(own, table, slots, corrections)
@@ -67,9 +69,6 @@ class OnlineModel:
         for piece in self.admit(items, examples, n_classes, multi_label):
             if not isinstance(piece, int):
                 self.model.partial_fit(piece[0])
-
-    def sizes(self, items: list[Item]) -> list[int]:
-        return self.retention.originals.sizes(items, sizes_of(items))
 
     def unlearn(self, keys: Sequence[Any]) -> int:
         """Subtract those of these examples that are retained, and say how many they were."""

@@ -37,20 +37,27 @@ class Originals:
         kept = self._by_slot[slot]
         return encode(kept) if isinstance(kept, str) else kept
 
-    def sizes(self, items: Sequence[Item], sizes: list[int]) -> list[int]:
-        """Raise the size of a record with very long values, so that the memory budget notices it."""
+    def prepare(
+        self, items: list[Item], sizes: Sequence[int]
+    ) -> tuple[Sequence[Item | bytes], Sequence[int]]:
+        """Return items for `keep`, and their sizes, raised so that the budget notices very long values.
+
+        Records are encoded here, so that measuring and keeping them share one encoding.
+        """
         if not self.enabled or set(map(type, items)) == {str}:
-            return sizes
-        return [
-            size if type(item) is str else max(size, len(encode(item)) // _BYTES_PER_SIZE)
-            for item, size in zip(items, sizes, strict=True)
+            return items, sizes
+        prepared = [item if type(item) is str else encode(item) for item in items]
+        if max(map(len, prepared)) // _BYTES_PER_SIZE <= min(sizes):
+            return prepared, sizes
+        return prepared, [
+            max(size, len(one) // _BYTES_PER_SIZE) for one, size in zip(prepared, sizes, strict=True)
         ]
 
-    def keep(self, slots: Iterable[int], items: Iterable[Item]) -> None:
+    def keep(self, slots: Iterable[int], items: Iterable[Item | bytes]) -> None:
         if self.enabled:
             new = {
-                slot: item if type(item) is str and item.isascii() else encode(item)
-                for slot, item in zip(slots, items, strict=True)
+                slot: item if type(item) is bytes or (type(item) is str and item.isascii()) else encode(item)
+                for slot, item in zip(slots, cast(Iterable[Any], items), strict=True)
             }
             if not self._by_slot.keys().isdisjoint(new):
                 self.drop(new)
@@ -70,7 +77,7 @@ class Originals:
 
 def encode(item: Item) -> bytes:
     """Return an item as the JSON object of a saved model's row."""
-    fields = {"text": item} if isinstance(item, str) else row_of(item)
+    fields = row_of(item)
     try:
         return msgspec.json.encode(fields)
     except (TypeError, UnicodeEncodeError):

@@ -59,7 +59,6 @@ class Student:
         """Learn what the classifier's own model has learned. Return False once there is no room for both."""
         if self.model is self._own:
             return True
-        examples = examples._replace(sizes=self.model.sizes(items))
         self._growth += sum(examples.sizes)
         if self._growth > self.model.model.max_bytes * _GROWTH_SHARE:
             return False

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from streamclf.classifier.budget import pieces
+from streamclf.classifier.budget import pieces, sizes_of
 from streamclf.classifier.online_model import OnlineModel
 from streamclf.classifier.retention import Examples
 from streamclf.classifier.teacher.inputs import LabelledText, TeacherInput
@@ -19,7 +19,7 @@ def word_model(given: TeacherInput, examples: Sequence[LabelledText]) -> OnlineM
     model = OnlineModel(given.settings, given.limits)
     if examples:
         items, classes, guessed = map(list, zip(*examples, strict=True))
-        columns = Examples([None] * len(items), classes, guessed, model.sizes(items))
+        columns = Examples([None] * len(items), classes, guessed, sizes_of(items))
         model.learn(items, columns, len(given.names), given.multi_label)
     return model
 
@@ -30,7 +30,7 @@ def with_inferred(
     """Return a copy of a model that has also learned these examples."""
     model, items = labelled.copy(), [one.item for one in inferred]
     keys, classes = [one.key for one in inferred], [one.classes for one in inferred]
-    examples = Examples(keys, classes, [True] * len(items), model.sizes(items))
+    examples = Examples(keys, classes, [True] * len(items), sizes_of(items))
     for piece in model.admit(items, examples, n_classes, multi_label):
         if not isinstance(piece, int):
             # The model's learners suit its size only if it weighs them on these too. The teacher calibrates.
