@@ -59,7 +59,7 @@ def measure(data):
     for delta, target in [(0, 5), (4.34, 0)]:
         found = errors(data, "shrunken-centroid", delta=delta)
         yield exactly(f"shrunken-centroid, {KHAN}, delta={delta}: errors", found, target)
-    genes = np.count_nonzero(shrunken._online.model.centroids.weights)
+    genes = np.count_nonzero(shrunken._model.online.model.centroids.weights)
     yield exactly(f"shrunken-centroid, {KHAN}, delta=4.34: genes that survive", genes, 43)
 
     for model, name, target in ACCURACIES:
