@@ -11,7 +11,7 @@ import numpy as np
 from numpy import uint64
 
 from streamclf.kernels.arithmetic import log
-from streamclf.kernels.jit import Array, inlined, integer, lean_kernel, subroutine
+from streamclf.kernels.jit import Array, inlined, integer, kernel, lean_kernel, subroutine
 
 # Classes are counted in this many groups, by their remainder.
 GROUPS = 16
@@ -130,17 +130,33 @@ def subtract_example(counts: SentenceCounts, slot: int) -> None:
     """Subtract the latest example of a slot, if the history still has it."""
     history = counts.history
     for entry in range(history.length[0] - 1, -1, -1):
-        if history.slots[entry] == slot and history.keys[entry]:
-            key, history.keys[entry] = history.keys[entry], 0
-            counts.counts[_cell(counts, key), history.groups[entry]] -= 1
-            if key == _EXAMPLE:
+        if history.slots[entry] == slot and _subtract_entry(counts, entry):
+            break
+
+
+@kernel
+def subtract_examples(counts: SentenceCounts, slots: Array) -> None:
+    """Do as `subtract_example` for each of these distinct slots, in one pass over the history."""
+    history, left = counts.history, len(slots)
+    wanted = np.zeros(slots.max() + 1, np.bool_)
+    for slot in slots:
+        wanted[slot] = True
+    for entry in range(history.length[0] - 1, -1, -1):
+        slot = history.slots[entry]
+        if 0 <= slot < len(wanted) and wanted[slot] and _subtract_entry(counts, entry):
+            wanted[slot], left = False, left - 1
+            if not left:
                 break
 
 
-@lean_kernel
-def subtract_examples(counts: SentenceCounts, slots: Array) -> None:
-    for slot in slots:
-        subtract_example(counts, integer(slot))
+@inlined
+def _subtract_entry(counts: SentenceCounts, entry: int) -> bool:
+    """Subtract an entry unless that was done before, and say whether it was its example's first."""
+    history = counts.history
+    key, history.keys[entry] = history.keys[entry], 0
+    if key:
+        counts.counts[_cell(counts, key), history.groups[entry]] -= 1
+    return bool(key == _EXAMPLE)
 
 
 @lean_kernel
