@@ -1,7 +1,7 @@
 """Making a request's labels durable. All are checked against the model before any is sent."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import count
 
@@ -45,13 +45,13 @@ def save_labels(
     """Return how many records were sent, once they are durable. With `only_known`, refuse a stranger's id."""
     targets = [_Target(one, id_hash(one.id), ref) for one, ref in zip(feedback, refs, strict=True)]
     _resolve(views, targets, only_known)
-    _check(views, targets, only_known)
+    pending = views.activity.pending(views.examples)
+    _check(views, targets, pending.values(), only_known)
     needing = [target for target in targets if target.needs_text and target.known]
     texts = whole_items(views, [target.known for target in needing if target.known])
     whole = {id(target): item for target, item in zip(needing, texts, strict=True)}
     values = [_encoded(target.given, whole.get(id(target))) for target in targets]
     audits, now, position = _audits(views, targets), int(time.time() * 1000), views.examples.state.position
-    pending = views.activity.pending(views.examples)
     views.sender.submit(lambda: _send(views, [one.id.encode() for one in feedback], values)).result()
     decisions = []
     for target in targets:
@@ -86,10 +86,10 @@ def _resolve(views: Views, targets: list[_Target], search_all: bool) -> None:
         target.needs_text &= given.label is not None and given.item is None and given.model_version is None
 
 
-def _check(views: Views, targets: list[_Target], only_known: bool) -> None:
+def _check(views: Views, targets: list[_Target], pending: Iterable[Decision], only_known: bool) -> None:
     """Raise BadInput for the first label that a worker would have to dead-letter."""
     # Labels that are on their way may take the last place for a class, or decide on several labels or one.
-    earlier = [one.label for one in views.activity.pending(views.examples).values() if one.label is not None]
+    earlier = _distinct(one.label for one in pending if one.label is not None)
     items = {index: one.given.item or (one.known and one.known.item) for index, one in enumerate(targets)}
     stand_in = next(filter(None, items.values()), None) or views.examples.any_item()
     labelled = [index for index, target in enumerate(targets) if target.given.label is not None]
@@ -109,6 +109,10 @@ def _check(views: Views, targets: list[_Target], only_known: bool) -> None:
             reasons[index] = "no message has this id; send the label with its text"
     if reasons:
         raise BadInput("labels[{}]: {}; nothing was saved".format(*min(reasons.items())))
+
+
+def _distinct(labels: Iterable[Label]) -> list[Label]:
+    return list({tuple(label) if isinstance(label, list) else label: label for label in labels}.values())
 
 
 def _example(item: Item, label: Label | None) -> Example:
