@@ -37,6 +37,7 @@ class TextWithMetadata(msgspec.Struct, array_like=True, frozen=True, gc=False):
 Item = str | Features | TextWithMetadata
 # A list is a multi-label answer, where the empty list means "none of them".
 Label = str | list[str]
+HashableLabel = str | tuple[str, ...] | None
 
 ABSTENTION_REASONS = ("untrained", "no_known_words", "unfamiliar", "low_confidence")
 
@@ -191,6 +192,10 @@ def class_key(name: str) -> str:
     True
     """
     return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def hashable(labels: Iterable[Label | None]) -> list[HashableLabel]:
+    return [tuple(label) if isinstance(label, list) else label for label in labels]
 
 
 def names_of(label: str | Sequence[str] | None) -> Sequence[str]:

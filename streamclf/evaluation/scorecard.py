@@ -11,14 +11,12 @@ import msgspec
 from streamclf.evaluation.confidence import Calibration, OperatingPoint, ScoreHistogram
 from streamclf.evaluation.contingency import ConfusionCounts, ContingencyTable, mean_of_defined, ratio
 from streamclf.evaluation.curve import LearningCurve
-from streamclf.examples import Label, class_key, names_of
+from streamclf.examples import HashableLabel, Label, class_key, hashable, names_of
 
 if TYPE_CHECKING:
     from streamclf.classifier import Predictions
 
 MOST_CONFUSED = 10
-
-_HashableLabel = str | tuple[str, ...] | None
 
 
 class ClassScores(msgspec.Struct):
@@ -93,8 +91,8 @@ class Scorecard:
         Without `predictions.top`, break-even points rank only the best guesses.
         """
         self._multi_label |= any(isinstance(guess, list) for guess in predictions.guesses)
-        actual, guessed = _hashable(labels), _hashable(predictions.guesses)
-        outcomes = Counter(zip(actual, guessed, _hashable(predictions.labels), strict=True))
+        actual, guessed = hashable(labels), hashable(predictions.guesses)
+        outcomes = Counter(zip(actual, guessed, hashable(predictions.labels), strict=True))
         for (truth, guess, answer), count in outcomes.items():
             self.confusion.add(names_of(truth), names_of(answer), count)
             self._count_confusions(truth, guess, count)
@@ -115,7 +113,7 @@ class Scorecard:
         self._by_class.add(*self._flattened(ranked, expected))
         return right
 
-    def _count_confusions(self, truth: _HashableLabel, guess: _HashableLabel, count: int) -> None:
+    def _count_confusions(self, truth: HashableLabel, guess: HashableLabel, count: int) -> None:
         for name in (*names_of(truth), *names_of(guess)):
             self._class_names.setdefault(class_key(name), name)
         for pair in product(_keys(truth) - _keys(guess), _keys(guess) - _keys(truth)):
@@ -179,16 +177,12 @@ def _class_scores(table: ContingencyTable, beta: float, break_even: float | None
     return ClassScores(table.support, *ratios, break_even, *table)
 
 
-def _hashable(labels: Sequence[Label | None]) -> list[_HashableLabel]:
-    return [tuple(label) if isinstance(label, list) else label for label in labels]
-
-
 @lru_cache(maxsize=8192)
-def _keys(label: _HashableLabel) -> frozenset[str]:
+def _keys(label: HashableLabel) -> frozenset[str]:
     return frozenset(map(class_key, names_of(label)))
 
 
-def _scored_names(guess: _HashableLabel, confidence: Any) -> Sequence[tuple[str, float]]:
+def _scored_names(guess: HashableLabel, confidence: Any) -> Sequence[tuple[str, float]]:
     if isinstance(guess, str):
         return ((guess, confidence),)
     return list(zip(guess, confidence, strict=True)) if guess else ()

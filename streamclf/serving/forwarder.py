@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from streamclf.errors import RetriableError
-from streamclf.examples import Label
+from streamclf.examples import Label, hashable
 from streamclf.formats.dead_letters import DeadLetters, record_size
 from streamclf.limits import MAX_HOPS
 from streamclf.monitoring import catalogue
@@ -71,9 +71,7 @@ class Forwarder:
         """Return each prediction's routes."""
         if edits is not self._table.edits:
             self._table = RoutingTable(self._settings, edits)
-        keys: Iterable[Any] = labels
-        if list in set(map(type, labels)):
-            keys = (tuple(label) if isinstance(label, list) else label for label in labels)
+        keys: Iterable[Any] = hashable(labels) if list in set(map(type, labels)) else labels
         return list(map(cache(self._table.routes), keys, reasons))
 
     def prepare(

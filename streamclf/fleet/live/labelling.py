@@ -8,7 +8,7 @@ from itertools import count
 import msgspec
 
 from streamclf.errors import BadInput
-from streamclf.examples import Item, Label, row_of
+from streamclf.examples import Item, Label, hashable, row_of
 from streamclf.fleet.live.lookup import Known, find_messages, whole_items
 from streamclf.fleet.live.views import Views
 from streamclf.formats.feedback import UNMAPPED, Feedback
@@ -89,7 +89,8 @@ def _resolve(views: Views, targets: list[_Target], search_all: bool) -> None:
 def _check(views: Views, targets: list[_Target], pending: Iterable[Decision], only_known: bool) -> None:
     """Raise BadInput for the first label that a worker would have to dead-letter."""
     # Labels that are on their way may take the last place for a class, or decide on several labels or one.
-    earlier = _distinct(one.label for one in pending if one.label is not None)
+    waiting = [one.label for one in pending if one.label is not None]
+    earlier = dict(zip(hashable(waiting), waiting, strict=True)).values()
     items = {index: one.given.item or (one.known and one.known.item) for index, one in enumerate(targets)}
     stand_in = next(filter(None, items.values()), None) or views.examples.any_item()
     labelled = [index for index, target in enumerate(targets) if target.given.label is not None]
@@ -109,10 +110,6 @@ def _check(views: Views, targets: list[_Target], pending: Iterable[Decision], on
             reasons[index] = "no message has this id; send the label with its text"
     if reasons:
         raise BadInput("labels[{}]: {}; nothing was saved".format(*min(reasons.items())))
-
-
-def _distinct(labels: Iterable[Label]) -> list[Label]:
-    return list({tuple(label) if isinstance(label, list) else label: label for label in labels}.values())
 
 
 def _example(item: Item, label: Label | None) -> Example:
