@@ -1,7 +1,6 @@
 """The `streamclf` command."""
 
 import atexit
-import gc
 import importlib
 import io
 import os
@@ -32,15 +31,10 @@ for _module in _COMMAND_MODULES:
     importlib.import_module(f"streamclf.cli.commands.{_module}")
 
 
-def _skip_teardown() -> None:
-    """Taking numba's modules apart would be a quarter of a short command."""
-    if "confluent_kafka" in sys.modules:
-        gc.collect()  # Its clients must be freed, which ends their threads.
-    gc.freeze()
-
-
 def main() -> None:
-    atexit.register(_skip_teardown)
+    status = 1
+    # Handlers run in reverse order, so this one comes after all those that the command registers.
+    atexit.register(lambda: _exit_without_teardown(status))
     # After each product, OpenBLAS's threads would spin on the cores that the encoder needs next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Users' text may not fit the terminal's encoding. Standard error does this already.
@@ -52,3 +46,23 @@ def main() -> None:
         from streamclf.cli.terminal import printable
 
         sys.exit(f"error: {printable(error)}")
+    except SystemExit as ended:
+        # Every command that succeeds ends here. A message in place of a number means failure.
+        status = 1 if isinstance(ended.code, str) else int(ended.code or 0)
+        raise
+
+
+def _exit_without_teardown(status: int) -> None:
+    """End the process while the interpreter is whole.
+
+    A librdkafka client that waits for a broker cannot be closed. Its threads would crash the teardown, by
+    asking Python for a token or by using OpenSSL. Taking numba's modules apart is also slow.
+    """
+    try:
+        for stream in filter(None, (sys.stdout, sys.stderr)):
+            stream.flush()
+    except OSError as error:
+        status = status or 1
+        print(f"error: cannot write the output: {error.strerror}", file=sys.stderr, flush=True)
+    finally:
+        os._exit(status)
