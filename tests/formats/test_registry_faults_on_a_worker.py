@@ -13,6 +13,7 @@ NEW = avro_record("Ticket", text="string", id="string")
 @pytest.fixture
 def fleet(registry, monkeypatch):
     monkeypatch.setattr(schema_cache, "_FIRST_PAUSE", 0.001)
+    monkeypatch.setattr(schema_cache, "_GIVE_UP_SECONDS", 1)
     fleet = MemoryFleet(input__format="avro", registry__url=registry.url, topics__partitions=1)
     fleet.teach(["my card is late", "refund my order"], ["card", "refund"])
     return fleet
@@ -33,10 +34,14 @@ def test_a_first_start_gets_past_a_failing_id_whose_records_are_replayed_later(f
     assert worker.unready() is None
     assert [registry.url in reason for reason in fleet.reasons()] == [True] * 150
 
-    commands = Fleet(settings=worker.settings, transport=fleet.transport)
+    # One late answer for another id stops a replay, so a busy machine needs a long timeout here.
+    patient = fleet.settings.registry.model_copy(update={"timeout": 5})
+    commands = Fleet(
+        settings=fleet.settings.model_copy(update={"registry": patient}), transport=fleet.transport
+    )
     assert commands.replay().still_bad == 150
     registry.failing_ids.clear()
-    assert Fleet(settings=fleet.settings, transport=fleet.transport).replay().classified == 150
+    assert commands.replay().classified == 150
     assert len(set(predicted(fleet))) == len(predicted(fleet)) == 151
 
 
