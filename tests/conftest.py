@@ -4,7 +4,6 @@ import shutil
 import numba
 import pytest
 from hypothesis import HealthCheck, settings
-from numba._dispatcher import compute_fingerprint
 
 from streamclf.features.encoder import open_encoder
 from streamclf.kernels.numba_internals import FixedTypes
@@ -28,14 +27,10 @@ def _own_settings(monkeypatch, tmp_path):
 @pytest.fixture(autouse=True, scope="session")
 def _checked_types():
     """Fail any call whose types are not those of the kernel's first, which nothing checks outside tests."""
-    unchecked, passed = FixedTypes.__call__, set()
+    unchecked = FixedTypes.__call__
 
     def checked(self, *arguments):
-        # `typeof` is slow. Numba's own dispatcher also looks types up by this fingerprint.
-        call = self, compute_fingerprint(arguments)
-        if self.types and call not in passed:
-            assert tuple(map(numba.typeof, arguments)) == self.types
-            passed.add(call)
+        assert not self.types or tuple(map(numba.typeof, arguments)) == self.types
         return unchecked(self, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
