@@ -1,7 +1,7 @@
 import pytest
 
-from streamclf import Fleet
 from streamclf.formats.wire import schema_cache
+from streamclf.settings.load import load_settings
 from tests.fleet.harness import until
 from tests.formats.records import avro_record
 from tests.worker.in_memory import MemoryFleet
@@ -35,10 +35,7 @@ def test_a_first_start_gets_past_a_failing_id_whose_records_are_replayed_later(f
     assert [registry.url in reason for reason in fleet.reasons()] == [True] * 150
 
     # One late answer for another id stops a replay, so a busy machine needs a long timeout here.
-    patient = fleet.settings.registry.model_copy(update={"timeout": 5})
-    commands = Fleet(
-        settings=fleet.settings.model_copy(update={"registry": patient}), transport=fleet.transport
-    )
+    commands = fleet.client(load_settings(flags=fleet.flags | {"registry.timeout": 5}))
     assert commands.replay().still_bad == 150
     registry.failing_ids.clear()
     assert commands.replay().classified == 150
