@@ -1,5 +1,6 @@
 import os
 import shutil
+from pathlib import Path
 
 import numba
 import pytest
@@ -22,6 +23,13 @@ def _own_settings(monkeypatch, tmp_path):
     for variable in [name for name in os.environ if name.startswith("STREAMCLF_")]:
         monkeypatch.delenv(variable)
     monkeypatch.setenv("STREAMCLF_SNAPSHOT__DIR", str(tmp_path / "snapshots"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _equal_priority():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(Path(__file__).with_name("equal_priority")), prepend=os.pathsep)
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")
