@@ -2,7 +2,7 @@
 
 import os
 import uuid
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 
 import pytest
 
@@ -16,6 +16,16 @@ from tests.broker.secured import MODES, SecuredBroker
 CLIENTS = ["kafka-python", "librdkafka"]
 # A test with this mark runs twice, and its `broker`, `own_broker`, `transport` and `fleet` follow.
 on_each_kafka_version = pytest.mark.parametrize("kafka_version", [KAFKA_VERSION, OLDEST_KAFKA_VERSION])
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes(config):
+    """Start one broker for all the test processes, since even an idle one takes a twentieth of a core."""
+    stack = ExitStack()
+    config.add_cleanup(stack.close)
+    # The tests that need a broker will say why there is none.
+    with suppress(NoBroker):
+        os.environ["KAFKA_TEST_BOOTSTRAP"] = stack.enter_context(any_broker(peak_speed=False)).bootstrap
 
 
 @contextmanager
@@ -34,7 +44,7 @@ def default_broker():
         yield shared
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def oldest_broker():
     with opened_or_skipped(lambda: LocalBroker(version=OLDEST_KAFKA_VERSION)) as shared:
         yield shared
@@ -67,7 +77,7 @@ def own_broker(start_broker):
     return start_broker()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def secured_broker():
     """Give a broker whose `environment(mode)` returns the variables that connect in that mode."""
     with opened_or_skipped(SecuredBroker) as secured:
