@@ -2,12 +2,12 @@ import os
 import shutil
 from pathlib import Path
 
-import numba
 import pytest
 from hypothesis import HealthCheck, settings
 
 from streamclf.features.encoder import open_encoder
 from streamclf.kernels.numba_internals import FixedTypes
+from tests.kernel_types import types_of
 
 pytest_plugins = ["tests.broker.fixtures"]
 
@@ -38,7 +38,7 @@ def _checked_types():
     unchecked = FixedTypes.__call__
 
     def checked(self, *arguments):
-        assert not self.types or tuple(map(numba.typeof, arguments)) == self.types
+        assert not self.types or types_of(arguments) == self.types
         return unchecked(self, *arguments)
 
     with pytest.MonkeyPatch.context() as patch:
