@@ -3,6 +3,7 @@
 import json
 import time
 from email.utils import formatdate
+from types import SimpleNamespace
 
 import pytest
 
@@ -138,7 +139,9 @@ def test_retry_after_is_honoured(registry, monkeypatch, as_date):
     registry.failure = 429
     registry.retry_after = formatdate(time.time() + 200, usegmt=True) if as_date else "200"
     pauses = []
-    monkeypatch.setattr(time, "sleep", pauses.append)
+    # Only the registry's sleeps are recorded, since other tests' threads may still be about.
+    clock = SimpleNamespace(**vars(time) | {"sleep": pauses.append})
+    monkeypatch.setattr("streamclf.formats.wire.registry.time", clock)
     with pytest.raises(RetriableError, match="429"):
         messages_of(value, registry=registry, format="avro")
     assert len(registry.requests) == 2
