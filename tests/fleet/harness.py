@@ -20,10 +20,12 @@ _direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 def until(condition, what="the condition", patience=PATIENCE):
-    deadline = time.monotonic() + patience
+    began = time.monotonic()
     while not (result := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what}"
-        time.sleep(0.05)
+        waited = time.monotonic() - began
+        assert waited < patience, f"gave up waiting for {what}"
+        # Asking often would take the CPU from what is awaited.
+        time.sleep(min(0.05 + waited / 20, 0.25))
     return result
 
 
