@@ -1,6 +1,7 @@
 """The `streamclf` command."""
 
 import atexit
+import gc
 import importlib
 import io
 import os
@@ -35,6 +36,8 @@ def main() -> None:
     status = 1
     # Handlers run in reverse order, so this one comes after all those that the command registers.
     atexit.register(lambda: _exit_without_teardown(status))
+    # Loading numba makes many objects that all stay, and looking for cycles would add a tenth to its time.
+    gc.set_threshold(10_000)
     # After each product, OpenBLAS's threads would spin on the cores that the encoder needs next.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     # Users' text may not fit the terminal's encoding. Standard error does this already.
