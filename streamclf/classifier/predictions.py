@@ -11,6 +11,7 @@ import numpy as np
 
 from streamclf.errors import needs_package
 from streamclf.examples import ABSTENTION_REASONS, Label
+from streamclf.garbage import collector_paused
 from streamclf.kernels.jit import Array, lean_kernel
 from streamclf.kernels.simd import largest, position_of
 from streamclf.kernels.strings import Categorical, objects
@@ -167,6 +168,8 @@ def single_label(output: ModelOutput, names: Array, classes: Array, thresholds: 
     return Predictions(Verdicts(names, codes, confidences), output.familiarity)
 
 
+# A list for each item would set off collections, which walk all of the caller's objects.
+@collector_paused()
 def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: Array) -> Predictions:
     """Decide as `single_label` does, but guess every class that reaches its threshold, likeliest first."""
     probabilities, familiarity = output
@@ -186,6 +189,7 @@ def multi_label(output: ModelOutput, names: Array, classes: Array, thresholds: A
     return Predictions(verdicts, familiarity)
 
 
+@collector_paused()
 def top_classes(
     probabilities: Array, names: Array, class_counts: Array, k: int
 ) -> list[list[tuple[str, float]]]:

@@ -1,10 +1,8 @@
 """librdkafka's properties, and the translation of its errors."""
 
-import gc
 import logging
 import re
 import ssl
-import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
@@ -13,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 from confluent_kafka import TopicPartition as ClientPartition
 
 from streamclf.errors import RetriableError, StreamclfError
+from streamclf.garbage import collector_paused
 from streamclf.settings.kafka import KafkaSettings
 from streamclf.transport import properties
 from streamclf.transport.diagnosis import Diagnosis
@@ -24,8 +23,6 @@ from streamclf.transport.tokens import TokenCache
 Client = TypeVar("Client")
 
 _LOOKUP_TIMEOUT = 0.2
-_PAUSE_LOCK = threading.Lock()
-_PAUSES: list[bool] = []
 _LOCAL_CODES = {
     KafkaError._UNKNOWN_PARTITION: Code.UNKNOWN_TOPIC_OR_PARTITION,
     KafkaError._UNKNOWN_TOPIC: Code.UNKNOWN_TOPIC_OR_PARTITION,
@@ -137,23 +134,9 @@ def _security(settings: KafkaSettings) -> dict[str, object]:
 
 def _token_callback(tokens: TokenCache, extensions: dict[str, str]) -> Callable[[str], object]:
     def supply(_config: str) -> tuple[str, float, str, dict[str, str]]:
-        with _without_collection():
+        # librdkafka aborts the process if a client is freed on its own thread.
+        with collector_paused():
             token = tokens.current()
             return token.value, token.expires, "streamclf", extensions
 
     return supply
-
-
-@contextmanager
-def _without_collection() -> Iterator[None]:
-    """Pause the garbage collector. librdkafka aborts the process if a client is freed on its own thread."""
-    with _PAUSE_LOCK:
-        _PAUSES.append(gc.isenabled())
-        gc.disable()
-    try:
-        yield
-    finally:
-        with _PAUSE_LOCK:
-            # Only the first of several pauses at once found it enabled, and that entry goes last.
-            if _PAUSES.pop():
-                gc.enable()
