@@ -12,7 +12,7 @@ from itertools import islice
 
 import msgspec
 
-from streamclf.examples import Label
+from streamclf.examples import Label, hashable
 from streamclf.review.examples import ExampleTable
 from streamclf.training.label_index import label_digest
 from streamclf.training.records import Rank
@@ -127,22 +127,47 @@ class Activity:
         with self._lock:
             return list(self._audits.values())
 
-    def pending(self, table: ExampleTable) -> dict[int, Decision]:
-        """Return each id's newest decision that the table has yet to show."""
+    def pending(self, table: ExampleTable, hashed_ids: Iterable[int] | None = None) -> dict[int, Decision]:
+        """Return the newest decision that the table has yet to show, for each of these ids or of all."""
         with self._lock:
-            for decision in [one for one in self._pending.values() if _is_learned(one, table)]:
-                del self._pending[decision.hashed_id]
-                self._learned_up_to = max(self._learned_up_to, decision.time)
-            edits, now = table.state.edits, time.time() * 1000
-            self._pending = {
-                hashed_id: one
-                for hashed_id, one in self._pending.items()
-                if hashed_id not in edits.forgotten
-                and one.time + _OVERTAKEN_MS > self._learned_up_to
-                # A label that was learned, and then rolled back or pruned, looks as if it had never come.
-                and not (edits.last_offset >= one.position and one.time + _OVERTAKEN_MS < now)
-            }
-            return dict(self._pending)
+            asked = self._pending if hashed_ids is None else self._pending.keys() & hashed_ids
+            # Finding one learned can overtake an earlier one, so that comes first.
+            unlearned = [
+                one for key in list(asked) if self._keep_if_unlearned(one := self._pending[key], table)
+            ]
+            return {one.hashed_id: one for one in unlearned if self._keep_if_expected(one, table)}
+
+    def pending_labels(self, table: ExampleTable) -> list[Label]:
+        """Return the distinct labels among `pending`. Only one decision for each has to be looked up."""
+        labels: dict[object, Label | None] = {}
+        with self._lock:
+            decisions = list(self._pending.values())
+            for key, one in zip(hashable([one.label for one in decisions]), decisions, strict=True):
+                if (
+                    key not in labels
+                    and self._keep_if_unlearned(one, table)
+                    and self._keep_if_expected(one, table)
+                ):
+                    labels[key] = one.label
+        return [label for label in labels.values() if label is not None]
+
+    def _keep_if_unlearned(self, decision: Decision, table: ExampleTable) -> bool:
+        if is_learned := _is_learned(decision, table):
+            del self._pending[decision.hashed_id]
+            self._learned_up_to = max(self._learned_up_to, decision.time)
+        return not is_learned
+
+    def _keep_if_expected(self, decision: Decision, table: ExampleTable) -> bool:
+        edits, overdue_at = table.state.edits, decision.time + _OVERTAKEN_MS
+        is_expected = (
+            decision.hashed_id not in edits.forgotten
+            and overdue_at > self._learned_up_to
+            # A label that was learned, and then rolled back or pruned, looks as if it had never come.
+            and not (edits.last_offset >= decision.position and overdue_at < time.time() * 1000)
+        )
+        if not is_expected:
+            del self._pending[decision.hashed_id]
+        return is_expected
 
     def _take(self, note: _Note) -> None:
         with self._lock:

@@ -135,6 +135,17 @@ def test_a_label_that_would_pass_the_class_limit_is_refused_even_behind_unlearne
         assert "max_classes" in api.label({"id": "c", "text": "x", "label": "c"}, status=422)["error"]
 
 
+def test_a_class_holds_its_place_until_the_last_of_its_unlearned_labels_is_forgotten():
+    with MemoryRig(model__max_classes=2) as rig:
+        api, third = rig.serve(), {"id": "c", "text": "x", "label": "c"}
+        api.label(*({"id": id_, "text": f"{FEE} {id_}", "label": id_[0]} for id_ in ("a1", "b1", "b2")))
+        api.edit("forget", ids=["b1"])
+        assert "max_classes" in api.label(third, status=422)["error"]
+        api.edit("forget", ids=["b2"])
+        api.label(third)
+        assert api.get("/v1/overview")["unlearned"] == 2
+
+
 def test_a_taught_row_is_corrected_at_once_unless_a_live_message_has_its_id(api):
     api.classify({"id": "taught-1", "text": "quite another text"})
     api.label(**{"taught-0": "first", "taught-1": "second"})

@@ -126,7 +126,7 @@ def explain_message(
     views.await_learning()
     hashed_id = id_hash(id_)
     example, message = views.examples.find(hashed_id, ref), views.traffic.get(hashed_id)
-    pending = views.activity.pending(views.examples).get(hashed_id)
+    pending = views.activity.pending(views.examples, [hashed_id]).get(hashed_id)
     if message is None and hashed_id not in views.edits.forgotten and not (example and example.published):
         if reachable:
             seconds = _BRIEF_SEARCH_SECONDS if example else _SEARCH_SECONDS

@@ -1,14 +1,14 @@
 """Making a request's labels durable. All are checked against the model before any is sent."""
 
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 
 import msgspec
 
 from streamclf.errors import BadInput
-from streamclf.examples import Item, Label, hashable, row_of
+from streamclf.examples import Item, Label, row_of
 from streamclf.fleet.live.lookup import Known, find_messages, whole_items
 from streamclf.fleet.live.views import Views
 from streamclf.formats.feedback import UNMAPPED, Feedback
@@ -45,8 +45,8 @@ def save_labels(
     """Return how many records were sent, once they are durable. With `only_known`, refuse a stranger's id."""
     targets = [_Target(one, id_hash(one.id), ref) for one, ref in zip(feedback, refs, strict=True)]
     _resolve(views, targets, only_known)
-    pending = views.activity.pending(views.examples)
-    _check(views, targets, pending.values(), only_known)
+    pending = views.activity.pending(views.examples, [target.hashed_id for target in targets])
+    _check(views, targets, only_known)
     needing = [target for target in targets if target.needs_text and target.known]
     texts = whole_items(views, [target.known for target in needing if target.known])
     whole = {id(target): item for target, item in zip(needing, texts, strict=True)}
@@ -86,11 +86,10 @@ def _resolve(views: Views, targets: list[_Target], search_all: bool) -> None:
         target.needs_text &= given.label is not None and given.item is None and given.model_version is None
 
 
-def _check(views: Views, targets: list[_Target], pending: Iterable[Decision], only_known: bool) -> None:
+def _check(views: Views, targets: list[_Target], only_known: bool) -> None:
     """Raise BadInput for the first label that a worker would have to dead-letter."""
     # Labels that are on their way may take the last place for a class, or decide on several labels or one.
-    waiting = [one.label for one in pending if one.label is not None]
-    earlier = dict(zip(hashable(waiting), waiting, strict=True)).values()
+    earlier = views.activity.pending_labels(views.examples)
     items = {index: one.given.item or (one.known and one.known.item) for index, one in enumerate(targets)}
     stand_in = next(filter(None, items.values()), None) or views.examples.any_item()
     labelled = [index for index, target in enumerate(targets) if target.given.label is not None]
