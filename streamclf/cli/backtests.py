@@ -1,6 +1,5 @@
 """Feeds a labelled file to one or more models, in one pass."""
 
-import gc
 from collections.abc import Callable
 from pathlib import Path
 
@@ -76,8 +75,6 @@ def run_over(
 
     A row that the first model refuses is an error. Any other model that refuses one leaves the list.
     """
-    # A batch's predictions are many small containers with no cycles, which would set off full collections.
-    gc.set_threshold(100_000)
     for rows in rows_of(path, columns, labelled=True, action=action, order_matters=order_matters):
         for backtest in list(backtests):
             try:
